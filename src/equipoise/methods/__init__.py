@@ -1,0 +1,1 @@
+"""The methods that users may choose, and their options, as plain data."""

@@ -1,0 +1,1 @@
+"""What `solve` returns: a policy with its values and its certificate."""
