@@ -173,6 +173,16 @@ class FiniteGame(Game):
             raise InputError(f"the policy is {table[row]} in {self.describe_row(row)}")
         return table
 
+    def distribution_fault(self, policy: Floats) -> tuple[int, str] | None:
+        """A state in which the policy is no distribution, and why."""
+        if not policy[row := int(policy.argmin())] >= -1e-12:
+            reason = f"the policy has the probability {policy[row]:.3g} in {self.describe_row(row)}"
+            return int(self.row_states[row]), reason
+        sums = np.add.reduceat(policy, self.offsets[:-1])
+        if not abs(sums[state := int(np.abs(sums - 1).argmax())] - 1) <= SUM_TOLERANCE:
+            return state, f"the policy sums to {sums[state]:.12g} in state {self.states[state]!r}"
+        return None
+
     def row_actions(self, player: int) -> Integers:
         """One player's action in each row."""
         strides = self.action_counts[:, player + 1 :].prod(axis=1)
