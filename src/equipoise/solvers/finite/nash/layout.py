@@ -1,0 +1,65 @@
+"""A finite game as the plain arrays that kernels read, and points in its strategy space."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from equipoise.arrays import Floats, Integers, frozen
+from equipoise.games.finite import FiniteGame
+
+
+class Layout(NamedTuple):
+    """Strategies are one vector with a slot per (state, player, action); values are (N, S)."""
+
+    offsets: Integers  # (S + 1,): each state's first row
+    slots: Integers  # (S + 1,): each state's first slot
+    bounds: Integers  # (S, N + 1): each player's first slot, counted within the state
+    choices: Integers  # (rows, N): the slots that a row plays, counted within the state
+    rewards: Floats  # (rows, N), with a range of 1
+    discounts: Floats
+    indptr: Integers
+    successors: Integers
+    chances: Floats
+
+
+class Point(NamedTuple):
+    strategies: Floats
+    values: Floats
+
+
+def lay_out(game: FiniteGame) -> Layout:
+    counts = game.action_counts
+    bounds = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))
+    actions = np.stack([game.row_actions(i) for i in range(counts.shape[1])], axis=1)
+    # Fixed types and flags, so that each kernel is compiled once. Unsigned indices are faster.
+    parts = (
+        (game.offsets, np.int64),
+        (np.append(0, bounds[:, -1].cumsum()), np.int64),
+        (bounds, np.int64),
+        (actions + bounds[game.row_states, :-1], np.uint32),
+        (game.unit_rewards, np.float64),
+        (game.discounts, np.float64),
+        (game.transitions.indptr, np.uint64),
+        (game.transitions.indices, np.uint32),
+        (game.transitions.data, np.float64),
+    )
+    return Layout(*(frozen(np.ascontiguousarray(part, kind).view()) for part, kind in parts))
+
+
+def first_slots(layout: Layout) -> Integers:
+    """Where each (state, player) starts in a vector of strategies."""
+    return (layout.slots[:-1, None] + layout.bounds[:, :-1]).ravel()
+
+
+def normalised(layout: Layout, weights: Floats) -> Floats:
+    """Strategies in proportion to these weights."""
+    sums = np.add.reduceat(weights, first_slots(layout))
+    return weights / np.repeat(sums, np.diff(layout.bounds).ravel())
+
+
+def joint_policy(layout: Layout, strategies: Floats) -> Floats:
+    """The chance of each row under independent play."""
+    starts = np.repeat(layout.slots[:-1], np.diff(layout.offsets))
+    return strategies[starts[:, None] + layout.choices].prod(axis=1)
