@@ -1,4 +1,4 @@
-"""A finite game as the plain arrays that kernels read, and points in its strategy space."""
+"""A finite game as the plain arrays that kernels read."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from equipoise.arrays import Floats, Integers, frozen
 from equipoise.games.finite import FiniteGame
+from equipoise.kernels import kernel
 
 
 class Layout(NamedTuple):
@@ -22,11 +23,7 @@ class Layout(NamedTuple):
     indptr: Integers
     successors: Integers
     chances: Floats
-
-
-class Point(NamedTuple):
-    strategies: Floats
-    values: Floats
+    can_end: bool
 
 
 def lay_out(game: FiniteGame) -> Layout:
@@ -45,7 +42,8 @@ def lay_out(game: FiniteGame) -> Layout:
         (game.transitions.indices, np.uint32),
         (game.transitions.data, np.float64),
     )
-    return Layout(*(frozen(np.ascontiguousarray(part, kind).view()) for part, kind in parts))
+    arrays = [frozen(np.ascontiguousarray(part, kind).view()) for part, kind in parts]
+    return Layout._make([*arrays, game.can_end])
 
 
 def first_slots(layout: Layout) -> Integers:
@@ -53,13 +51,27 @@ def first_slots(layout: Layout) -> Integers:
     return (layout.slots[:-1, None] + layout.bounds[:, :-1]).ravel()
 
 
+def by_slot(layout: Layout, numbers: np.ndarray) -> np.ndarray:
+    """Repeat a number per (state, player) for each of its slots."""
+    return np.repeat(numbers, np.diff(layout.bounds).ravel())
+
+
 def normalised(layout: Layout, weights: Floats) -> Floats:
     """Strategies in proportion to these weights."""
-    sums = np.add.reduceat(weights, first_slots(layout))
-    return weights / np.repeat(sums, np.diff(layout.bounds).ravel())
+    return weights / by_slot(layout, np.add.reduceat(weights, first_slots(layout)))
 
 
+def zero_values(layout: Layout) -> Floats:
+    return np.zeros((len(layout.discounts), len(layout.bounds)))
+
+
+@kernel
 def joint_policy(layout: Layout, strategies: Floats) -> Floats:
     """The chance of each row under independent play."""
-    starts = np.repeat(layout.slots[:-1], np.diff(layout.offsets))
-    return strategies[starts[:, None] + layout.choices].prod(axis=1)
+    policy = np.empty(len(layout.choices))
+    for state in range(len(layout.bounds)):
+        for row in range(layout.offsets[state], layout.offsets[state + 1]):
+            policy[row] = 1.0
+            for player in range(len(layout.discounts)):
+                policy[row] *= strategies[layout.slots[state] + layout.choices[row, player]]
+    return policy

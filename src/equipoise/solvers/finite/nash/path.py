@@ -14,26 +14,25 @@ from collections.abc import Iterator
 import numpy as np
 
 from equipoise.arrays import Floats
-from equipoise.solvers.finite.nash.layout import Layout, Point
+from equipoise.solvers.finite.nash.layout import Layout, zero_values
 from equipoise.solvers.finite.nash.newton import Linearisation
 
 _CLOSE = 0.02  # a correction this small ends a step
 _AIM = 0.3  # the first correction that step lengths are tuned to
 _SHORTEST = 1e-7
-_LONGEST = 30.0
+_LONGEST = 4.0
 
 
-def follow_path(layout: Layout, prior: Floats) -> Iterator[tuple[float, Point]]:
-    """The barrier and the point after each attempted step, until the path is lost."""
+def follow_path(layout: Layout, prior: Floats) -> Iterator[tuple[float, Floats, Floats]]:
+    """The barrier, strategies and values after each attempted step, until the path is lost."""
     system = Linearisation(layout)
-    values = np.zeros((len(layout.discounts), len(layout.bounds)))
+    values = zero_values(layout)
     # A place holds the logarithms of the chances, then that of the barrier.
     place = np.log(np.append(prior, 30 / (1 - layout.discounts.max())))
     tangent, drift = np.append(np.zeros_like(prior), -1.0), np.zeros_like(values)
     length, orientation = 0.0, 0
     while True:
         with np.errstate(all="ignore"):
-            # Values are nearly linear in the barrier, not in its logarithm, where it is small.
             moved = _correct(
                 system, prior, place + length * tangent, values + length * drift, tangent
             )
@@ -52,7 +51,7 @@ def follow_path(layout: Layout, prior: Floats) -> Iterator[tuple[float, Point]]:
                 moved = None
         if moved is None and (length := length / 2.5) < _SHORTEST:
             return
-        yield math.exp(place[-1]), Point(np.exp(place[:-1]), values)
+        yield math.exp(place[-1]), np.exp(place[:-1]), values
 
 
 def _correct(

@@ -1,10 +1,24 @@
-"""Two players with opposed interests."""
+"""Two players with opposed interests: Newton's method on Shapley's equation, safeguarded.
+
+Solving each state's matrix game and evaluating the strategies exactly is a Newton step
+(Pollatschek and Avi-Itzhak). It is fast but may cycle. Evaluating the first player's strategy
+against a best reply instead (Hoffman and Karp) is slower, but raises what it can guarantee.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from equipoise.arrays import Floats
 from equipoise.games.finite import FiniteGame
+from equipoise.solvers.finite.nash.layout import Layout, zero_values
+from equipoise.solvers.finite.nash.points import Point, gap_limit
+from equipoise.solvers.finite.nash.replies import improve_reply, own_values
+from equipoise.solvers.finite.nash.selection import Selection
+
+_PATIENCE = 4  # Newton steps that may fail to lower the error
 
 
 def is_zero_sum(game: FiniteGame) -> bool:
@@ -17,3 +31,32 @@ def is_zero_sum(game: FiniteGame) -> bool:
     sums = game.unit_rewards.sum(axis=1)
     shift = 0.0 if game.can_end and game.discounts[0] > 0 else sums[0]
     return bool(np.abs(sums - shift).max() <= 1e-13)
+
+
+def iterate_minimax(game: FiniteGame, layout: Layout, rng: np.random.Generator) -> Iterator[Point]:
+    """Points that converge to an equilibrium of a zero-sum game, without end."""
+    selection, values = Selection(layout, rng), zero_values(layout)
+    no_whims = np.zeros(values.shape[1])
+    total = layout.rewards[0].sum() / (1 - layout.discounts[0])
+
+    def answer(second: Floats) -> Point:
+        """The matrix games' solutions, at these values of the second player."""
+        both = np.stack([total - second, second])
+        selection.update(both, 0, no_whims)
+        error = gap_limit(layout, selection.best, selection.earned)
+        return Point(selection.strategies.copy(), both, error)
+
+    yield (point := answer(values[1]))
+    ceiling = np.full(values.shape[1], np.inf)
+    while True:
+        lowest, patience, safe = np.inf, _PATIENCE, point
+        while patience:
+            yield (point := answer(own_values(game, layout, point.strategies, 1, point.values[1])))
+            patience -= point.error > 0.9 * lowest
+            lowest = min(lowest, point.error)
+        # Each strategy of the first player caps the second's values, and so does the least cap.
+        for held in safe, point:
+            for _, values in improve_reply(game, layout, held.strategies, held.values, 1):
+                yield held
+            ceiling = np.minimum(ceiling, values[1])
+        yield (point := answer(ceiling))

@@ -1,0 +1,174 @@
+"""Choosing an equilibrium of each state's one-shot game.
+
+A state keeps its supports for as long as they hold an equilibrium, so that its values move
+smoothly. When they no longer do, it takes the equilibrium that disturbs its values least.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from equipoise.arrays import Floats, Integers
+from equipoise.kernels import kernel
+from equipoise.solvers.finite.nash.layout import Layout, zero_values
+from equipoise.solvers.finite.nash.pivoting import pivot_to_equilibrium
+from equipoise.solvers.finite.nash.stage import continuations, expand
+
+_SOLVED = 1e-13  # a regret that is left alone
+_USABLE = 1e-9  # a regret that still counts as an equilibrium
+_EXPANSIONS = 7
+
+
+class _Work(NamedTuple):
+    payoffs: Floats
+    cross: Floats
+    others: Floats
+    tableau: Floats
+    labels: Integers
+    trial: Floats
+    outcome: Floats  # (2, N): the best advantage, and the one earned
+
+
+class Selection:
+    """Strategies that follow the values. With none to start from, welfare decides.
+
+    Attributes
+    ----------
+    best, earned
+        (N, S): the advantage of the best action, and of the strategy, at the last values.
+    switched
+        (S,): whether the state's supports changed.
+    """
+
+    def __init__(
+        self, layout: Layout, rng: np.random.Generator, strategies: Floats | None = None
+    ) -> None:
+        self._layout, self._rng = layout, rng
+        self.strategies = np.zeros(layout.slots[-1]) if strategies is None else strategies.copy()
+        self._outcomes = np.zeros((2, *zero_values(layout).shape))
+        self.best, self.earned = self._outcomes
+        self.switched = np.zeros(len(layout.bounds), bool)
+        count, rows = layout.bounds.max(), np.diff(layout.offsets).max()
+        players = len(layout.discounts)
+        self._work = _Work(
+            np.empty(count), np.empty((count, count)), np.empty((rows, players)),
+            np.empty((count, count + 3)), np.empty((2, count + 1), np.int64),
+            np.empty(count), np.empty((2, players)),
+        )  # fmt: skip
+
+    def update(self, values: Floats, rivals: int, whims: Floats) -> None:
+        """Answer these values.
+
+        A state that must switch compares `rivals` mixed equilibria with its pure ones, and
+        misjudges each by up to its entry of `whims`. With no rivals, any equilibrium will do.
+        """
+        table = continuations(self._layout, values)
+        _select(
+            self._layout, table, values, rivals, whims, self._rng, self._work,
+            self.strategies, self._outcomes, self.switched,
+        )  # fmt: skip
+
+
+@kernel
+def _select(
+    layout: Layout,
+    following: Floats,
+    values: Floats,
+    rivals: int,
+    whims: Floats,
+    rng: np.random.Generator,
+    work: _Work,
+    strategies: Floats,
+    outcomes: Floats,
+    switched: np.ndarray,
+) -> None:
+    players, states = values.shape
+    outcome = work.outcome
+    for state in range(states):
+        low, high = layout.offsets[state], layout.offsets[state + 1]
+        table, choices, bounds = following[low:high], layout.choices[low:high], layout.bounds[state]
+        for row in range(high - low):
+            for i in range(players):
+                table[row, i] = (table[row, i] - values[i, state]) + layout.rewards[low + row, i]
+        mix = strategies[layout.slots[state] : layout.slots[state + 1]]
+        trial = work.trial[: len(mix)]
+        fresh = True
+        for a in range(len(mix)):
+            fresh &= mix[a] == 0
+        lowest, switched[state] = np.inf, fresh
+        # The starts: -1 is the present strategy, then come the rows, then random strategies.
+        for start in range(0 if fresh else -1, len(table) + max(rivals, 3)):
+            if 0 <= start < len(table) and not _is_stable(table, choices, bounds, start):
+                continue
+            for a in range(len(mix)):
+                trial[a] = mix[a] if start < 0 else 0.0 if start < len(table) else rng.random() ** 3
+            if 0 <= start < len(table):
+                for i in range(players):
+                    trial[choices[start, i]] = 1.0
+            regret = _improve(table, choices, bounds, trial, start < len(table), work)
+            distance = welfare = 0.0
+            for i in range(players):
+                distance += outcome[1, i] ** 2
+                welfare += outcome[1, i]
+            score = (0.0 if fresh else np.sqrt(distance)) - LEAN * welfare
+            score = score + whims[state] * rng.random() if regret <= _USABLE else 1e6 * (1 + regret)
+            if start < 0 or score < lowest:
+                lowest = score
+                for a in range(len(mix)):
+                    switched[state] |= (mix[a] > 0) != (trial[a] > 0)
+                    mix[a] = trial[a]
+                for i in range(players):
+                    outcomes[0, i, state], outcomes[1, i, state] = outcome[0, i], outcome[1, i]
+            if regret <= _USABLE and not (rivals and switched[state]):
+                break
+
+
+LEAN = 0.5
+
+
+@kernel
+def _is_stable(table: Floats, choices: Integers, bounds: Integers, row: int) -> bool:
+    """Whether a row is a pure equilibrium."""
+    stride = len(table)
+    for i in range(len(bounds) - 1):
+        stride //= bounds[i + 1] - bounds[i]
+        for a in range(bounds[i], bounds[i + 1]):
+            if table[row + (a - choices[row, i]) * stride, i] > table[row, i] + _SOLVED:
+                return False
+    return True
+
+
+@kernel
+def _improve(
+    table: Floats, choices: Integers, bounds: Integers, mix: Floats, warm: bool, work: _Work
+) -> float:
+    """Move `mix` towards an equilibrium; gives its regret, and fills `work.outcome`."""
+    payoffs, outcome = work.payoffs, work.outcome
+    players = len(bounds) - 1
+    regret = np.inf
+    for left in range(_EXPANSIONS if players > 2 else 2, -1, -1):
+        for i in range(players):
+            total = 0.0
+            for a in range(bounds[i], bounds[i + 1]):
+                total += mix[a]
+            for a in range(bounds[i], bounds[i + 1]):
+                mix[a] /= total
+        expand(table, choices, mix, payoffs, work.cross, work.others)
+        regret = 0.0
+        for i in range(players):
+            best, earned = -np.inf, 0.0
+            for a in range(bounds[i], bounds[i + 1]):
+                best = max(best, payoffs[a])
+                earned += payoffs[a] * mix[a]
+            outcome[0, i], outcome[1, i] = best, earned
+            regret = max(regret, best - earned)
+        if not left or (warm and regret <= _SOLVED):
+            break
+        if not pivot_to_equilibrium(
+            payoffs, work.cross, bounds, mix, warm, work.tableau, work.labels
+        ):
+            break
+        warm = True
+    return regret
