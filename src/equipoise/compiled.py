@@ -1,0 +1,59 @@
+"""How JAX functions are compiled: in 64 bits, quickly, and once for every batch size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+# Our kernels are small and run for seconds at most, so compiling them is the larger cost.
+_QUICK = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
+
+
+def precise() -> Any:
+    """A context of 64-bit JAX arithmetic that leaves the user's settings alone."""
+    return jax.enable_x64(True)
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit` in 64 bits."""
+    jitted = jax.jit(function, compiler_options=_QUICK)
+
+    def call(*arguments: Any) -> Any:
+        with precise():
+            return jitted(*arguments)
+
+    return call
+
+
+def rowwise(function: Callable[..., Any], shared: int = 0, chunk: int = 512) -> Callable[..., Any]:
+    """Map `function` over the rows of NumPy arrays, with NumPy results.
+
+    The first `shared` arguments serve all rows. Rows go through in padded chunks of one size, so
+    that a single compilation serves every batch.
+    """
+    kernel = compiled(
+        lambda common, rows: jax.vmap(lambda row: function(*common, *row))(rows),
+    )
+
+    def call(*arguments: Any) -> Any:
+        common, rows = arguments[:shared], [np.asarray(a, float) for a in arguments[shared:]]
+        count = len(rows[0])
+        parts = []
+        for start in range(0, max(count, 1), chunk):
+            piece = [_padded(a[start : start + chunk], chunk) for a in rows]
+            parts.append(kernel(common, piece))
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
+
+    return call
+
+
+def _padded(rows: np.ndarray, size: int) -> np.ndarray:
+    if len(rows) == size:
+        return rows
+    padded = np.zeros((size, *rows.shape[1:]))
+    if len(rows):
+        padded[: len(rows)], padded[len(rows) :] = rows, rows[0]
+    return padded

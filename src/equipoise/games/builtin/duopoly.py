@@ -1,0 +1,38 @@
+"""A linear-quadratic duopoly in which changing output is costly."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from equipoise.arguments import finite_number, positive_number
+from equipoise.games.continuous import ContinuousGame
+from equipoise.games.spaces import Box, Normal
+
+
+def duopoly(
+    *,
+    intercept: float = 10.0,
+    slope: float = 2.0,
+    adjustment: float = 12.0,
+    shock: float = 0.0,
+    discount: float = 0.96,
+) -> ContinuousGame:
+    """Two firms sell their outputs at the price `intercept - slope * total output`.
+
+    A firm that changes its output by u pays `adjustment * u**2`. Outputs also move by normal
+    noise with the standard deviation `shock`.
+    """
+    intercept, slope = positive_number("intercept", intercept), positive_number("slope", slope)
+    adjustment = positive_number("adjustment", adjustment)
+    return ContinuousGame(
+        rewards=lambda q, u, noise: q * (intercept - slope * q.sum()) - adjustment * u**2,
+        dynamics=lambda q, u, noise: q + u + noise,
+        actions=[Box(-np.inf, np.inf)] * 2,
+        states=Box(-np.inf, np.inf),
+        region=Box(0, 0.6 * intercept / slope),
+        noise=Normal([0, 0], finite_number("shock", shock)),
+        initial=[1.0, 1.0],
+        discount=discount,
+        players=["firm 1", "firm 2"],
+        name="duopoly",
+    )

@@ -1,0 +1,38 @@
+"""The great fish war, whose potential optimum and Nash equilibrium have closed forms."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+import numpy as np
+
+from equipoise.arguments import finite_number, whole_number
+from equipoise.errors import InputError
+from equipoise.games.continuous import ContinuousGame
+from equipoise.games.spaces import Box, Uniform
+
+
+def fish_war(
+    *, players: int = 2, growth: float = 0.5, shock: float = 0.0, discount: float = 0.9
+) -> ContinuousGame:
+    """Countries fish one stock, and each earns the logarithm of its catch.
+
+    What is left grows to its power `growth`, times a factor uniform on [1 - shock, 1 + shock].
+    """
+    players = whole_number("players", players)
+    if not 0 < finite_number("growth", growth) < 1:
+        raise InputError(f"growth must lie between 0 and 1, not {growth}")
+    if not 0 <= finite_number("shock", shock) < 1:
+        raise InputError(f"shock must lie in [0, 1), not {shock}")
+    return ContinuousGame(
+        rewards=lambda x, u, factor: jnp.log(u),
+        dynamics=lambda x, u, factor: factor * (x - u.sum()) ** growth,
+        constraints=lambda x, u: u.sum() - x,
+        actions=[Box(0, np.inf)] * players,
+        states=Box(0, np.inf),
+        region=Box(0.05, 1),
+        noise=Uniform(1 - shock, 1 + shock),
+        initial=[1.0],
+        discount=discount,
+        players=[f"country {i + 1}" for i in range(players)],
+        name="fish-war",
+    )

@@ -1,0 +1,108 @@
+"""The network flow game of the potential-games paper, equation (25), on any topology."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from equipoise.arguments import finite_number, positive_number, whole_number
+from equipoise.errors import InputError
+from equipoise.games.continuous import ContinuousGame
+from equipoise.games.spaces import Box, Uniform
+
+Routes = Sequence[Sequence[int | Sequence[int]]]
+
+
+def network_flow(
+    *,
+    users: int = 2,
+    relays: int = 2,
+    paths: int | None = None,
+    routes: Routes | None = None,
+    top_gain: float = 1.25,
+    battery: float = 5.0,
+    relay_capacity: float = 0.4,
+    destination_capacity: float = 2.0,
+    weight: float = 0.9,
+    discount: float = 0.9,
+    seed: int = 0,
+) -> ContinuousGame:
+    """Users send flows through relays whose batteries they share.
+
+    A user earns `weight` times the square root of its total flow, plus `1 - weight` times the
+    charge left in all batteries. Each path drains its relays by its flow times a random gain.
+
+    Parameters
+    ----------
+    paths
+        How many relays each user can reach, drawn by `seed`; by default all of them.
+    routes
+        The topology, in place of `users`, `relays` and `paths`: for each user, its paths, each
+        a relay or a list of relays.
+    top_gain
+        Gains are uniform on [0, top_gain]. The paper prints 0.625, but its benchmark of 16.4
+        comes from 1.25.
+    """
+    if routes is None:
+        routes = _random_routes(users, relays, paths, seed)
+    else:
+        relays = 1
+    hops = _checked(routes)
+    relays = max(relays, 1 + max(relay for user in hops for path in user for relay in path))
+    sender = np.repeat(np.arange(len(hops)), [len(user) for user in hops])
+    flat = [path for user in hops for path in user]
+    through = np.array([np.isin(np.arange(relays), path) for path in flat], float).T
+    sends = 1.0 * (sender == np.arange(len(hops))[:, None])
+    relay_capacity = positive_number("relay_capacity", relay_capacity)
+    destination_capacity = positive_number("destination_capacity", destination_capacity)
+    battery, weight = positive_number("battery", battery), finite_number("weight", weight)
+    drawn = [[user, path[0], user] for user, path in zip(sender.tolist(), flat, strict=True)]
+
+    def rewards(x: Any, u: Any, gain: Any) -> Any:
+        return weight * jnp.sqrt(sends @ u) + (1 - weight) * x.sum()
+
+    def constraints(x: Any, u: Any) -> Any:
+        return jnp.concatenate([through @ u - relay_capacity, sends @ u - destination_capacity])
+
+    return ContinuousGame(
+        rewards=rewards,
+        dynamics=lambda x, u, gain: x - through @ (gain * u),
+        constraints=constraints,
+        actions=[Box(0, np.full(len(user), relay_capacity)) for user in hops],
+        states=Box(0, battery),
+        noise=Uniform(0, np.full(len(flat), positive_number("top_gain", top_gain))),
+        initial=np.full(relays, battery),
+        discount=discount,
+        players=[f"user {i + 1}" for i in range(len(hops))],
+        name="network-flow",
+        scene={"kind": "network", "paths": drawn, "capacity": relay_capacity}
+        if max(map(len, flat)) == 1
+        else None,
+    )
+
+
+def _random_routes(users: int, relays: int, paths: int | None, seed: int) -> Routes:
+    users, relays = whole_number("users", users), whole_number("relays", relays)
+    paths = relays if paths is None else whole_number("paths", paths)
+    if paths > relays:
+        raise InputError(f"paths must be at most the {relays} relays, not {paths}")
+    rng = np.random.default_rng(whole_number("seed", seed, least=0))
+    return [sorted(rng.choice(relays, paths, replace=False).tolist()) for _ in range(users)]
+
+
+def _checked(routes: Routes) -> list[list[list[int]]]:
+    try:
+        hops = [
+            [[whole_number("a relay", k, least=0) for k in np.ravel(path)] for path in user]
+            for user in routes
+        ]
+    except TypeError:
+        hops = []
+    if not hops or not all(user and all(user) for user in hops):
+        raise InputError(
+            f"routes must list each user's paths, such as [[0, 1], [1, [0, 2]]], not {routes!r}"
+        )
+    return hops

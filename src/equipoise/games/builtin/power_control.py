@@ -1,0 +1,51 @@
+"""Battery-limited transmitters that share one fading channel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from equipoise.arguments import finite_number, positive_number, whole_number
+from equipoise.games.continuous import ContinuousGame
+from equipoise.games.spaces import Box, Uniform
+
+
+def power_control(
+    *,
+    users: int = 2,
+    battery: float = 5.0,
+    top_power: float = 2.0,
+    recharge: float = 0.1,
+    signal: float = 2.0,
+    reserve: float = 0.02,
+    discount: float = 0.9,
+) -> ContinuousGame:
+    """Each user spends charge to transmit, and the others hear that as interference.
+
+    A user earns its rate log(1 + own received power / (1 + the others')), plus `reserve` times
+    its charge. Received power is the power sent times a gain uniform on [0.5, 1.5] times `signal`.
+    Between steps a battery regains the share `recharge` of what it lacks.
+    """
+    users = whole_number("users", users)
+    battery, signal = positive_number("battery", battery), positive_number("signal", signal)
+    recharge, reserve = finite_number("recharge", recharge), finite_number("reserve", reserve)
+
+    def rewards(charge: Any, power: Any, gain: Any) -> Any:
+        received = gain * power
+        heard = 1 + received.sum()
+        return jnp.log(heard) - jnp.log(heard - received) + reserve * charge
+
+    return ContinuousGame(
+        rewards=rewards,
+        dynamics=lambda charge, power, gain: (1 - recharge) * (charge - power) + recharge * battery,
+        constraints=lambda charge, power: power - charge,
+        actions=[Box(0, positive_number("top_power", top_power))] * users,
+        states=Box(0, battery),
+        noise=Uniform(0.5 * signal, np.full(users, 1.5 * signal)),
+        initial=np.full(users, battery),
+        discount=discount,
+        players=[f"user {i + 1}" for i in range(users)],
+        name="power-control",
+    )

@@ -1,0 +1,106 @@
+"""Boxes of states and actions, and the distributions of noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from equipoise.arrays import Floats, frozen
+from equipoise.errors import InputError
+
+
+def numbers(name: str, value: object, *, finite: bool = True) -> Floats:
+    """A private copy of `value` as floats."""
+    try:
+        array = np.array(value, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a number or a list of numbers, not {value!r}") from None
+    if array.size == 0:
+        raise InputError(f"{name} is empty")
+    if np.isnan(array).any() or (finite and np.isinf(array).any()):
+        raise InputError(f"{name} must be {'finite' if finite else 'numbers'}, not {value!r}")
+    return array
+
+
+def shown(point: Any) -> str:
+    """A vector, short enough for a message."""
+    entries = [f"{entry:.6g}" for entry in np.ravel(point)]
+    return f"[{', '.join(entries if len(entries) <= 8 else [*entries[:6], '...'])}]"
+
+
+def _store(owner: object, finite: bool, least_axes: int = 0, **pair: object) -> None:
+    kind = type(owner).__name__
+    arrays = [numbers(f"{kind}'s {name}", value, finite=finite) for name, value in pair.items()]
+    try:
+        matched = np.broadcast_arrays(*arrays)
+    except ValueError:
+        shapes = " and ".join(str(array.shape) for array in arrays)
+        raise InputError(f"{kind}'s {' and '.join(pair)} have the shapes {shapes}") from None
+    for name, array in zip(pair, matched, strict=True):
+        object.__setattr__(owner, name, frozen(np.array(array, ndmin=least_axes)))
+
+
+def _check_order(kind: str, low: Floats, high: Floats) -> None:
+    empty = (low > high) | (low == np.inf) | (high == -np.inf)
+    if empty.any():
+        k = int(np.argmax(empty))
+        raise InputError(
+            f"{kind} is empty in entry {k}: low is {low.flat[k]:g} and high is {high.flat[k]:g}"
+        )
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Box:
+    """All vectors between `low` and `high`, which may be infinite. A number is one entry."""
+
+    low: Floats
+    high: Floats
+
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        _store(self, False, 1, low=low, high=high)
+        if self.low.ndim != 1:
+            raise InputError(f"a Box holds flat vectors, not the shape {self.low.shape}")
+        _check_order("the Box", self.low, self.high)
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+    @property
+    def width(self) -> Floats:
+        return self.high - self.low
+
+    def at(self, shares: Floats) -> Floats:
+        """The points that lie these shares of the way from `low` to `high`."""
+        return self.low + shares * self.width
+
+    def contains(self, points: Floats) -> np.ndarray:
+        return np.asarray(((points >= self.low) & (points <= self.high)).all(axis=-1))
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Uniform:
+    """Independent noise entries, each uniform between its `low` and `high`."""
+
+    low: Floats
+    high: Floats
+
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        _store(self, True, low=low, high=high)
+        _check_order("Uniform", self.low, self.high)
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Normal:
+    """Independent normal noise entries."""
+
+    mean: Floats
+    std: Floats
+
+    def __init__(self, mean: ArrayLike, std: ArrayLike) -> None:
+        _store(self, True, mean=mean, std=std)
+        if (self.std < 0).any():
+            raise InputError(f"Normal's std must not be negative, but is {shown(self.std)}")

@@ -1,0 +1,29 @@
+"""Play a policy in a continuous game."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from equipoise.arrays import frozen
+from equipoise.control.play import play
+from equipoise.games.continuous import ContinuousGame
+from equipoise.games.policies import policy_for
+from equipoise.simulation.paths import Paths
+
+
+def simulate_continuous(
+    game: ContinuousGame, policy: object, steps: int, runs: int, seed: int
+) -> Paths:
+    checked = policy_for(game, policy)
+    states = np.empty((runs, steps + 1, game.states.size))
+    actions = np.empty((runs, steps, game.action_box.size))
+    rewards = np.empty((runs, steps, len(game.players)))
+    for t, step in enumerate(play(game, checked, np.tile(game.initial, (runs, 1)), steps, seed)):
+        states[:, t], states[:, t + 1] = step.states, step.following
+        actions[:, t], rewards[:, t] = step.actions, step.rewards
+    return Paths(
+        states=frozen(states),
+        actions=frozen(actions),
+        rewards=frozen(rewards),
+        returns=frozen(game.discount ** np.arange(steps) @ rewards),
+    )
