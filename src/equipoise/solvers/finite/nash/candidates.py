@@ -25,10 +25,12 @@ from equipoise.solvers.finite.nash.layout import (
 from equipoise.solvers.finite.nash.path import follow_path
 from equipoise.solvers.finite.nash.points import Point, better, measured
 from equipoise.solvers.finite.nash.replies import improve_reply
+from equipoise.solvers.finite.nash.selection import Selection
 from equipoise.solvers.finite.nash.sweeps import sweep
 from equipoise.solvers.finite.nash.zero_sum import is_zero_sum, iterate_minimax
 
-_SWEEPS = 150  # in one turn
+_SWEEPS = 400  # in one turn
+_PACES = 0.25, 0.1, 0.5
 _MINIMAX_STEPS = 300
 _QUIET = 3  # sweeps without a switch before Newton's method is first tried
 
@@ -100,18 +102,18 @@ class _Search:
             lowest = min(lowest, point.error)
 
     def _sweeps(self) -> Iterator[Point | None]:
-        start, allowance = None, _SWEEPS
-        while True:
+        start, allowance = None, 200
+        for pace in itertools.cycle(_PACES):
+            selection = Selection(self._layout, self._rng, start)
+            points = sweep(self._game, self._layout, selection, pace)
             quiet, wait, earlier = 0, _QUIET, math.inf
-            for point, switched in itertools.islice(
-                sweep(self._layout, self._rng, start), allowance
-            ):
+            for point, switched in itertools.islice(points, int(allowance / pace**0.5)):
                 quiet = 0 if switched else quiet + 1
                 # Sweeps that gain a digit in every two are cheaper than Newton's method.
                 brisk, earlier = point.error < 0.3 * earlier, point.error
                 if not (brisk or point.exact) and (quiet >= wait or point.error <= self._tolerance):
                     point = finish(self._layout, point.strategies, point.values, self._budget)
-                    quiet, wait, brisk = 0, wait + _QUIET, False
+                    quiet, wait, brisk = 0, wait + 1, False
                 yield point
                 if point.exact or (point.error <= self._tolerance and not brisk):
                     yield None
@@ -163,4 +165,4 @@ def _path_steps(layout: Layout) -> int:
     players, states = len(layout.discounts), len(layout.bounds)
     one_sweep = 1e5 + players * (len(layout.chances) + 30 * players * len(layout.rewards))
     factoring = (players * states) ** 3 / 30
-    return math.ceil(_SWEEPS * one_sweep / (2 * one_sweep + factoring))
+    return math.ceil(_SWEEPS * one_sweep / (8 * one_sweep + factoring))

@@ -19,6 +19,7 @@ from equipoise.solvers.finite.nash.stage import continuations, expand
 _SOLVED = 1e-13  # a regret that is left alone
 _USABLE = 1e-9  # a regret that still counts as an equilibrium
 _EXPANSIONS = 7
+_WELFARE = 0.2  # its weight against a jump in values
 
 
 class _Work(NamedTuple):
@@ -94,26 +95,38 @@ def _select(
                 table[row, i] = (table[row, i] - values[i, state]) + layout.rewards[low + row, i]
         mix = strategies[layout.slots[state] : layout.slots[state + 1]]
         trial = work.trial[: len(mix)]
-        fresh = True
-        for a in range(len(mix)):
-            fresh &= mix[a] == 0
+        fresh, present, stride = True, 0, len(table)
+        for i in range(players):
+            stride //= bounds[i + 1] - bounds[i]
+            for a in range(bounds[i], bounds[i + 1]):
+                fresh &= mix[a] == 0
+                if mix[a] > 0:
+                    present += (a - bounds[i]) * stride if mix[a] == 1 else len(table)
         lowest, switched[state] = np.inf, fresh
         # The starts: -1 is the present strategy, then come the rows, then random strategies.
         for start in range(0 if fresh else -1, len(table) + max(rivals, 3)):
-            if 0 <= start < len(table) and not _is_stable(table, choices, bounds, start):
-                continue
-            for a in range(len(mix)):
-                trial[a] = mix[a] if start < 0 else 0.0 if start < len(table) else rng.random() ** 3
-            if 0 <= start < len(table):
+            row, regret = present if start < 0 else start, 0.0
+            if row < len(table) and _is_stable(table, choices, bounds, row):
+                for a in range(len(mix)):
+                    trial[a] = 0.0
                 for i in range(players):
-                    trial[choices[start, i]] = 1.0
-            regret = _improve(table, choices, bounds, trial, start < len(table), work)
+                    trial[choices[row, i]] = 1.0
+                    outcome[0, i] = outcome[1, i] = table[row, i]
+            elif 0 <= start < len(table):
+                continue
+            else:
+                for a in range(len(mix)):
+                    trial[a] = mix[a] if start < 0 else rng.random() ** 3
+                regret = _improve(table, choices, bounds, trial, start < 0, work)
             distance = welfare = 0.0
             for i in range(players):
                 distance += outcome[1, i] ** 2
                 welfare += outcome[1, i]
-            score = (0.0 if fresh else np.sqrt(distance)) - LEAN * welfare
-            score = score + whims[state] * rng.random() if regret <= _USABLE else 1e6 * (1 + regret)
+            score = (0.0 if fresh else np.sqrt(distance)) - _WELFARE * welfare
+            if regret > _USABLE:
+                score = 1e12 * (1 + regret)
+            elif whims[state] > 0:
+                score += whims[state] * rng.random()
             if start < 0 or score < lowest:
                 lowest = score
                 for a in range(len(mix)):
@@ -123,9 +136,6 @@ def _select(
                     outcomes[0, i, state], outcomes[1, i, state] = outcome[0, i], outcome[1, i]
             if regret <= _USABLE and not (rivals and switched[state]):
                 break
-
-
-LEAN = 0.5
 
 
 @kernel

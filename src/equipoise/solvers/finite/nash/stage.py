@@ -38,10 +38,15 @@ def expand(
         for b in range(len(mix)):
             cross[a, b] = 0.0
     for row in range(len(table)):
-        after = 1.0
+        after, unplayed = 1.0, 0
         for i in range(players - 1, -1, -1):
             others[row, i] = after
             after *= mix[choices[row, i]]
+            unplayed += mix[choices[row, i]] == 0
+        if unplayed > 2:
+            for i in range(players):
+                others[row, i] = 0.0
+            continue
         before = 1.0
         for i in range(players):
             a = choices[row, i]
