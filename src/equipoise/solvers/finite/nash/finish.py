@@ -8,30 +8,30 @@ from equipoise.arrays import Floats
 from equipoise.progress import Budget
 from equipoise.solvers.finite.nash.layout import Layout, normalised
 from equipoise.solvers.finite.nash.newton import Linearisation
-from equipoise.solvers.finite.nash.points import Point, better, measured
+from equipoise.solvers.finite.nash.points import Point, measured
 
-_PATIENCE = 3  # steps that may fail to halve the error
+_PATIENCE = 4  # steps that may fail to halve the error
 _LEAST_DAMPING = 1e-9
 
 
 def finish(layout: Layout, strategies: Floats, values: Floats, budget: Budget) -> Point:
     """The best point on the way. An action leaves at chance 0, and enters when it would gain."""
     system = Linearisation(layout)
-    point, gains = measured(layout, strategies, values)
-    best, patience = point, _PATIENCE
+    best, best_gains = point, gains = measured(layout, strategies, values)
+    patience, caution = _PATIENCE, 1e-3
     played = strategies > 0
     while patience and not best.exact and not budget.spent:
         # Ties make the conditions singular; damping picks the nearest of their solutions.
-        damping = max(_LEAST_DAMPING, 1e-3 * min(best.error, 1e-2))
+        damping = max(_LEAST_DAMPING, caution * min(best.error, 1e-2))
         with np.errstate(all="ignore"):
-            system.at(strategies, values, played * 1.0, np.where(played, damping, 1.0))
+            system.at(point.strategies, point.values, played * 1.0, np.where(played, damping, 1.0))
             step, change = system.solve(gains * played, system.sum_errors)
-            strategies = normalised(layout, np.where(played, strategies + step, 0.0).clip(0))
-            values = values + change
-            point, gains = measured(layout, strategies, values)
-        if not np.isfinite(point.error):
-            break
-        patience -= point.error > 0.5 * best.error
-        best = better(best, point)
-        played = (strategies > 0) | (~played & (gains > 0.3 * point.error))
+            strategies = normalised(layout, np.where(played, point.strategies + step, 0.0).clip(0))
+            point, gains = measured(layout, strategies, point.values + change)
+        patience -= not point.error < 0.5 * best.error
+        if point.error < best.error:
+            best, best_gains = point, gains
+        elif not point.error < 30 * best.error:
+            point, gains, caution = best, best_gains, 300 * caution
+        played = (point.strategies > 0) | (~played & (gains > 0.3 * point.error))
     return best

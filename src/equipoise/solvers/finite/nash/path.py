@@ -17,8 +17,7 @@ from equipoise.arrays import Floats
 from equipoise.solvers.finite.nash.layout import Layout, zero_values
 from equipoise.solvers.finite.nash.newton import Linearisation
 
-_CLOSE = 0.02  # a correction this small ends a step
-_AIM = 0.3  # the first correction that step lengths are tuned to
+_AIM = 0.15  # the first correction that step lengths are tuned to
 _SHORTEST = 1e-7
 _LONGEST = 4.0
 
@@ -30,12 +29,11 @@ def follow_path(layout: Layout, prior: Floats) -> Iterator[tuple[float, Floats, 
     # A place holds the logarithms of the chances, then that of the barrier.
     place = np.log(np.append(prior, 30 / (1 - layout.discounts.max())))
     tangent, drift = np.append(np.zeros_like(prior), -1.0), np.zeros_like(values)
-    length, orientation = 0.0, 0
+    length, boldest, orientation = 0.0, 2.0, 0
     while True:
         with np.errstate(all="ignore"):
-            moved = _correct(
-                system, prior, place + length * tangent, values + length * drift, tangent
-            )
+            guess = place + length * tangent, values + length * drift
+            moved = _correct(system, prior, *guess, tangent, min(5e-3, 1e-5 + 0.01 * length))
         if moved is not None:
             new_place, new_values, direction, new_drift, strain = moved
             turn = direction @ tangent / math.sqrt((direction @ direction) * (tangent @ tangent))
@@ -45,19 +43,25 @@ def follow_path(layout: Layout, prior: Floats) -> Iterator[tuple[float, Floats, 
                 scale = math.copysign(1 / np.abs(direction).max(), turn)
                 place, values, orientation = new_place, new_values, side
                 tangent, drift = scale * direction, scale * new_drift
-                growth = min(2.0, max(0.5, math.sqrt(_AIM / (strain + 1e-9))))
+                growth = min(boldest, max(0.5, math.sqrt(_AIM / (strain + 1e-9))))
                 length = min(_LONGEST, length * growth) or 1.0
             else:
                 moved = None
+        boldest = 1.0 if moved is None else 2.0
         if moved is None and (length := length / 2.5) < _SHORTEST:
             return
         yield math.exp(place[-1]), np.exp(place[:-1]), values
 
 
 def _correct(
-    system: Linearisation, prior: Floats, place: Floats, values: Floats, tangent: Floats
+    system: Linearisation,
+    prior: Floats,
+    place: Floats,
+    values: Floats,
+    tangent: Floats,
+    close: float,
 ) -> tuple[Floats, Floats, Floats, Floats, float] | None:
-    """Newton's method back to the path, at right angles to the tangent.
+    """Newton's method back to the path, at right angles to the tangent, until it is `close`.
 
     Gives the place, the values, their derivatives by the barrier's logarithm, and the size of the
     first correction; or None where the corrections do not shrink.
@@ -79,7 +83,7 @@ def _correct(
         if not size < limit:
             return None
         place, values, strain = place + step, values + change + along * drift, strain or size
-        if size < _CLOSE:
+        if size < close:
             return place, values, direction, drift, strain
         limit = 0.7 * size
     return None

@@ -25,11 +25,12 @@ def pivot_to_equilibrium(
     warm: bool,
     tableau: Floats,
     labels: Integers,
+    stop: np.ndarray,
 ) -> bool:
     """Overwrite the strategies `start` with an equilibrium of the expansion, if one is reached.
 
     A `warm` run begins on their supports, so that an equilibrium there is kept, and may fail. A cold
-    one begins at their likeliest actions and, but for rounding, always arrives.
+    one begins at their likeliest actions and, but for rounding, always arrives. Setting `stop[0]` ends either.
     """
     count = len(start)
     artificial, nudged, exact = count, count + 1, count + 2
@@ -70,7 +71,7 @@ def pivot_to_equilibrium(
                 if ratio < lowest:
                     chosen, lowest = row, ratio
         pivots += 1
-        if chosen < 0 or pivots > 20 * count:
+        if chosen < 0 or pivots > 20 * count or stop[0]:
             return False
     for a in range(count):
         start[a] = 0.0

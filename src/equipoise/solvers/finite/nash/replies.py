@@ -28,6 +28,7 @@ def improve_reply(
     """Ever better strategies for `player`, with its values brought up to date, to the best."""
     starts, slots = first_slots(layout), np.arange(len(strategies))
     deciding = np.arange(len(starts)) % len(values) == player
+    reached = -np.inf
     while True:
         values = values.copy()
         values[player] = own_values(game, layout, strategies, player, values[player])
@@ -35,9 +36,10 @@ def improve_reply(
         gains = advantages(layout, strategies, values)
         best = np.maximum.reduceat(gains, starts)
         earned = np.add.reduceat(gains * strategies, starts)
-        # Gains as small as rounding would let tied actions take turns for ever.
-        moving = deciding & (best - earned > 1e-13 + 2e-14 * np.abs(values[player]).max())
-        if not moving.any():
+        # Rounding must not let tied actions take turns for ever.
+        moving = deciding & (best - earned > 1e-13 + 4e-15 * np.abs(values[player]).max())
+        earlier, reached = reached, values[player].sum()
+        if not moving.any() or reached <= earlier:
             return
         first_best = np.minimum.reduceat(
             np.where(gains == by_slot(layout, best), slots, len(slots)), starts

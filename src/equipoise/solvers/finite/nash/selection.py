@@ -6,12 +6,15 @@ smoothly. When they no longer do, it takes the equilibrium that disturbs its val
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from equipoise.arrays import Floats, Integers
 from equipoise.kernels import kernel
+from equipoise.progress import Budget
 from equipoise.solvers.finite.nash.layout import Layout, zero_values
 from equipoise.solvers.finite.nash.pivoting import pivot_to_equilibrium
 from equipoise.solvers.finite.nash.stage import continuations, expand
@@ -30,6 +33,7 @@ class _Work(NamedTuple):
     labels: Integers
     trial: Floats
     outcome: Floats  # (2, N): the best advantage, and the one earned
+    stop: np.ndarray  # (1,): set from another thread to cut pivoting short
 
 
 class Selection:
@@ -44,9 +48,14 @@ class Selection:
     """
 
     def __init__(
-        self, layout: Layout, rng: np.random.Generator, strategies: Floats | None = None
+        self,
+        layout: Layout,
+        rng: np.random.Generator,
+        budget: Budget,
+        strategies: Floats | None = None,
     ) -> None:
-        self._layout, self._rng = layout, rng
+        self._layout, self._rng, self._budget = layout, rng, budget
+        self._lengthy = (layout.bounds[:, -1] ** 3.0).sum() > 3e7
         self.strategies = np.zeros(layout.slots[-1]) if strategies is None else strategies.copy()
         self._outcomes = np.zeros((2, *zero_values(layout).shape))
         self.best, self.earned = self._outcomes
@@ -56,7 +65,7 @@ class Selection:
         self._work = _Work(
             np.empty(count), np.empty((count, count)), np.empty((rows, players)),
             np.empty((count, count + 3)), np.empty((2, count + 1), np.int64),
-            np.empty(count), np.empty((2, players)),
+            np.empty(count), np.empty((2, players)), np.zeros(1, bool),
         )  # fmt: skip
 
     def update(self, values: Floats, rivals: int, whims: Floats) -> None:
@@ -66,10 +75,22 @@ class Selection:
         misjudges each by up to its entry of `whims`. With no rivals, any equilibrium will do.
         """
         table = continuations(self._layout, values)
-        _select(
-            self._layout, table, values, rivals, whims, self._rng, self._work,
+        select = partial(
+            _select, self._layout, table, values, rivals, whims, self._rng, self._work,
             self.strategies, self._outcomes, self.switched,
         )  # fmt: skip
+        if not self._lengthy:
+            return select()
+        # This thread stays free to watch the budget, and to hear Ctrl-C.
+        self._work.stop[0] = False
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(select)
+            try:
+                while not (wait([running], 0.05).done or self._budget.spent):
+                    pass
+            finally:
+                self._work.stop[0] = True
+        return running.result()
 
 
 @kernel
@@ -114,6 +135,8 @@ def _select(
                     outcome[0, i] = outcome[1, i] = table[row, i]
             elif 0 <= start < len(table):
                 continue
+            elif fresh and start == len(table) and lowest < np.inf:
+                break  # a pure equilibrium is the plainer answer
             else:
                 for a in range(len(mix)):
                     trial[a] = mix[a] if start < 0 else rng.random() ** 3
@@ -177,7 +200,7 @@ def _improve(
         if not left or (warm and regret <= _SOLVED):
             break
         if not pivot_to_equilibrium(
-            payoffs, work.cross, bounds, mix, warm, work.tableau, work.labels
+            payoffs, work.cross, bounds, mix, warm, work.tableau, work.labels, work.stop
         ):
             break
         warm = True

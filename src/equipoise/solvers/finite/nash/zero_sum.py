@@ -30,12 +30,12 @@ def is_zero_sum(game: FiniteGame) -> bool:
         return False
     sums = game.unit_rewards.sum(axis=1)
     shift = 0.0 if game.can_end and game.discounts[0] > 0 else sums[0]
-    return bool(np.abs(sums - shift).max() <= 1e-13)
+    return bool(np.abs(sums - shift).max() <= 1e-12)
 
 
-def iterate_minimax(game: FiniteGame, layout: Layout, rng: np.random.Generator) -> Iterator[Point]:
+def iterate_minimax(game: FiniteGame, layout: Layout, selection: Selection) -> Iterator[Point]:
     """Points that converge to an equilibrium of a zero-sum game, without end."""
-    selection, values = Selection(layout, rng), zero_values(layout)
+    values = zero_values(layout)
     no_whims = np.zeros(values.shape[1])
     total = layout.rewards[0].sum() / (1 - layout.discounts[0])
 
