@@ -1,0 +1,59 @@
+"""`equipoise certify`."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import typer
+
+from equipoise.cli import display, options
+from equipoise.cli.deliver import deliver, show_solution
+from equipoise.cli.inputs import ConceptRequest, check_outputs, is_finite, open_game
+from equipoise.concepts import Concept
+from equipoise.storage import reading
+
+
+def certify(
+    spec: options.GameSpec,
+    path: Annotated[
+        str,
+        typer.Argument(metavar="SOLUTION", help="A saved result, or a finite policy's table."),
+    ],
+    settings: options.Settings = None,
+    concept: Annotated[
+        str | None,
+        options.option(
+            "--concept", "NAME", "correlated, coarse, nash or potential; by default the solution's."
+        ),
+    ] = None,
+    tolerance: options.Tolerance = None,
+    as_json: options.AsJson = False,
+    report: options.Report = None,
+) -> None:
+    """Check a policy against a game, trusting nothing else in the policy's file."""
+    ConceptRequest(concept)
+    options.check_numbers(tolerance=tolerance)
+    check_outputs(report=report, inputs=[spec, path])
+    with display.progress():
+        with reading(path):
+            pass  # a missing file is refused before the game is built
+        game = open_game(spec, settings)
+        from equipoise.formats.policies import load_policy
+
+        policy, claimed = load_policy(path, game)
+        if not isinstance(claimed, Concept) or concept not in (None, claimed.name):
+            name = concept or getattr(claimed, "name", claimed)
+            claimed = ConceptRequest(name).for_game(game)
+        solution = _assessed(game, policy, claimed, tolerance)
+    deliver(solution, lambda: show_solution(solution, as_json), report=report)
+    raise typer.Exit(0 if solution.certified else 1)
+
+
+def _assessed(game: Any, policy: Any, concept: Concept, tolerance: float | None) -> Any:
+    if is_finite(game):
+        from equipoise.solutions.finite_assessment import assess
+
+        return assess(game, policy, concept, tolerance=tolerance, method="given")
+    from equipoise.solutions.continuous_assessment import assess as assess_continuous
+
+    return assess_continuous(game, policy, concept, tolerance=tolerance, method="given")

@@ -1,0 +1,54 @@
+"""Hand a result over: to its files, to the screen, and as an exit status."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from equipoise.cli import display
+
+
+def deliver(
+    result: Any,
+    show: Callable[[], None],
+    *,
+    out: str | None = None,
+    report: str | None = None,
+    plot: str | None = None,
+    animate: str | None = None,
+) -> None:
+    """Save, show, then draw. Each step runs even if one before it fails, so no work is lost."""
+    from equipoise import formats
+    from equipoise import report as pictures
+
+    def drawing(write: Callable[[Any, str], None], path: str) -> None:
+        with display.progress():
+            write(result, path)
+
+    with ExitStack() as later:  # which runs its callbacks last to first
+        for write, path in (
+            (pictures.animate, animate),
+            (pictures.write_report, report),
+            (pictures.write_plot, plot),
+        ):
+            if path is not None:
+                later.callback(drawing, write, path)
+        later.callback(show)
+        if out is not None:
+            formats.save(result, out)
+
+
+def show_solution(solution: Any, as_json: bool, note: str | None = None) -> None:
+    """Print a solution; `note` tells why it is not certified, where the solver knows more."""
+    if as_json:
+        from equipoise.formats.summary import summary
+
+        display.print_json(summary(solution) | ({"reason": note} if note else {}))
+        return
+    from equipoise.report.facts import facts_of
+
+    facts = facts_of(solution, rows=12)
+    if note:
+        facts.lines.append(("Reason", note))
+    display.print_facts(facts)

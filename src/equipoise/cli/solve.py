@@ -1,0 +1,68 @@
+"""`equipoise solve`."""
+
+from __future__ import annotations
+
+import typer
+
+from equipoise.cli import display, options
+from equipoise.cli.deliver import deliver, show_solution
+from equipoise.cli.inputs import ConceptRequest, check_outputs, is_finite, open_game
+from equipoise.cli.parsing import method_of
+from equipoise.errors import Impossible, NotCertified
+
+
+def solve(
+    spec: options.GameSpec,
+    settings: options.Settings = None,
+    concept: options.ConceptName = None,
+    avoid: options.Avoid = None,
+    visit: options.Visit = None,
+    balance: options.Balance = None,
+    maximize: options.Maximize = None,
+    limits: options.Limits = None,
+    method: options.MethodName = None,
+    effort: options.Effort = None,
+    tolerance: options.Tolerance = None,
+    time_limit: options.TimeLimit = None,
+    seed: options.Seed = 0,
+    as_json: options.AsJson = False,
+    out: options.Out = None,
+    report: options.Report = None,
+    plot: options.Plot = None,
+    animate: options.Animate = None,
+) -> None:
+    """Find an equilibrium and certify it.
+
+    Ctrl-C ends the search with the best candidate so far; a second Ctrl-C ends it at once.
+    """
+    request = ConceptRequest(concept, avoid, visit, balance, maximize, limits)
+    options.check_numbers(tolerance=tolerance, time_limit=time_limit, seed=seed)
+    check_outputs(out, report, plot, animate, inputs=[spec])
+    note = None
+    with display.progress():
+        game = open_game(spec, settings)
+        wanted = request.for_game(game)
+        chosen = method_of(method, effort, ["finite" if is_finite(game) else "continuous"])
+        from equipoise import solvers
+
+        try:
+            solution = solvers.solve(
+                game, wanted, method=chosen, tolerance=tolerance, seed=seed, time_limit=time_limit
+            )
+        except NotCertified as error:
+            solution = error.solution
+            note = str(error) if isinstance(error, Impossible) or solution is None else None
+    if solution is None:
+        if as_json:
+            figures = dict.fromkeys(("gap", "gain", "objective", "bound", "values"))
+            display.print_json({"certified": False, **figures, "reason": note})
+        raise NotCertified(str(note))
+    deliver(
+        solution,
+        lambda: show_solution(solution, as_json, note),
+        out=out,
+        report=report,
+        plot=plot,
+        animate=animate,
+    )
+    raise typer.Exit(0 if solution.certified else 1)

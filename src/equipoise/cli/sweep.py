@@ -1,0 +1,119 @@
+"""`equipoise sweep`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Annotated, Any
+
+import typer
+
+from equipoise.arguments import whole_number
+from equipoise.cli import display, options
+from equipoise.cli.deliver import deliver
+from equipoise.cli.inputs import ConceptRequest, check_outputs
+from equipoise.cli.options import option
+from equipoise.cli.parsing import assignments, method_of, values_of
+from equipoise.concepts import Concept
+from equipoise.errors import InputError
+
+
+def sweep(
+    spec: options.GameSpec,
+    settings: Annotated[
+        list[str] | None,
+        option(
+            "--set",
+            "NAME=A,B,C",
+            "Values of a parameter of the game, or of a {NAME} in an objective or limit; "
+            "FIRST:LAST:COUNT gives evenly spaced ones. May be repeated.",
+        ),
+    ] = None,
+    seeds: Annotated[str, option("--seeds", "A,B,C", "The seeds of each case (default 0).")] = "0",
+    concept: options.ConceptName = None,
+    avoid: options.Avoid = None,
+    visit: options.Visit = None,
+    balance: options.Balance = None,
+    maximize: options.Maximize = None,
+    limits: options.Limits = None,
+    learn: Annotated[
+        int | None, option("--learn", "STEPS", "Learn each case from so many steps of play.")
+    ] = None,
+    method: options.MethodName = None,
+    effort: options.Effort = None,
+    tolerance: options.Tolerance = None,
+    time_limit: options.TimeLimit = None,
+    workers: Annotated[
+        int | None, option("--workers", "N", "Local processes (default: one per core).")
+    ] = None,
+    scheduler: Annotated[
+        str | None, option("--scheduler", "ADDRESS", "Run on this Dask scheduler's workers.")
+    ] = None,
+    store: Annotated[
+        str | None,
+        option("--store", "FOLDER", "Keep finished cases here (default with --out: FILE.cases)."),
+    ] = None,
+    as_json: options.AsJson = False,
+    out: options.Out = None,
+    report: options.Report = None,
+    plot: options.Plot = None,
+) -> None:
+    """Solve or learn over a grid of parameters and seeds, and give one table.
+
+    A stopped sweep resumes when it is run again. Exit status 0 means that every case succeeded.
+    """
+    request = ConceptRequest(concept, avoid, visit, balance, maximize, limits)
+    grid = {name: values_of(text) for name, text in assignments("--set", settings).items()}
+    options.check_numbers(tolerance=tolerance, time_limit=time_limit)
+    if workers is not None and scheduler is not None:
+        raise InputError("--workers counts local processes, so it does not go with --scheduler")
+    chosen_seeds = [whole_number("--seeds", seed, least=0) for seed in values_of(seeds)]
+    check_outputs(out, report, plot, inputs=[spec])
+    families = ["finite", "continuous", *["learning"] * (learn is not None)]
+    chosen = method_of(method, effort, families)
+    with display.progress():
+        from equipoise import sweeps
+        from equipoise.sweeps.executors import dask_executor
+
+        with dask_executor(scheduler) if scheduler else nullcontext() as executor:
+            result = sweeps.sweep(
+                spec,
+                _concept_function(request, request.placeholders & grid.keys()),
+                grid,
+                seeds=chosen_seeds,
+                method=chosen,
+                tolerance=tolerance,
+                time_limit=time_limit,
+                learn_steps=learn,
+                executor=executor,
+                workers=workers,
+                store=store or (out and f"{out}.cases"),
+            )
+    if all(row["status"] == "bad input" for row in result.rows):
+        raise InputError(result.rows[0]["reason"])
+    deliver(result, lambda: _show(result, as_json), out=out, report=report, plot=plot)
+    raise typer.Exit(0 if result.succeeded else 1)
+
+
+def _concept_function(request: ConceptRequest, names: set[str]) -> Callable[..., Concept]:
+    """A function of the game and of just these parameters, as `eq.sweep` reads its signature."""
+
+    def concept(game: Any, **values: Any) -> Concept:
+        return request.filled(values).for_game(game)
+
+    keywords = (
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in {"game", *names}
+    )
+    vars(concept)["__signature__"] = inspect.Signature(list(keywords))
+    return concept
+
+
+def _show(result: Any, as_json: bool) -> None:
+    from equipoise.formats.summary import sweep_summary
+    from equipoise.report.facts import facts_of
+
+    if as_json:
+        display.print_json(sweep_summary(result))
+    else:
+        display.print_facts(facts_of(result, rows=10))

@@ -1,0 +1,110 @@
+"""A policy from a file, to be checked against a game that is given apart from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from equipoise.arrays import Floats
+from equipoise.concepts import Concept
+from equipoise.errors import InputError
+from equipoise.formats import TABLE_SUFFIXES, cells, checked_suffix, load, read_sheet
+from equipoise.formats.layout import check_spill, data_rows, layout_of, matches
+from equipoise.formats.sheet import Faults, Sheet, quoted
+from equipoise.games.base import Game
+from equipoise.games.finite import FiniteGame
+from equipoise.solutions.kinds import kind_of
+from equipoise.storage import PathLike, reading
+
+
+def load_policy(path: PathLike, game: Game) -> tuple[Any, Concept | str | None]:
+    """The policy in a saved result or a table, and its concept or that concept's name.
+
+    A finite policy comes as one probability per row of `game`.
+    """
+    if isinstance(game, FiniteGame) and checked_suffix(path) in TABLE_SUFFIXES:
+        with reading(path) as file:
+            return _from_sheet(read_sheet(file), game)
+    if checked_suffix(path) in TABLE_SUFFIXES:
+        raise InputError(f"{path}: a table cannot hold a continuous policy; use .eqp or .json")
+    saved = load(path)
+    if not hasattr(saved, "policy"):
+        raise InputError(f"{path} holds a {kind_of(saved)}, not a solution")
+    if callable(saved.policy) == isinstance(game, FiniteGame):
+        own, other = (
+            ("continuous", "finite") if callable(saved.policy) else ("finite", "continuous")
+        )
+        raise InputError(f"{path} holds a {own} game's policy, but the game is {other}")
+    if not isinstance(game, FiniteGame):
+        return saved.policy, saved.concept
+    origin = saved.model if kind_of(saved) == "learned" else saved.game
+    table = origin.policy_table(saved.policy)
+    if (origin.players, origin.states, origin.actions) == (game.players, game.states, game.actions):
+        return table, saved.concept
+    # The objective's indices would mean other states now, so only the concept's name goes on.
+    with reading(path):
+        return _aligned(table, origin, game), saved.concept.name
+
+
+def _aligned(table: Floats, origin: FiniteGame, game: FiniteGame) -> Floats:
+    """The policy in `game`'s order: by label where the labels agree, else by position."""
+    owners = matches(game.players, origin.players)
+    if len(game.players) == len(origin.players):
+        order = owners if -1 not in owners else range(len(owners))
+        chances = {
+            (state, *(joint[i] for i in order)): chance
+            for (state, *joint), chance in zip(_keys(origin), table.tolist(), strict=True)
+        }
+        if chances.keys() == set(_keys(game)):
+            return np.array([chances[key] for key in _keys(game)])
+    if not np.array_equal(origin.action_counts, game.action_counts):
+        raise InputError(
+            f"the policy is for {origin!r}, whose states or actions are not {game!r}'s"
+        )
+    return table
+
+
+def _keys(game: FiniteGame) -> Iterator[tuple[str, ...]]:
+    """The labels of each row's state and actions."""
+    for state, menu in zip(game.states, game.actions, strict=True):
+        yield from product([state], *menu)
+
+
+def _from_sheet(sheet: Sheet, game: FiniteGame) -> tuple[Floats, str | None]:
+    """The (rows,) policy in a sheet, and the concept that it names; absent rows count as 0."""
+    layout, faults = layout_of(sheet.header), Faults()
+    if "probability" not in layout.single:
+        raise InputError("a policy's table needs a column named probability")
+    owners = matches(layout.players, game.players)
+    if sorted(owners) != list(range(len(game.players))):
+        raise InputError(
+            f"the table's players are {', '.join(layout.players)}, "
+            f"but the game's are {', '.join(game.players)}"
+        )
+    sheet = data_rows(sheet, layout)
+    check_spill(sheet, faults)
+    actions = [place for _, place in sorted(zip(owners, layout.family["a"].values(), strict=True))]
+    rows = {key: row for row, key in enumerate(_keys(game))}
+    labels = [map(cells.label_of, sheet.columns[i]) for i in (layout.single["state"], *actions)]
+    keys = list(zip(*labels, strict=True))
+    places = np.array([rows.get(key, -1) for key in keys])
+    written = sheet.columns[layout.single["probability"]]
+    chances = cells.numbers(written)
+    repeated = places >= 0
+    repeated[np.unique(places, return_index=True)[1]] = False
+    for wrong, cause in (
+        (places < 0, "is not in the game"),
+        (repeated, "is repeated"),
+        (~np.isfinite(chances), "has no number as its probability"),
+    ):
+        for row in faults.first_few(np.flatnonzero(wrong)):
+            faults.add(
+                f"row {sheet.row_numbers[row]}: the joint action ({', '.join(keys[row][1:])}) "
+                f"in state {quoted(keys[row][0])} {cause}"
+            )
+    faults.raise_any()
+    concept = sheet.columns[layout.single["concept"]][0] if "concept" in layout.single else ""
+    return np.bincount(places, chances, len(rows)).astype(float), concept.strip() or None

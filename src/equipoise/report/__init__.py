@@ -1,0 +1,82 @@
+"""Results for people: text, plots, animations and the HTML page. Each loads on first use."""
+
+from __future__ import annotations
+
+import importlib.util
+from typing import Any
+
+from equipoise.arguments import whole_number
+from equipoise.errors import InputError, MissingExtra, optional
+from equipoise.solutions.kinds import kind_of
+from equipoise.storage import PathLike, as_path, atomic_write
+
+_SUFFIXES = {"plot": (".png", ".svg", ".pdf"), "animate": (".gif",), "report": (".html", ".htm")}
+
+
+def plot(result: Any) -> Any:
+    """A Matplotlib figure of a solution, a learned result or a sweep."""
+    kind = kind_of(result)
+    optional("matplotlib", "plot")
+    from equipoise.report import continuous_plot, curves, finite_plot
+
+    if kind.endswith("game"):
+        raise InputError("a game alone has no picture; solve it, and pass the solution")
+    return {
+        "finite solution": finite_plot.figure,
+        "continuous solution": continuous_plot.figure,
+        "learned": curves.learning_figure,
+        "sweep": curves.sweep_figure,
+    }[kind](result)
+
+
+def write_plot(result: Any, path: PathLike) -> None:
+    check_picture("plot", path)
+    from equipoise.report.style import save_figure
+
+    save_figure(plot(result), path)
+
+
+def animate(solution: Any, path: PathLike, *, steps: int = 24, seed: int = 0) -> None:
+    """Write `steps` steps of play under a solution's policy as a GIF."""
+    check_picture("animate", path)
+    from equipoise.report.animation import gif
+
+    picture = gif(solution, whole_number("steps", steps), whole_number("seed", seed, least=0))
+    with atomic_write(path) as file:
+        file.write(picture)
+
+
+def write_report(result: Any, path: PathLike) -> None:
+    """Write one HTML page that works offline, with the verdict, tables, plots and animation."""
+    check_picture("report", path)
+    from equipoise.report.page import html
+
+    page = html(result, whole=True)
+    with atomic_write(path) as file:
+        file.write(page.encode(errors="xmlcharrefreplace"))
+
+
+def notebook_html(result: Any) -> str | None:
+    """The verdict, tables and plot for a notebook; None, for plain text, without the extra."""
+    try:
+        _check_extra()
+    except MissingExtra:
+        return None
+    from equipoise.report.page import html
+
+    return html(result, whole=False)
+
+
+def check_picture(role: str, path: PathLike) -> None:
+    """Refuse a wrong suffix or a missing extra, at no cost of imports."""
+    if as_path(path).suffix.lower() not in _SUFFIXES[role]:
+        raise InputError(
+            f"cannot write {path}: its name must end in {' or '.join(_SUFFIXES[role])}"
+        )
+    _check_extra()
+
+
+def _check_extra() -> None:
+    for module in "matplotlib", "PIL", "jinja2":
+        if importlib.util.find_spec(module) is None:
+            optional(module, "plot")

@@ -1,0 +1,87 @@
+"""A continuous game's solution in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from equipoise.concepts import PotentialOptimum
+from equipoise.report.facts import Facts, Table, gap_text, headline, method_lines
+from equipoise.report.wording import counted, figure, vector
+
+
+def facts(solution: Any, rows: int) -> Facts:
+    game, certificate = solution.game, solution.certificate
+    players = players_of(solution)
+    lines = [] if game is None else [("Game", game_text(game))]
+    if isinstance(solution.concept, PotentialOptimum):
+        lines += [
+            ("Gap", gap_text(certificate)),
+            ("Gain", f"the best other policy found gains {certificate.gain:.3g} in potential"),
+            *_validity_lines(certificate),
+        ]
+    else:
+        lines += certificate_lines(certificate, players)
+    if solution.objective is not None:
+        text = f"{figure(solution.objective)} (standard error {solution.objective_error or 0:.2g})"
+        bound = "" if solution.bound is None else f", bound {figure(solution.bound)}"
+        lines.append(("Objective", f"the potential's value is {text}{bound}"))
+    gains = certificate.gains
+    if isinstance(solution.concept, PotentialOptimum):
+        closed = solution.closed_loop
+        gains = None if closed is None else closed.gains
+        if closed is not None:
+            verdict = "also a Nash equilibrium" if closed.holds else "NOT a Nash equilibrium"
+            text = f"{verdict}: {_gain_text(closed, players)}; gap {gap_text(closed)}"
+            lines.append(("Closed loop", text))
+    part = f" ({rows} of {len(players)} players)" * (len(players) > rows)
+    columns = {
+        "player": players,
+        "value": list(map(figure, solution.values)),
+        "standard error": [figure(error, 2) for error in solution.value_errors],
+    }
+    if gains is not None:
+        columns["could gain"] = [figure(gain, 3) for gain in gains]
+    if game is not None:
+        first = solution.policy(game.initial)
+        columns["first action"] = [vector(first[game.owners == i]) for i in range(len(players))]
+    cells = list(zip(*columns.values(), strict=True))[:rows]
+    table = Table("From the start" + part, list(columns), cells)
+    return Facts(headline(solution), solution.certified, lines + method_lines(solution), [table])
+
+
+def players_of(solution: Any) -> Sequence[str]:
+    if solution.game is not None:
+        return solution.game.players
+    return [str(player) for player in range(len(solution.values))]
+
+
+def game_text(game: Any) -> str:
+    sizes = counted(game.states.size, "state variable"), counted(len(game.players), "player")
+    return f"{game.name}: " * bool(game.name) + f"{', '.join(sizes)}, discount {game.discount:.12g}"
+
+
+def certificate_lines(certificate: Any, players: Sequence[str]) -> list[tuple[str, str]]:
+    """A Nash certificate's findings."""
+    worst = f"{certificate.worst_gain:.3g}, from the state {vector(certificate.worst_state)}"
+    return [
+        ("Gap", gap_text(certificate)),
+        ("Gain", _gain_text(certificate, players)),
+        ("Worst gain", worst),
+        *_validity_lines(certificate),
+    ]
+
+
+def _gain_text(certificate: Any, players: Sequence[str]) -> str:
+    return f"{players[certificate.player]} could gain {certificate.gain:.3g} from the start"
+
+
+def _validity_lines(certificate: Any) -> list[tuple[str, str]]:
+    broken = np.maximum(certificate.violation, 0)
+    return [
+        *[("Defect", certificate.defect)] * bool(certificate.defect),
+        ("Constraints", f"the worst breach is {broken:.3g}" if broken else "none is broken"),
+        ("Covers", certificate.covers),
+    ]

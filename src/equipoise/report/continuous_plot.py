@@ -1,0 +1,111 @@
+"""A continuous solution's figure: trajectories with bands and limits, the policy, and gains."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from equipoise.concepts import PotentialOptimum
+from equipoise.errors import InputError
+from equipoise.report import style
+from equipoise.report.continuous_facts import players_of
+from equipoise.report.facts import headline
+from equipoise.report.style import BAD, GOOD, MUTED, colour, dress, literal
+from equipoise.simulation import simulate
+
+_RUNS, _MOST_LINES, _MOST_STEPS = 200, 8, 100
+_DASHES = "-", "--", "-.", ":"
+
+
+def figure(solution: Any) -> Figure:
+    game = solution.game
+    tone = GOOD if solution.certified else BAD
+    if game is None:  # a loaded solution has no game to play in
+        picture = style.new_figure(6, 3.6, headline(solution), tone)
+        _draw_gains(picture.subplots(), solution)
+        return picture
+    picture = style.new_figure(
+        11, 6.6, f"{game.name}: " * bool(game.name) + headline(solution), tone
+    )
+    (states, actions), (policy, gains) = picture.subplots(2, 2)
+    # Far enough that the rest of play weighs under one per cent.
+    steps = int(np.clip(np.log(0.01) / np.log(max(game.discount, 0.1)), 10, _MOST_STEPS))
+    paths = simulate(game, solution.policy, steps=steps, runs=_RUNS)
+    _draw_bands(states, "States", paths.states, state_names(game), game.states)
+    _draw_bands(actions, "Actions", paths.actions, action_names(game), game.action_box)
+    _draw_policy(policy, solution, paths.states.mean(axis=(0, 1)))
+    _draw_gains(gains, solution)
+    return picture
+
+
+def state_names(game: Any) -> list[str]:
+    return [f"x[{k}]" for k in range(game.states.size)]
+
+
+def action_names(game: Any) -> list[str]:
+    return [
+        name if box.size == 1 else f"{name} [{k}]"
+        for name, box in zip(game.players, game.actions, strict=True)
+        for k in range(box.size)
+    ]
+
+
+def _line_style(number: int, names: Sequence[str]) -> dict[str, Any]:
+    """Dashes as well as colours, since symmetric players' lines lie on each other."""
+    dashes = _DASHES[number % len(_DASHES)]
+    return {"color": colour(number), "linestyle": dashes, "label": literal(names[number], 18)}
+
+
+def _draw_bands(axes: Any, title: str, runs: np.ndarray, names: Sequence[str], box: Any) -> None:
+    shown = min(len(names), _MOST_LINES)
+    low, middle, high = np.percentile(runs[:, :, :shown], [5, 50, 95], axis=0)
+    for k in range(shown):
+        axes.plot(middle[:, k], **_line_style(k, names))
+        axes.fill_between(range(len(low)), low[:, k], high[:, k], color=colour(k), alpha=0.15, lw=0)
+    # A limit far from all play would flatten the picture.
+    reach = 3 * max(np.ptp([low, high]), np.abs(middle).max())
+    limits = np.unique([box.low[:shown], box.high[:shown]])
+    for number, limit in enumerate(limits[np.abs(limits - middle.mean()) <= reach]):
+        axes.axhline(limit, color=BAD, linewidth=0.9, linestyle=":", label="limit" * (not number))
+    part = f" (the first {shown} of {len(names)})" * (shown < len(names))
+    dress(axes, f"{title}{part}: median, and 5% to 95% of runs", "step")
+    style.legend(axes, ncols=1 + shown // 5)
+
+
+def _draw_policy(axes: Any, solution: Any, typical: np.ndarray) -> None:
+    game = solution.game
+    states = np.tile(typical.clip(game.region.low, game.region.high), (80, 1))
+    states[:, 0] = np.linspace(game.region.low[0], game.region.high[0], len(states))
+    names = action_names(game)
+    try:
+        actions = solution.policy(states)
+    except InputError:
+        axes.text(0.5, 0.5, "no action is feasible in part of the region", ha="center", color=MUTED)
+    else:
+        for k in range(min(len(names), _MOST_LINES)):
+            axes.plot(states[:, 0], actions[:, k], **_line_style(k, names))
+    held = ", with the other states at their mean along play" * (game.states.size > 1)
+    dress(axes, "Policy", f"x[0]{held}", "action")
+    style.legend(axes, ncols=1 + min(len(names), _MOST_LINES) // 5)
+
+
+def _draw_gains(axes: Any, solution: Any) -> None:
+    potential = isinstance(solution.concept, PotentialOptimum)
+    certificate = solution.closed_loop if potential else solution.certificate
+    if certificate is None:
+        names, gains, holds = ["the potential"], [solution.certificate.gain], solution.certified
+    else:
+        order = np.argsort(-certificate.gains, kind="stable")[:_MOST_LINES]
+        names = [players_of(solution)[player] for player in order]
+        gains, holds = certificate.gains[order], certificate.holds
+    bars = axes.barh(range(len(names)), np.nan_to_num(gains), 0.55, color=GOOD if holds else BAD)
+    axes.bar_label(bars, fmt="%.3g", padding=3, size=9, color=MUTED)
+    axes.set_yticks(range(len(names)), [literal(name, 16) for name in names])
+    axes.set_ylim(max(len(names), 3) - 0.4, -0.6)
+    axes.margins(x=0.18)
+    axes.set_xlim(left=0)
+    verdict = "within the tolerance" if holds else "past the tolerance"
+    dress(axes, f"Who could gain: {verdict}", "best gain found from the start", grid="x")

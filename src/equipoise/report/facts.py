@@ -1,0 +1,70 @@
+"""What there is to say about a result, as lines and tables of text for any medium."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from equipoise.solutions.kinds import kind_of
+
+_NUMBER = re.compile(r"(-?[\d.,]+(e[-+]\d+)?|-?inf)?")
+
+
+class Table(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+class Facts(NamedTuple):
+    """The verdict in one line, whether it is `good`, named lines under it, and tables."""
+
+    headline: str
+    good: bool
+    lines: list[tuple[str, str]]
+    tables: list[Table]
+
+
+def facts_of(result: Any, rows: int) -> Facts:
+    """A long table is cut to about so many `rows`, and its title says so."""
+    from equipoise.report import continuous_facts, finite_facts, series_facts
+
+    return {
+        "finite solution": finite_facts.facts,
+        "continuous solution": continuous_facts.facts,
+        "learned": series_facts.learning_facts,
+        "sweep": series_facts.sweep_facts,
+    }[kind_of(result)](result, rows)
+
+
+def headline(solution: Any) -> str:
+    title = solution.concept.title
+    if solution.certified:
+        return f"CERTIFIED {title}"
+    return f"NOT CERTIFIED as a {title}"
+
+
+def method_lines(solution: Any) -> list[tuple[str, str]]:
+    lines = [("Method", solution.method)]
+    if solution.stopped:
+        cause = "at the time limit" if solution.stopped == "time limit" else "when interrupted"
+        lines.append(("Stopped", f"{cause}; this is the best candidate so far"))
+    return lines
+
+
+def gap_text(certificate: Any) -> str:
+    side = "within" if certificate.gap <= certificate.tolerance else "over"
+    kind = {"exact": "exact", "bound": "an upper bound", "estimate": "an estimate"}
+    return (
+        f"{certificate.gap:.3g} ({kind[certificate.kind]}), "
+        f"{side} the tolerance {certificate.tolerance:g}"
+    )
+
+
+def numeric_columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[bool]:
+    """Which columns to align on the right. The first holds labels, however they look."""
+    return [
+        place > 0 and all(_NUMBER.fullmatch(row[place]) for row in rows)
+        for place in range(len(header))
+    ]

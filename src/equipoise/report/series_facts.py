@@ -1,0 +1,52 @@
+"""Learning runs and sweeps in words."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from equipoise.report.facts import Facts, Table, gap_text, method_lines
+from equipoise.report.wording import counted, figure
+from equipoise.solutions.sweep import Sweep
+
+_ROWS_PER_CASE = 20  # a sweep's table is its result, so it is cut far later than others
+
+
+def learning_facts(learned: Any, rows: int) -> Facts:
+    lines = [("Steps", f"{learned.steps:,}, of which {learned.violations:,} broke a constraint")]
+    if learned.objective is not None:
+        lines.append(("Objective", f"{figure(learned.objective)} (an estimate)"))
+    history = learned.history[:: -max(1, len(learned.history) // rows)][::-1]
+    if history and history[-1].gap is not None:
+        lines.append(("Gap", gap_text(learned.certificate)))
+    curve = Table(
+        "Learning curve",
+        ("steps", "value", "gap", "violations"),
+        [
+            [f"{own.steps:,}", figure(own.value), figure(own.gap, 3), str(own.violations)]
+            for own in history
+        ],
+    )
+    headline = f"LEARNED an estimate of a {learned.concept.title}"
+    return Facts(headline, not learned.stopped, lines + method_lines(learned), [curve])
+
+
+def sweep_facts(sweep: Sweep, rows: int) -> Facts:
+    statuses = Counter(row["status"] for row in sweep.rows)
+    tally = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
+    columns = {
+        name: column
+        for name, column in sweep.columns.items()
+        if any(value is not None for value in column) and name != "gain"
+    }
+    shown = min(len(sweep.rows), rows * _ROWS_PER_CASE)
+    cells = [
+        [figure(value, 3 if name == "gap" else 6) for value in column[:shown]]
+        for name, column in columns.items()
+    ]
+    title = "Cases" + f" (the first {shown:,})" * (shown < len(sweep.rows))
+    lines = [("Stopped", "when interrupted; run the same sweep again to resume")] * bool(
+        sweep.stopped
+    )
+    table = Table(title, list(columns), list(zip(*cells, strict=True)))
+    return Facts(f"{counted(len(sweep.rows), 'case')}: {tally}", sweep.succeeded, lines, [table])

@@ -1,0 +1,114 @@
+"""One case of a sweep, as a worker runs it."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from equipoise.concepts import Concept, checked_concept
+from equipoise.errors import Impossible, InputError, NotCertified
+from equipoise.formats.sources import Source, accepted
+from equipoise.solutions.kinds import kind_of
+from equipoise.sweeps.executors import one_thread
+
+
+@dataclass(frozen=True)
+class Study:
+    """What all cases of a sweep share."""
+
+    source: Source
+    concept: Concept | Callable[..., Concept]
+    method: object
+    tolerance: float | None
+    time_limit: float | None
+    learn_steps: int | None
+    measure: Callable[[Any], Mapping[str, float]] | None
+
+
+class Case(NamedTuple):
+    parameters: dict[str, Any]
+    seed: int
+
+
+class Outcome(NamedTuple):
+    """A case's figures. Only one that is worth keeping has a fingerprint, that of its problem."""
+
+    figures: dict[str, Any]
+    fingerprint: str | None = None
+    resumed: bool = False
+
+
+def run_case(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -> Outcome:
+    """Solve or learn one case, unless an `earlier` outcome is of the very same problem."""
+    from equipoise.sweeps.fingerprint import fingerprint
+
+    try:
+        # These come from the sweep's own process, never from a file.
+        study, case = pickle.loads(packed_study), pickle.loads(packed_case)
+        game = study.source.build(accepted(study.source.function, case.parameters))
+        concept = study.concept
+        if callable(concept):
+            concept = concept(**accepted(concept, {"game": game, **case.parameters}))
+        mark = fingerprint(game, checked_concept(concept), study.measure)
+        if earlier is not None and earlier.fingerprint == mark:
+            return earlier._replace(resumed=True)
+        with one_thread():
+            result, status, reason = _result(study, game, concept, case.seed)
+            figures = {"status": status, **_figures(game, result), "reason": reason}
+            if study.measure is not None and result is not None:
+                figures |= {str(name): float(x) for name, x in study.measure(result).items()}
+    except Exception as error:
+        return failure(error)
+    interrupted = result is not None and result.stopped == "interrupted"
+    return Outcome(figures, None if interrupted else mark)
+
+
+def failure(error: BaseException) -> Outcome:
+    if isinstance(error, InputError):
+        return Outcome({"status": "bad input", "reason": str(error)})
+    return Outcome({"status": "failed", "reason": f"{type(error).__name__}: {error}"})
+
+
+def _result(study: Study, game: Any, concept: Concept, seed: int) -> tuple[Any, str, str | None]:
+    options: Any = {"method": study.method, "tolerance": study.tolerance, "seed": seed}
+    if study.learn_steps is not None:
+        from equipoise.learning import learn_game
+
+        return learn_game(game, concept, steps=study.learn_steps, **options), "learned", None
+    from equipoise.solvers import solve
+
+    try:
+        return solve(game, concept, time_limit=study.time_limit, **options), "certified", None
+    except NotCertified as error:
+        status = "impossible" if isinstance(error, Impossible) else "not certified"
+        return error.solution, status, str(error)
+
+
+def _figures(game: Any, result: Any) -> dict[str, Any]:
+    from equipoise.formats.summary import plain
+
+    if result is None:
+        return {}
+    if kind_of(result) == "learned":
+        last = result.history[-1]
+        return plain(
+            {
+                "gap": last.gap,
+                "objective": result.objective,
+                "welfare": None,
+                "learned_value": last.value,
+                "violations": result.violations,
+            }
+        )
+    values = game.initial @ result.values if kind_of(game) == "finite game" else result.values
+    figures = {
+        "gap": result.certificate.gap,
+        "gain": result.certificate.gain,
+        "objective": result.objective,
+        "bound": result.bound,
+        "welfare": values.sum(),
+        **{f"value_{player}": value for player, value in zip(game.players, values, strict=True)},
+    }
+    return plain(figures)

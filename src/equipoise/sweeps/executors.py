@@ -1,0 +1,97 @@
+"""Where cases run: local processes that may die, or a Dask cluster. Each case gets one thread."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import loky
+from threadpoolctl import threadpool_limits
+
+from equipoise.arguments import whole_number
+from equipoise.errors import InputError, optional
+
+# BLAS, Numba and XLA each read one of these when they start.
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "NPROC"),
+    "1",
+)
+_IDLE_SECONDS = 5  # after which a worker whose sweep was killed leaves by itself
+_CONNECT_SECONDS = 10
+
+
+class LocalProcesses(Executor):
+    """Worker processes, each in a pool of its own, so that one's death costs only its own case.
+
+    That case is tried once more in a new process. Leaving the executor ends all its processes.
+    """
+
+    def __init__(self, workers: int | None = None) -> None:
+        count = loky.cpu_count() if workers is None else whole_number("workers", workers)
+        self._threads = ThreadPoolExecutor(count)
+        self._pools: dict[int, Any] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        def run() -> Any:
+            for _ in range(2):
+                try:
+                    return self._submitted(fn, *args, **kwargs).result()
+                except BrokenExecutor:
+                    with self._lock:
+                        self._pools.pop(threading.get_ident(), None)
+            raise BrokenExecutor("its worker process was killed twice, perhaps for lack of memory")
+
+        return self._threads.submit(run)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        with self._lock:
+            self._closed, pools = True, list(self._pools.values())
+        for pool in pools:
+            pool.shutdown(kill_workers=True)
+        self._threads.shutdown(wait, cancel_futures=True)
+
+    def _submitted(self, *call: Any, **keywords: Any) -> Future[Any]:
+        with self._lock:
+            if self._closed:
+                raise RuntimeError("the sweep was stopped")
+            if (own := threading.get_ident()) not in self._pools:
+                self._pools[own] = loky.ProcessPoolExecutor(
+                    1, timeout=_IDLE_SECONDS, initializer=_prepare_worker, env=_ONE_THREAD
+                )
+            return self._pools[own].submit(*call, **keywords)
+
+
+@contextmanager
+def dask_executor(address: str) -> Iterator[Executor]:
+    """An executor on the Dask scheduler at `address`."""
+    distributed = optional("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    with client, client.get_executor(pure=False) as executor:
+        yield executor
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep a case to one core, which also makes its sums the same on every executor."""
+    import scipy.linalg  # noqa: F401  (only a library that is loaded can be limited)
+
+    from equipoise.kernels import single_threaded
+
+    with threadpool_limits(1), single_threaded():
+        yield
+
+
+def _prepare_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep's own process answers Ctrl-C
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a game prints is no part of the result
