@@ -14,6 +14,7 @@ from equipoise.compiled import rowwise
 from equipoise.concepts import Concept, Nash, PotentialOptimum
 from equipoise.control.play import Step
 from equipoise.errors import InputError
+from equipoise.games import probes
 from equipoise.games.continuous import ContinuousGame
 from equipoise.potentials import potential
 
@@ -39,6 +40,23 @@ class Payoffs:
         if self.function is self.game.reward:
             return step.rewards
         return self.at(step.states, step.actions, step.noise)
+
+    @cached_property
+    def scales(self) -> Floats:
+        """(P,): how much each payoff varies over feasible points, whatever the policy."""
+        x, u = probes.feasible_points(self.game, 128)
+        values = self.at(x, u, self.game.chance.draw(np.random.default_rng(0), len(x)))
+        low, high = np.nanquantile(
+            np.where(np.isfinite(values), values, np.nan), [0.1, 0.9], axis=0
+        )
+        return np.where(high > low, high - low, 1.0)
+
+    @property
+    def weights(self) -> Floats:
+        """(P,): factors that make the payoffs comparable, equal for payoffs of like size."""
+        return np.asarray(
+            4.0 ** np.round(np.log2(self.scales[0] / self.scales) / 2) / self.scales[0]
+        )
 
     @cached_property
     def _kernel(self) -> Callable[..., Any]:

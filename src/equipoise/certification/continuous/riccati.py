@@ -1,0 +1,61 @@
+"""Exact best responses to an affine policy in a linear-quadratic game."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from equipoise.arrays import Floats
+from equipoise.certification.continuous.certificate import Finding
+from equipoise.certification.continuous.survey import Survey
+from equipoise.control.payoffs import Payoffs
+from equipoise.control.play import horizon, play
+from equipoise.control.quadratic import Quadratic, quadratic_model, surroundings
+from equipoise.games import probes
+from equipoise.games.policies import Affine, AnyPolicy, Deviation
+
+
+def riccati_findings(payoffs: Payoffs, seen: Survey, allowed: Floats) -> list[Finding] | None:
+    """None unless this settles the matter.
+
+    Constraints can only hinder a deviator. So where they bind its best response, the gain without
+    them is a bound, which is of use if it is within the `allowed` gain.
+    """
+    game, model = payoffs.game, quadratic_model(payoffs)
+    if model is None:
+        return None
+    x = probes.spread_over(game.region, 4096)
+    feedback = np.linalg.lstsq(model.lifted(x), seen.policy.actions(x) / game.feasible.span)[0].T
+    rule, visited = model.rule(feedback), seen.states.reshape(-1, game.states.size)
+    if not _follows(model, seen.policy, rule, np.vstack([x, visited])):
+        return None
+    around = probes.spread_over(surroundings(game), 512)
+    around = around[probes.inner_actions(game, around)[1]]
+    proven = _follows(model, seen.policy, rule, around) and not game.chance.sampled
+    nobody = np.zeros(len(payoffs), bool)
+    held = model.settle(feedback, nobody)
+    corners = game.region.at(np.random.default_rng(0).integers(2, size=(4096, game.states.size)))
+    places = np.vstack([game.initial, corners])  # a gain is convex, so largest at a corner
+    findings = []
+    for player, free in enumerate(payoffs.controls):
+        if (
+            held is None
+            or (best := model.settle(feedback, np.arange(len(payoffs)) == player)) is None
+        ):
+            return None
+        gains = model.worth(best[1] - held[1], places)[:, player]
+        gains = np.where(np.isnan(gains), np.inf, np.maximum(gains, 0))
+        deviation = Deviation(seen.policy, model.rule(best[0] - feedback), free, game.feasible)
+        steps = play(game, deviation, seen.states[0], min(horizon(game.discount, 0.01), 50), seed=2)
+        path = np.concatenate([step.states for step in steps])
+        unhindered = _follows(model, deviation, model.rule(best[0]), path)
+        if not unhindered and not (proven and gains.max() <= allowed[player]):
+            return None
+        kind = "estimate" if not proven else "exact" if unhindered else "bound"
+        findings.append(Finding(gains[0], gains.max(), places[gains.argmax()], deviation, kind))
+    return findings
+
+
+def _follows(model: Quadratic, policy: AnyPolicy, rule: Affine, x: Floats) -> bool:
+    x = x[(np.abs(x) < 1e100).all(axis=1)]
+    size = model.payoffs.game.feasible.span + np.abs(x) @ np.abs(rule.slopes).T
+    return bool((np.abs(policy.actions(x) - rule(x)) <= 1e-11 * size).all())

@@ -1,0 +1,66 @@
+"""Play a policy from across the region, to see where it goes, what it earns and what it breaks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from equipoise.arrays import Floats
+from equipoise.control.payoffs import Payoffs
+from equipoise.control.play import horizon, play
+from equipoise.games import probes
+from equipoise.games.policies import AnyPolicy, Deviation
+from equipoise.games.spaces import shown
+
+_RUNS = 512
+_ROUNDING = 1e-7  # the relative breach that passes; constants typed as 32-bit floats err by less
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """`policy` is the one given or, if that has a `defect`, the nearest feasible one.
+
+    `states` (T, runs, S) are visited from `initial` in the first run and from across the region in
+    the others. `spreads` (P,) are the distances between the 1st and 99th percentile of the payoffs.
+    """
+
+    policy: AnyPolicy
+    states: Floats
+    spreads: Floats
+    violation: float
+    defect: str | None
+
+
+def survey(payoffs: Payoffs, policy: AnyPolicy) -> Survey:
+    game = payoffs.game
+    starts = np.vstack([game.initial, probes.spread_over(game.region, _RUNS - 1, seed=3)])
+    probes.require_feasible(game, starts, "the region's state")
+    repaired = Deviation(policy, lambda x: 0.0, np.ones(game.action_box.size, bool), game.feasible)
+    steps = list(play(game, repaired, starts, min(horizon(game.discount, 0.01), 300), seed=1))
+    states = np.array([step.states for step in steps])
+
+    x = np.vstack([*states, probes.spread_over(game.region, 8 * _RUNS, seed=4)])
+    x = x[np.isfinite(x).all(axis=1)]
+    u = policy.actions(x)
+    excess, breach = game.feasible.excess(x, u), game.feasible.breach(x, u)
+    after = np.concatenate([step.following for step in steps])
+    with np.errstate(invalid="ignore"):
+        outside = np.fmax(game.states.low - after, after - game.states.high)
+    violation = float(max(np.nanmax(excess, initial=0), np.nanmax(outside, initial=0)))
+    breach[np.isinf(breach) & ~(excess > 0).any(axis=1) & (np.abs(x) > 1e100).any(axis=1)] = 0
+    defect = None
+    if breach.max() > _ROUNDING:
+        place = np.nanargmax(np.where(breach > _ROUNDING, np.fmax.reduce(excess, axis=1), -np.inf))
+        defect = f"it breaks a constraint by {violation:.3g} at the state {shown(x[place])}"
+    elif (outside > _ROUNDING * game.region.width).any():
+        defect = f"play leaves the state limits by {violation:.3g}"
+
+    earned = np.concatenate([payoffs.of(step) for step in steps])
+    finite = np.ma.masked_invalid(earned)
+    low, high = np.quantile(
+        finite.filled(np.ma.median(finite, axis=0).filled(0)), [0.01, 0.99], axis=0
+    )
+    # Where play earns a constant, rounding must not count as a gap.
+    spreads = np.maximum(high - low, 1e-5 * payoffs.scales)
+    return Survey(repaired if defect else policy, states, spreads, violation, defect)
