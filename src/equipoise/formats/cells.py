@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
@@ -21,6 +22,7 @@ _GUARDED = re.compile(rf"'+(?:[=+\-@]|{DISCOUNT_ROW}\Z)")
 _UNWRITABLE = re.compile(r"\A\s|\s\Z|[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?!\1)([.,]\d+)?")
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_BRACKETED = re.compile(r"\((\d+(?:\.\d+)?)\)")  # an accountant's negative number
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019\u2044", "--   '/")
 
 
@@ -40,7 +42,14 @@ def label_of(cell: str) -> str:
     return cell[1:] if _GUARDED.match(cell) else cell
 
 
+def composed(label: str) -> str:
+    """One spelling for letters that Unicode can write in two ways."""
+    return unicodedata.normalize("NFC", label)
+
+
 def check_writable(kind: str, labels: Sequence[str], *, may_be_blank: bool = False) -> None:
+    if len(set(map(composed, labels))) < len(labels):
+        raise InputError(f"two {kind}s differ only in how Unicode spells them; save as .eqp")
     for label in labels:
         if _UNWRITABLE.search(label) or not (label or may_be_blank):
             raise InputError(
@@ -62,10 +71,11 @@ def numbered(cells: Sequence[str]) -> tuple[list[str], Integers]:
 
 
 def labelled(cells: Sequence[str]) -> tuple[list[str], Integers]:
-    """As `numbered`, for the labels that the cells hold."""
+    """As `numbered`, for the labels that the cells hold, each as it is first spelt."""
     texts, codes = numbered(cells)
-    labels, merged = numbered(list(map(label_of, texts)))
-    return labels, merged[codes]
+    labels = list(map(label_of, texts))
+    _, merged = numbered(list(map(composed, labels)))
+    return [labels[i] for i in np.unique(merged, return_index=True)[1].tolist()], merged[codes]
 
 
 def numbers(cells: Sequence[str], blank: float = math.nan) -> Floats:
@@ -84,6 +94,8 @@ def number(cell: str) -> float:
     except ValueError:
         cell = cell.translate(_TYPOGRAPHY).strip().removeprefix("'")
     try:
+        if accounting := _BRACKETED.fullmatch(cell):
+            return -number(accounting[1])
         if cell.endswith("%"):
             return float(cell[:-1].strip().replace(",", ".") + "e-2")
         if "/" in cell:

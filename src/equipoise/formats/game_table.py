@@ -14,8 +14,9 @@ from equipoise.errors import InputError
 from equipoise.formats import cells, successors
 from equipoise.formats.cells import DISCOUNT_ROW
 from equipoise.formats.joint_actions import joint_actions
-from equipoise.formats.layout import Layout, check_spill, data_rows, layout_of
+from equipoise.formats.layout import Layout, layout_of
 from equipoise.formats.sheet import Faults, Sheet, quoted
+from equipoise.formats.table_rows import check_spill, check_widths, data_rows, without_totals
 from equipoise.games.finite import MAX_REWARD, FiniteGame
 from equipoise.games.rows import from_rows
 
@@ -35,8 +36,9 @@ def read_game(sheet: Sheet, name: str | None) -> FiniteGame:
     sheet = data_rows(sheet, layout)
     check_spill(sheet, faults)
     _check_marks(sheet, rewards + stakes, faults)
+    sheet = without_totals(sheet, layout, rewards)
+    check_widths(sheet, layout, faults)
     sheet, discounts = _take_discounts(sheet, layout, rewards, faults)
-    _check_widths(sheet, layout, faults)
     states, row_states = cells.labelled(sheet.columns[layout.single["state"]])
     if "" in states:
         for row in faults.first_few(np.flatnonzero(row_states == states.index(""))):
@@ -105,19 +107,6 @@ def _take_discounts(
                 f"{quoted(cell)}; it must be a number from 0 to below 1"
             )
     return sheet.where(~is_discount), discounts
-
-
-def _check_widths(sheet: Sheet, layout: Layout, faults: Faults) -> None:
-    """A missing cell is no blank one: the others may have slipped, or the file may be cut."""
-    if sheet.widths is None:
-        return
-    needed = max(place for place in layout.used if place != layout.single.get("initial"))
-    for row in faults.first_few(np.flatnonzero(sheet.widths <= needed)):
-        cause = "the file is cut short" if row == len(sheet.widths) - 1 else "a cell is missing"
-        faults.add(
-            f"row {sheet.row_numbers[row]} has {sheet.widths[row]} cells, but the header has "
-            f"{len(sheet.header) - 1}: {cause}, or a blank last cell lacks its separator"
-        )
 
 
 def _amounts(sheet: Sheet, places: list[int], blank: float, faults: Faults) -> Floats:

@@ -66,9 +66,10 @@ def joint_actions(
     absent = np.ones(offsets[-1], bool)
     absent[places] = False
     for place in faults.first_few(np.flatnonzero(absent)):
-        start = np.argmax(row_states == np.searchsorted(offsets, place, "right") - 1)
+        state = int(np.searchsorted(offsets, place, "right")) - 1
+        seen = " by ".join(quoted(", ".join(own)) for own in menus[state])
         faults.add(
-            f"a row is missing for {describe(place)}, "
-            f"whose first row is row {sheet.row_numbers[start]}"
+            f"a row is missing for {describe(place)}, which starts at row "
+            f"{sheet.row_numbers[np.argmax(row_states == state)]} and has the actions {seen}"
         )
     return menus, order

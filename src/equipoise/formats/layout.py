@@ -1,4 +1,4 @@
-"""Which column of a table means what, and which of its rows hold data."""
+"""Which column of a table means what."""
 
 from __future__ import annotations
 
@@ -6,10 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from equipoise.errors import InputError
-from equipoise.formats.sheet import Faults, Sheet, loose, quoted
+from equipoise.formats.sheet import Faults, loose, quoted
 from equipoise.games.tables import check_size
 
 _SINGLE = "state", "to_state", "initial", "probability", "concept"
@@ -80,31 +77,3 @@ def layout_of(header: Sequence[str]) -> Layout:
     faults.raise_any()
     check_size(1, len(layout.players))
     return layout
-
-
-def data_rows(sheet: Sheet, layout: Layout) -> Sheet:
-    """The sheet without its empty rows, its `#` comments and any repeat of its header."""
-    used, state = layout.used, layout.single["state"]
-    keep = np.ones(len(sheet.row_numbers), bool)
-    for row, (first, label) in enumerate(zip(sheet.columns[0], sheet.columns[state], strict=True)):
-        if first.startswith("#") or label == sheet.header[state] or not label.strip():
-            cells = [sheet.columns[place][row].strip() for place in used]
-            keep[row] = not (
-                not any(cells)
-                or (first.startswith("#") and not any(cells[len(cells) // 2 + 1 :]))
-                or cells == [sheet.header[place].strip() for place in used]
-            )
-    if not keep.any():
-        raise InputError("there are no rows under the header")
-    return sheet if keep.all() else sheet.where(keep)
-
-
-def check_spill(sheet: Sheet, faults: Faults) -> None:
-    """Cells beyond the header mean that a row's other cells are out of place."""
-    if sheet.widths is None or not "".join(beyond := sheet.columns[-1]).strip():
-        return
-    for row in faults.first_few(row for row, cell in enumerate(beyond) if cell.strip()):
-        faults.add(
-            f"row {sheet.row_numbers[row]} has {sheet.widths[row]} cells, but the header has "
-            f"{len(sheet.header) - 1}; put quotation marks around a cell that holds the separator"
-        )

@@ -12,6 +12,7 @@ import numpy as np
 
 from equipoise.arrays import Integers
 from equipoise.errors import InputError
+from equipoise.formats.cells import composed
 from equipoise.games.tables import check_size
 
 HEADER_SEARCH_ROWS = 100
@@ -90,7 +91,7 @@ def quoted(cell: str) -> str:
 
 def loose(name: str) -> str:
     """A column's name without its case and its way of parting words."""
-    return re.sub(r"[\s_-]+", "_", name.strip()).casefold()
+    return re.sub(r"[\s_-]+", "_", composed(name).strip()).casefold()
 
 
 def is_header(cells: Sequence[str]) -> bool:

@@ -177,7 +177,8 @@ def _find_states(labels: list[str], known: dict[str, int]) -> Integers:
         by_value: dict[float, int] = {}
         for state, value in enumerate(values):
             by_value[value] = -1 if value in by_value else state
-        texts, codes = cells.numbered([labels[entry].strip() for entry in missed])
+        known = {cells.composed(label): state for label, state in known.items()}
+        texts, codes = cells.numbered([cells.composed(labels[entry].strip()) for entry in missed])
         found = [
             known.get(text, known.get(text.strip("'\""), by_value.get(cells.number(text), -1)))
             for text in texts

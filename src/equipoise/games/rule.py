@@ -124,6 +124,8 @@ class _Walk:
             if stakes:
                 self._stakes[self.rows] = array("d", _per_player(stakes[0], len(joint)))
             for target, weight in _chances(following):
+                if weight < 0:
+                    raise ValueError(f"the probability {weight} is negative")
                 if weight != 0 and target is not None:
                     self.weights.append(weight)
                     self.targets.append(self._number(target))
