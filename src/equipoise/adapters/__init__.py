@@ -1,0 +1,56 @@
+"""Games as PettingZoo and Gymnasium environments."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, cast
+
+from equipoise.arguments import whole_number
+from equipoise.errors import optional
+from equipoise.games.base import Game, checked_game
+from equipoise.games.finite import FiniteGame
+
+if TYPE_CHECKING:
+    from equipoise.adapters.environments import GameEnv, ParallelGameEnv
+    from equipoise.adapters.play import Play
+
+
+def as_pettingzoo(game: Game, *, max_steps: int | None = None) -> ParallelGameEnv:
+    """A PettingZoo parallel environment in which every player observes the state.
+
+    Episodes are truncated after `max_steps`, by default 5 / (1 - discount), and terminated only
+    where the game's play ends. Where a finite game's action sets differ by state,
+    `info["action_mask"]` shows them, and a masked action plays the last one that exists. In a
+    continuous game `info["constraints"]` holds the constraints' values at the given actions; if
+    these are infeasible, they are moved into the feasible set before they are played.
+    """
+    play = _play(game, max_steps, shared_reward=False)
+    from equipoise.adapters.environments import ParallelGameEnv
+
+    return ParallelGameEnv(play)
+
+
+def as_gymnasium(game: Game, *, max_steps: int | None = None) -> GameEnv:
+    """A Gymnasium environment in which one agent acts for all players.
+
+    The reward is a continuous game's potential (`InputError` if there is none), or the mean of a
+    finite game's rewards. `info["rewards"]` holds each player's. The rest is as in
+    `as_pettingzoo`.
+    """
+    play = _play(game, max_steps, shared_reward=True)
+    from equipoise.adapters.environments import GameEnv
+
+    return GameEnv(play)
+
+
+def _play(game: Game, max_steps: int | None, shared_reward: bool) -> Play:
+    game = checked_game(game)
+    if max_steps is not None:
+        max_steps = whole_number("max_steps", max_steps)
+    optional("pettingzoo", "learn")
+    if isinstance(game, FiniteGame):
+        from equipoise.adapters.finite import FinitePlay
+
+        return FinitePlay(game, max_steps)
+    from equipoise.adapters.continuous import ContinuousPlay
+
+    return ContinuousPlay(cast(Any, game), max_steps, shared_reward)

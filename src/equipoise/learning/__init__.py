@@ -1,0 +1,74 @@
+"""Environment in, policy out. A learner sees only the spaces, `reset`, `state` and `step`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from equipoise.arguments import discount_factor, finite_number, positive_number, whole_number
+from equipoise.concepts import Concept, checked_concept
+from equipoise.errors import InputError, optional
+
+if TYPE_CHECKING:
+    from equipoise.learning.result import Learned
+    from equipoise.storage import PathLike
+
+
+def learn(
+    env: Any,
+    *,
+    steps: int,
+    discount: float,
+    concept: Concept | None = None,
+    constraints: Callable[[Any, Any], Any] | None = None,
+    method: object = None,
+    seed: int = 0,
+    tolerance: float | None = None,
+    confidence: float = 0.95,
+    checkpoint: PathLike | None = None,
+) -> Learned:
+    """Learn a policy from at most `steps` calls of `env.step`.
+
+    Parameters
+    ----------
+    env
+        A Gymnasium environment, whose reward is the potential, or a PettingZoo parallel one. Its
+        states and actions are all `Discrete` or all `Box`.
+    concept
+        By default `Correlated()` for a finite environment. For a continuous one it is
+        `PotentialOptimum()` where the fitted game has a potential, and else `Nash()`.
+    constraints
+        `constraints(x, u)`, written with `jax.numpy`, feasible where all entries are <= 0. The
+        default learner never breaks them. Without it, `info["constraints"]` is learned.
+    method
+        `DBCPI`, `DensityLimit`, `RewardPenalty` or `Exa`; by default a game is fitted and solved.
+    tolerance, confidence
+        The gap up to which the certificate holds, and the chance that a finite bound is right.
+    checkpoint
+        A file that is kept up to date, and resumed from if it exists. Its steps count as taken.
+
+    Raises
+    ------
+    EnvironmentFailed
+        If `env` raises or gives something unsound. The error's `result` keeps what was learned.
+        Ctrl-C instead returns that result, with `stopped` set.
+    """
+    steps = whole_number("steps", steps)
+    if not 0 < finite_number("confidence", confidence) < 1:
+        raise InputError(f"confidence must lie between 0 and 1, not {confidence}")
+    if constraints is not None and not callable(constraints):
+        raise InputError(f"constraints must be a function of (x, u), not {constraints!r}")
+    optional("gymnasium", "learn")
+    from equipoise.learning.learner import Task
+    from equipoise.learning.run import run
+
+    task = Task(
+        discount=discount_factor("discount", discount),
+        concept=None if concept is None else checked_concept(concept),
+        constraints=constraints,
+        method=method,
+        seed=whole_number("seed", seed, least=0),
+        tolerance=None if tolerance is None else positive_number("tolerance", tolerance),
+        confidence=float(confidence),
+    )
+    return run(env, steps, task, checkpoint)

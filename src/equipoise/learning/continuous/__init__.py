@@ -1,0 +1,1 @@
+"""Learning in environments whose states and actions are real vectors."""

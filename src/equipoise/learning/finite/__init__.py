@@ -1,0 +1,1 @@
+"""Learning in environments with finitely many states and actions."""

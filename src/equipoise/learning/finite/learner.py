@@ -1,0 +1,143 @@
+"""The default finite learner: explore, estimate the game, solve it, and bound the true gap."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from equipoise import progress
+from equipoise.arrays import Floats, frozen
+from equipoise.certification.finite import check_concept
+from equipoise.concepts import Correlated
+from equipoise.errors import InputError, NotCertified
+from equipoise.games.finite import ByState, FiniteGame
+from equipoise.learning.blackbox import BlackBox
+from equipoise.learning.finite.confidence import confidence_bound
+from equipoise.learning.finite.explorer import Explorer
+from equipoise.learning.finite.tally import Tally
+from equipoise.learning.learner import Arrays, Learner, Task, quietly
+from equipoise.learning.result import Learned, Record
+from equipoise.solutions.finite_assessment import assess
+from equipoise.solvers import solve
+
+DEFAULT_TOLERANCE = 0.05
+_CURVE_POINTS = 1 / 27, 1 / 9, 1 / 3  # of the steps; each costs a solve
+_CURVE_GAP, _FINAL_GAP = 1e-3, 1e-6  # on the estimated game
+
+
+class FiniteLearner(Learner):
+    name = "estimate and solve"
+
+    def __init__(self, box: BlackBox, task: Task) -> None:
+        super().__init__(box, task)
+        if task.constraints is not None:
+            raise InputError(
+                "constraints(x, u) belongs to continuous environments; "
+                "a finite one takes limits in Correlated(subject_to=...), or action masks"
+            )
+        self.concept = task.concept or Correlated()
+        check_concept(self.concept)
+        self.explorer = Explorer(box)
+
+    @property
+    def tally(self) -> Tally:
+        return self.explorer.tally
+
+    def play_round(self, rng: np.random.Generator) -> None:
+        before = self.box.steps
+        self._learn(rng)
+        passed = any(before < share * self.box.limit <= self.box.steps for share in _CURVE_POINTS)
+        # An early first point also refuses a bad objective before many steps are spent.
+        if (passed or not self.history) and self.box.open:
+            self._assess(_CURVE_GAP)
+
+    def result(self) -> Learned | None:
+        return self._assess(_FINAL_GAP)
+
+    def memory(self) -> Arrays:
+        return self.explorer.memory()
+
+    def recall(self, memory: Arrays) -> None:
+        self.explorer.recall(memory)
+
+    def _learn(self, rng: np.random.Generator) -> None:
+        # A round is long enough to cross the states that are known.
+        steps = max(100, self.box.steps // 16, 2 * int(self.tally.seen.sum()))
+        self.explorer.explore(steps, rng)
+        progress.report(f"{self.box.steps:,} steps: {self.tally.seen.sum():,} states seen")
+
+    def _policy(self, model: FiniteGame, gap: float) -> Floats:
+        """One probability for each of the model's rows."""
+        task = self.task
+        try:
+            with quietly():
+                found = solve(
+                    model, self.concept, method=task.method, tolerance=gap, seed=task.seed
+                )
+        except NotCertified as failure:  # the bound counts whatever gap is left
+            if failure.solution is None:
+                raise
+            found = failure.solution
+        return np.asarray(found.policy_table)
+
+    def _assess(self, gap: float) -> Learned | None:
+        tally, task, view = self.tally, self.task, self.explorer.view
+        if not tally.tries.any():
+            return None
+        model = estimated_game(self.explorer, task.discount)
+        table = self._policy(model, gap).reshape(tally.states, -1).copy()
+        table[~tally.tries.reshape(table.shape).any(axis=1)] = 1 / tally.width
+        table = np.bincount(tally.played_rows().ravel(), table.ravel(), table.size)
+        solution = assess(model, table, self.concept, method=self.name)
+        bound = confidence_bound(
+            tally,
+            table.reshape(tally.states, *view.action_counts),
+            solution.values,
+            discount=task.discount,
+            informed=isinstance(self.concept, Correlated),
+            confidence=task.confidence,
+            tolerance=task.tolerance or DEFAULT_TOLERANCE,
+            all_states_exist=not view.joint,
+        )
+        if solution.unmet:
+            bound = replace(bound, holds=False, defect=f"it breaks {', '.join(solution.unmet)}")
+        self.record(
+            Record(self.box.steps, float(model.initial @ solution.values.sum(1)), bound.gap)
+        )
+        return Learned(
+            policy=_by_state(tally, table),
+            concept=self.concept,
+            method=self.name,
+            values=solution.values,
+            objective=solution.objective,
+            history=tuple(self.history),
+            steps=self.box.steps,
+            _model=model,
+            _verdict=bound,
+        )
+
+
+def estimated_game(explorer: Explorer, discount: float) -> FiniteGame:
+    tally, view = explorer.tally, explorer.view
+    rows = tally.played_rows().ravel()
+    rewards = tally.rewards()[rows].reshape(tally.states, *view.action_counts, -1)
+    labels: Any = view.box.metadata.get("states")
+    return FiniteGame(
+        np.moveaxis(rewards, -1, 1),
+        tally.transitions()[rows],
+        discount,
+        tally.starts / tally.starts.sum(),
+        states=labels if isinstance(labels, tuple | list) and len(labels) == tally.states else None,
+        players=view.box.players,
+    )
+
+
+def _by_state(tally: Tally, table: Floats) -> ByState:
+    """Where masks only ever hide the last actions, each state's array leaves them out."""
+    policy, masks = frozen(table.reshape(tally.states, *tally.axes)), tally.masks()
+    if tally.allowed.all() or any((mask[:, 1:] > mask[:, :-1]).any() for mask in masks):
+        return policy
+    counts = np.transpose([mask.sum(axis=1) for mask in masks]).tolist()
+    return tuple(own[tuple(map(slice, shape))] for own, shape in zip(policy, counts, strict=True))

@@ -1,0 +1,88 @@
+"""Choose the learner, and play its rounds until the steps are used or the run is stopped."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
+
+from equipoise.errors import InputError
+from equipoise.learning.blackbox import BlackBox
+from equipoise.learning.checkpoint import Checkpoint
+from equipoise.learning.errors import EnvironmentFailed
+from equipoise.learning.learner import Learner, Task
+from equipoise.learning.result import Learned
+from equipoise.methods.finite import DBCPI, ProximalSweeps
+from equipoise.methods.learning import DensityLimit, Exa, RewardPenalty
+from equipoise.storage import PathLike
+
+
+def run(env: Any, steps: int, task: Task, path: PathLike | None) -> Learned:
+    box = BlackBox(env, steps)
+    learner = _learner(box, task)
+    checkpoint = None if path is None else Checkpoint(path, learner)
+    if checkpoint:
+        checkpoint.resume()
+    failure = None
+    with box.budget:
+        try:
+            while box.open:
+                learner.play_round(np.random.default_rng([task.seed, box.steps]))
+                if checkpoint:
+                    checkpoint.save_if_due()
+        except EnvironmentFailed as error:
+            failure = error
+        if checkpoint and box.steps:
+            checkpoint.save()
+        stopped = box.budget.stopped if box.steps < box.limit else None
+    result = learner.result()
+    if failure:
+        failure.result = result
+        raise failure
+    if result is None:
+        raise (
+            KeyboardInterrupt if stopped else InputError(f"{box.steps} steps are too few to learn")
+        )
+    return replace(result, stopped=stopped)
+
+
+def _learner(box: BlackBox, task: Task) -> Learner:
+    def spaces_are(state: Any, action: Any) -> bool:
+        return all(isinstance(space, state) for space in box.view_spaces) and all(
+            isinstance(space, action) for space in box.action_spaces
+        )
+
+    method = task.method
+    if spaces_are(Discrete, Discrete | MultiDiscrete):
+        if isinstance(method, DBCPI | DensityLimit | RewardPenalty):
+            from equipoise.learning.finite.dbcpi import DBCPILearner
+
+            return DBCPILearner(box, task, method)
+        if isinstance(method, ProximalSweeps | None):
+            from equipoise.learning.finite.learner import FiniteLearner
+
+            return FiniteLearner(box, task)
+        raise InputError(
+            f"a finite environment takes the methods DBCPI(), DensityLimit(), RewardPenalty() "
+            f"and ProximalSweeps(), not {method!r}"
+        )
+    if spaces_are(Box, Box):
+        if isinstance(method, Exa):
+            from equipoise.learning.continuous.exa import ExaLearner
+
+            return ExaLearner(box, task, method)
+        if method is None:
+            from equipoise.learning.continuous.learner import ContinuousLearner
+
+            return ContinuousLearner(box, task)
+        raise InputError(f"a continuous environment takes the method Exa() or None, not {method!r}")
+    states, actions = (
+        ", ".join(dict.fromkeys(f"{space!s:.100}" for space in spaces))
+        for spaces in (box.view_spaces, box.action_spaces)
+    )
+    raise InputError(
+        f"learn does not support the observation space {states} with the action space {actions}: "
+        f"both must be Discrete, or both Box"
+    )
