@@ -31,7 +31,7 @@ from equipoise.solvers.finite.nash.sweeps import sweep
 from equipoise.solvers.finite.nash.zero_sum import is_zero_sum, iterate_minimax
 
 _SWEEPS = 400  # in one turn
-_PACES = 0.25, 0.1, 0.5  # of successive runs of sweeps
+_FIRST_RUN = 1200  # sweeps before the first fresh start
 _QUIET = 3  # sweeps without a switch before Newton's method is first tried
 _MINIMAX_STEPS = 1000
 
@@ -97,16 +97,19 @@ class _Search:
             lowest = min(lowest, point.error)
 
     def _sweeps(self) -> _Stream:
-        start, allowance = None, 200
-        for pace in itertools.cycle(_PACES):
+        start, allowance = None, _FIRST_RUN
+        while True:
             selection = Selection(self.layout, self.rng, self.budget, start)
-            points = sweep(self.game, self.layout, selection, pace)
+            points = sweep(self.game, self.layout, selection, allowance)
             quiet, wait, earlier = 0, _QUIET, math.inf
-            for point, switched in itertools.islice(points, int(allowance / pace**0.5)):
-                quiet = 0 if switched else quiet + 1
+            for count, point in enumerate(points, 1):
+                quiet = 0 if selection.switched.any() else quiet + 1
                 # Sweeps that gain a digit in every two are cheaper than Newton's method.
                 brisk, earlier = point.error < 0.3 * earlier, point.error
-                if not (brisk or point.exact) and (quiet >= wait or point.error <= self.tolerance):
+                # A few states may switch for ever around a point that Newton's method can reach.
+                circling = count % 200 == 0 and point.error < 0.03
+                due = quiet >= wait or circling or point.error <= self.tolerance
+                if due and not (brisk or point.exact):
                     point = finish(self.layout, point.strategies, point.values, self.budget)
                     quiet, wait = 0, wait + 1
                 yield point

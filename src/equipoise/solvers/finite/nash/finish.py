@@ -24,7 +24,8 @@ def finish(layout: Layout, strategies: Floats, values: Floats, budget: Budget) -
         # Ties make the conditions singular; damping picks the nearest of their solutions.
         damping = max(_LEAST_DAMPING, caution * min(best.error, 1e-2))
         with np.errstate(all="ignore"):
-            system.at(point.strategies, point.values, played * 1.0, np.where(played, damping, 1.0))
+            rise, fall = played.astype(np.float64), np.where(played, damping, 1.0)
+            system.at(point.strategies, point.values, rise, fall)
             step, change = system.solve(gains * played, system.sum_errors)
             strategies = normalised(layout, np.where(played, point.strategies + step, 0.0).clip(0))
             point, gains = measured(layout, strategies, point.values + change)

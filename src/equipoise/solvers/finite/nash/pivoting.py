@@ -29,8 +29,9 @@ def pivot_to_equilibrium(
 ) -> bool:
     """Overwrite the strategies `start` with an equilibrium of the expansion, if one is reached.
 
-    A `warm` run begins on their supports, so that an equilibrium there is kept, and may fail. A cold
-    one begins at their likeliest actions and, but for rounding, always arrives. Setting `stop[0]` ends either.
+    A `warm` run begins on their supports, so that an equilibrium there is kept, and may fail.
+    A cold one begins at their likeliest actions, and fails only by rounding or by taking too long.
+    Setting `stop[0]` ends either. The caller scales the result to sums of 1.
     """
     count = len(start)
     artificial, nudged, exact = count, count + 1, count + 2

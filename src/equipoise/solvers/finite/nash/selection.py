@@ -68,15 +68,15 @@ class Selection:
             np.empty(count), np.empty((2, players)), np.zeros(1, bool),
         )  # fmt: skip
 
-    def update(self, values: Floats, rivals: int, whims: Floats) -> None:
+    def update(self, values: Floats, rivals: int) -> None:
         """Answer these values.
 
-        A state that must switch compares `rivals` mixed equilibria with its pure ones, and
-        misjudges each by up to its entry of `whims`. With no rivals, any equilibrium will do.
+        A state that must switch compares `rivals` mixed equilibria with its pure ones.
+        With no rivals, any equilibrium will do.
         """
         table = continuations(self._layout, values)
         select = partial(
-            _select, self._layout, table, values, rivals, whims, self._rng, self._work,
+            _select, self._layout, table, values, rivals, self._rng, self._work,
             self.strategies, self._outcomes, self.switched,
         )  # fmt: skip
         if not self._lengthy:
@@ -99,7 +99,6 @@ def _select(
     following: Floats,
     values: Floats,
     rivals: int,
-    whims: Floats,
     rng: np.random.Generator,
     work: _Work,
     strategies: Floats,
@@ -148,8 +147,6 @@ def _select(
             score = (0.0 if fresh else np.sqrt(distance)) - _WELFARE * welfare
             if regret > _USABLE:
                 score = 1e12 * (1 + regret)
-            elif whims[state] > 0:
-                score += whims[state] * rng.random()
             if start < 0 or score < lowest:
                 lowest = score
                 for a in range(len(mix)):

@@ -14,8 +14,8 @@ def continuations(layout: Layout, values: Floats) -> Floats:
     """(rows, N): each player's discounted value of the state that follows a row."""
     indptr, successors, chances = layout.indptr, layout.successors, layout.chances
     table = np.empty(layout.rewards.shape)
-    for row in range(table.shape[0]):
-        for player in range(table.shape[1]):
+    for row in range(len(table)):
+        for player in range(len(values)):
             total = 0.0
             for entry in range(indptr[row], indptr[row + 1]):
                 total += chances[entry] * values[player, successors[entry]]

@@ -6,7 +6,6 @@ switches equilibrium can make others switch. Short steps keep such chains short.
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,28 +18,27 @@ from equipoise.solvers.finite.nash.points import Point, gap_limit
 from equipoise.solvers.finite.nash.selection import Selection
 
 _RIVALS = 4
+_FIRST_PACE = 0.35
 _EPOCH = 16  # sweeps between corrections of the slow modes
 
 
-def sweep(
-    game: FiniteGame, layout: Layout, selection: Selection, pace: float
-) -> Iterator[tuple[Point, bool]]:
-    """After each sweep, without end: the point, and whether any state's supports changed.
+def sweep(game: FiniteGame, layout: Layout, selection: Selection, length: int) -> Iterator[Point]:
+    """The point after each of `length` sweeps.
 
-    Steps are whole while the error falls fast, and otherwise shrink to at most `pace`.
+    Steps are whole while the error falls fast. Otherwise they shrink to a pace that falls
+    ninefold over the run, and further in a state that overshoots.
     """
     values = previous = zero_values(layout)
-    steps, unrest = np.ones(values.shape[1]), np.zeros(values.shape[1])
+    steps = np.ones(values.shape[1])
     slow_modes, longest, error = _SlowModes(game, layout), 1.0, np.inf
-    for count in itertools.count(1):
-        # A state that switches again and again is in a cycle, which chance may break.
-        selection.update(values, _RIVALS, 0.1 * np.maximum(unrest - 2, 0))
-        unrest = (1 - pace / 6) * unrest + selection.switched
+    for count in range(1, length + 1):
+        selection.update(values, _RIVALS)
         earlier, error = error, gap_limit(layout, selection.best, selection.earned)
-        yield Point(selection.strategies.copy(), values, error), bool(selection.switched.any())
+        yield Point(selection.strategies.copy(), values, error)
         # Where play never ends, a change that all states share is known to repeat for ever.
         shared = 0.0 if layout.can_end else selection.earned.mean(axis=1, keepdims=True)
         change = selection.earned - shared
+        pace = _FIRST_PACE / (1 + 8 * count / length)
         if error > 0.7 * earlier:
             longest = max(pace, 0.85 * longest)
         overshot = (change * previous).sum(axis=0) < -0.3 * (previous * previous).sum(axis=0)

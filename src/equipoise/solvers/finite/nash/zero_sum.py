@@ -13,12 +13,12 @@ import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.games.finite import FiniteGame
-from equipoise.solvers.finite.nash.layout import Layout, zero_values
+from equipoise.solvers.finite.nash.layout import Layout
 from equipoise.solvers.finite.nash.points import Point, gap_limit
 from equipoise.solvers.finite.nash.replies import improve_reply, own_values
 from equipoise.solvers.finite.nash.selection import Selection
 
-_PATIENCE = 4  # Newton steps that may fail to lower the error
+_PATIENCE = 8  # Newton steps that may fail to lower the error
 
 
 def is_zero_sum(game: FiniteGame) -> bool:
@@ -35,28 +35,32 @@ def is_zero_sum(game: FiniteGame) -> bool:
 
 def iterate_minimax(game: FiniteGame, layout: Layout, selection: Selection) -> Iterator[Point]:
     """Points that converge to an equilibrium of a zero-sum game, without end."""
-    values = zero_values(layout)
-    no_whims = np.zeros(values.shape[1])
+    states = len(layout.bounds)
     total = layout.rewards[0].sum() / (1 - layout.discounts[0])
 
     def answer(second: Floats) -> Point:
         """The matrix games' solutions, at these values of the second player."""
         both = np.stack([total - second, second])
-        selection.update(both, 0, no_whims)
+        selection.update(both, rivals=0)
         error = gap_limit(layout, selection.best, selection.earned)
         return Point(selection.strategies.copy(), both, error)
 
-    yield (point := answer(values[1]))
-    ceiling = np.full(values.shape[1], np.inf)
+    yield (point := answer(np.zeros(states)))
+    ceiling = np.full(states, np.inf)
     while True:
         lowest, patience, safe = np.inf, _PATIENCE, point
         while patience:
-            yield (point := answer(own_values(game, layout, point.strategies, 1, point.values[1])))
+            target = own_values(game, layout, point.strategies, 1, point.values[1])
+            if point.error > lowest:  # half a step breaks most cycles
+                target = (target + point.values[1]) / 2
+            yield (point := answer(target))
             patience -= point.error > 0.9 * lowest
             lowest = min(lowest, point.error)
         # Each strategy of the first player caps the second's values, and so does the least cap.
         for held in safe, point:
+            cap = ceiling
             for _, values in improve_reply(game, layout, held.strategies, held.values, 1):
-                yield held
-            ceiling = np.minimum(ceiling, values[1])
+                cap = values[1]
+                yield held  # so that the caller can watch its budget
+            ceiling = np.minimum(ceiling, cap)
         yield (point := answer(ceiling))
