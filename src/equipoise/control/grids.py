@@ -57,11 +57,16 @@ class StateGrid:
     def table(self, actions: Floats) -> Table:
         return Table(self.axes, actions.reshape(*[self.side] * len(self.axes), -1))
 
+    def along_axes(self, matrix: Floats, values: Floats) -> Floats:
+        """Apply a matrix to the values at the nodes, along each axis in turn."""
+        for _ in self.axes:
+            values = values.reshape(self.side, -1).T @ matrix.T
+        return values.ravel()
+
     def spline(self, values: Floats) -> Floats:
         """The coefficients of the spline through `values` at the nodes."""
-        for _ in self.axes:
-            values = values.reshape(self.side, -1).T @ self._fit.T
-        return values.reshape([self.side + 2] * len(self.axes)).ravel(order="F")
+        shape = [self.side + 2] * len(self.axes)
+        return self.along_axes(self._fit, values).reshape(shape).ravel(order="F")
 
     def at(self, spline: Floats, places: Floats) -> Floats:
         """The spline's values at chart coordinates (..., S)."""

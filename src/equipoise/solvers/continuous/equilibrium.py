@@ -1,4 +1,9 @@
-"""Closed-loop equilibria on a grid."""
+"""Closed-loop equilibria on a grid, by damped policy iteration on smoothed values.
+
+A player's value depends on the slope of the others' policies, which depend on the slope of their
+values. So each round magnifies ripples, and left alone they grow. Smoothing the values stops that
+and leads to the smooth equilibrium; it is then weakened for as long as that lowers the regret.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +13,9 @@ from equipoise.arrays import Floats
 from equipoise.control.iteration import evaluate
 from equipoise.control.stages import Model, Stage
 from equipoise.progress import Budget, report
+
+_SMOOTHING = 30, 3, 0.3, 0.03, 0.0  # penalties on fourth differences, for about 24 nodes a side
+_DAMPING = 0.5
 
 
 def stage_equilibrium(
@@ -21,50 +29,77 @@ def stage_equilibrium(
     payoffs, actions = stage.payoffs, actions.copy()
     everyone, rows = payoffs.controls.any(axis=0), np.arange(len(actions))
     prices = np.zeros((len(actions), len(payoffs.game.feasible.scale)))
-    share, last = np.ones((len(actions), 1)), np.zeros(actions.shape)
-    for count in range(rounds):
+    share, last, regrets = np.ones((len(actions), 1)), np.zeros(actions.shape), []
+    for _ in range(rounds):
         part, u = stage[rows], actions[rows]
         places = part.outcome(u).places
         gradient, hessian = np.zeros(u.shape), np.zeros((*u.shape, u.shape[1]))
         for player, (own, weight) in enumerate(zip(payoffs.controls, payoffs.weights, strict=True)):
             model = part.model(u, places, player, splines[player], prices[rows] / weight)
-            gradient[:, own], hessian[:, own] = (
-                weight * model.gradient[:, own],
-                weight * model.hessian[:, own],
-            )
+            gradient[:, own] = weight * model.gradient[:, own]
+            hessian[:, own] = weight * model.hessian[:, own]
         joint = Model(gradient, hessian, model.margins, model.slopes)
         step, promise, prices[rows] = part.step(u, joint, everyone, 0.9)
-        if count == 0:
-            regrets = promise
+        regrets.append(promise)
         turned = (step * last[rows] / payoffs.game.feasible.span**2).sum(axis=1, keepdims=True) < 0
         share[rows] *= np.where(turned, 0.5, 1)
         actions[rows], last[rows] = part.allowed(u + share[rows] * step, everyone, u), step
         if not len(rows := rows[promise > 1e-10]):
             break
-    return actions, regrets
+    return actions, regrets[0]
+
+
+def smoothed(stage: Stage, values: Floats, strength: float) -> list[Floats]:
+    """Each player's spline, through its values with their ripples filtered out."""
+    side = stage.grid.side
+    differences = np.diff(np.eye(side), 4, axis=0)
+    penalty = strength * max(side / 24, 1) ** 4 * differences.T @ differences
+    filter_ = np.linalg.inv(np.eye(side) + penalty)
+    return [stage.grid.spline(stage.grid.along_axes(filter_, value)) for value in values]
+
+
+def first_splines(stage: Stage, values: Floats) -> list[Floats]:
+    return smoothed(stage, values, _SMOOTHING[0] if len(values) > 1 else 0)
 
 
 def equilibrium(
-    stage: Stage, actions: Floats, values: Floats, precision: Floats, budget: Budget
+    stage: Stage, actions: Floats, values: Floats, tolerance: float, budget: Budget
+) -> tuple[Floats, list[Floats]]:
+    """The actions of least regret, and the splines against which they were chosen."""
+    best, goal = (np.inf, actions, first_splines(stage, values)), 1e-6 * tolerance
+    for strength in _SMOOTHING:
+        actions, values = _iterated(stage, actions, values, strength, goal / 100, budget)
+        regret = _regret(stage, stage_equilibrium(stage, actions, smoothed(stage, values, 0), 1)[1])
+        report(f"smoothing {strength:g}: mean regret {regret:.2g}")
+        improved = regret < 0.7 * best[0]
+        if regret < best[0]:
+            best = regret, actions, smoothed(stage, values, strength)
+        if not improved or regret <= goal or budget.spent:
+            break
+    return best[1], best[2]
+
+
+def _iterated(
+    stage: Stage, actions: Floats, values: Floats, strength: float, goal: float, budget: Budget
 ) -> tuple[Floats, Floats]:
     everyone = stage.payoffs.controls.any(axis=0)
-    share, last = np.full((len(actions), 1), 0.5), np.zeros(actions.shape)
-    best, since = (np.inf, actions, values), 0
-    for count in range(300):
-        splines = [stage.grid.spline(value) for value in values]
-        target, regrets = stage_equilibrium(stage, actions, splines, 1)
-        left = float(regrets.mean())
-        report(
-            f"round {count + 1}: mean regret {left:.2g} max {regrets.max():.2g} share {share.mean():.2g}"
-        )
-        since = 0 if left < 0.9 * best[0] else since + 1
-        if left < best[0]:
-            best = left, actions, values
-        if regrets.max() <= (precision * stage.payoffs.weights).min() or since > 25 or budget.spent:
+    best, stalled, damping = (np.inf, actions, values), 0, _DAMPING
+    for _ in range(150):
+        target, regrets = stage_equilibrium(stage, actions, smoothed(stage, values, strength), 1)
+        regret = _regret(stage, regrets)
+        stalled = 0 if regret < 0.7 * best[0] else stalled + 1
+        if regret < best[0]:
+            best = regret, actions, values
+        if regret <= goal or stalled > 15 or budget.spent:
             break
-        step = (target - actions) / stage.payoffs.game.feasible.span
-        turned = (step * last).sum(axis=1, keepdims=True) < 0
-        share, last = np.clip(share * np.where(turned, 0.5, 1.15), 0.02, 0.7), step
-        actions = stage.allowed(actions + share * (target - actions), everyone, actions)
+        if stalled and stalled % 6 == 0:
+            damping /= 2
+        actions = stage.allowed(actions + damping * (target - actions), everyone, actions)
         values = evaluate(stage, stage.outcome(actions), values)
     return best[1], best[2]
+
+
+def _regret(stage: Stage, regrets: Floats) -> float:
+    """The mean over the nodes that count most: those in reach of play and away from any pole."""
+    counted = stage.grid.reach.contains(stage.x) & stage.grid.domain.clear_of_poles(stage.x)
+    return float(np.average(regrets, weights=counted + 1e-3))

@@ -16,10 +16,10 @@ from equipoise.control.stages import Stage
 from equipoise.games.policies import Table
 from equipoise.methods.continuous import Grid
 from equipoise.progress import Budget, report
-from equipoise.solvers.continuous.equilibrium import equilibrium
+from equipoise.solvers.continuous.equilibrium import equilibrium, first_splines, stage_equilibrium
 
-_SIDES = (24, 48, 96, 192), (20, 32, 48, 72), (10, 14, 20)
-_TABLE_NODES = 600, 80, 28  # a policy is linear between nodes, so it needs more than a spline
+_SIDES = (32, 96, 256), (22, 32, 48, 64), (10, 14, 20)
+_TABLE_SIDES = 1000, 80, 28  # a policy is linear between nodes, so it needs more than a spline
 
 
 def grid_rules(payoffs: Payoffs, method: Grid, tolerance: float, budget: Budget) -> Iterator[Table]:
@@ -29,20 +29,25 @@ def grid_rules(payoffs: Payoffs, method: Grid, tolerance: float, budget: Budget)
         for widenings in range(5):
             report(f"solving on a grid of {side**size} states")
             stage = Stage.on_nodes(payoffs, StateGrid(game, reach, side), seed=0)
-            actions, values = _solved(stage, rule, tolerance, budget)
+            actions, splines = _solved(stage, rule, tolerance, budget)
             rule = stage.grid.table(actions)
             wider = wider_reach(stage, actions)
             if wider is None or widenings == 4 or budget.spent:
                 break
             reach = wider
-        fine = StateGrid(game, reach, max(_TABLE_NODES[size - 1], side * 3 // 2))
+        assert rule is not None
+        if budget.spent:
+            yield rule
+            return
+        fine = StateGrid(game, reach, max(_TABLE_SIDES[size - 1], 2 * side))
         stage = replace(stage, x=fine.nodes, inner=fine.inner)
-        yield fine.table(_greedy(stage, rule, values))
+        yield fine.table(_improved(stage, _interpolated(stage, rule), splines, 8))
 
 
 def _solved(
     stage: Stage, rule: Table | None, tolerance: float, budget: Budget
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, list[Floats]]:
+    """Actions at the nodes and the splines of their values, starting from `rule` if there is one."""
     payoffs = stage.payoffs
     values = np.zeros((len(payoffs), len(stage.x)))
     actions = stage.inner if rule is None else _interpolated(stage, rule)
@@ -50,13 +55,13 @@ def _solved(
         # A first guess may be worth minus infinity, so the horizon grows step by step.
         for sweeps in (2, 2, 4, 8, 16):
             values = evaluate(stage, stage.outcome(actions), values, sweeps)
-            actions = _improved(stage, actions, values, 2)
+            actions = _improved(stage, actions, first_splines(stage, values), 2)
     values = evaluate(stage, stage.outcome(actions), values)
-    precision = 1e-4 * tolerance * payoffs.scales
     if len(payoffs) > 1:
-        return equilibrium(stage, actions, values, precision, budget)
-    best = best_response(stage, actions, values[0], 0, precision[0], budget)
-    return best.actions, best.values[None]
+        return equilibrium(stage, actions, values, tolerance, budget)
+    precision = 1e-4 * tolerance * payoffs.scales[0]
+    best = best_response(stage, actions, values[0], 0, precision, budget)
+    return best.actions, [stage.grid.spline(best.values)]
 
 
 def _interpolated(stage: Stage, rule: Table) -> Floats:
@@ -65,14 +70,7 @@ def _interpolated(stage: Stage, rule: Table) -> Floats:
     return stage.allowed(actions + 1e-3 * (stage.inner - actions), everyone, stage.inner)
 
 
-def _improved(stage: Stage, actions: Floats, values: Floats, rounds: int) -> Floats:
-    from equipoise.solvers.continuous.equilibrium import stage_equilibrium
-
-    splines = [stage.grid.spline(value) for value in values]
+def _improved(stage: Stage, actions: Floats, splines: list[Floats], rounds: int) -> Floats:
     if len(splines) == 1:
         return stage.climb(actions, 0, splines[0], rounds)[0]
     return stage_equilibrium(stage, actions, splines, rounds)[0]
-
-
-def _greedy(stage: Stage, rule: Table, values: Floats) -> Floats:
-    return _improved(stage, _interpolated(stage, rule), values, 8)
