@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
@@ -14,23 +19,54 @@ _Result = TypeVar("_Result")
 
 # Sums may be reordered, so that loops vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": _FAST_MATH,
+    "no_cfunc_wrapper": True,
+}
+_THREAD_NAME = "equipoise-kernel"
+_single = ContextVar("single", default=False)
 
 
 def kernel(function: _Function) -> _Function:
     """Compile on first use, cache on disk, and run without the interpreter lock."""
-    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST_MATH)
-    return cast(_Function, compile_(function))
+    return cast(_Function, numba.njit(**_OPTIONS)(function))
+
+
+def bare_kernel(function: _Function) -> _Function:
+    """A kernel that allocates nothing and so counts no references.
+
+    Counting costs an atomic operation per array and call, which would outweigh small kernels.
+    """
+    return cast(_Function, numba.njit(_nrt=False, **_OPTIONS)(function))
 
 
 def cores() -> int:
     """The threads that kernels may use: all cores, or `NUMBA_NUM_THREADS`."""
-    return int(vars(numba.config)["NUMBA_NUM_THREADS"])
+    return 1 if _single.get() else int(vars(numba.config)["NUMBA_NUM_THREADS"])
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Within this block kernels use one thread, for callers that run many jobs side by side."""
+    token = _single.set(True)
+    try:
+        yield
+    finally:
+        _single.reset(token)
 
 
 def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
     """Map over plain threads, which unlike Numba's own survive a fork and concurrent callers."""
     items = list(items)
-    if min(cores(), len(items)) <= 1:
+    if min(cores(), len(items)) <= 1 or threading.current_thread().name.startswith(_THREAD_NAME):
         return [work(item) for item in items]
-    with ThreadPoolExecutor(min(cores(), len(items))) as pool:
-        return list(pool.map(work, items))
+    return list(_pool(os.getpid()).map(work, items))
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """One pool per process: a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(cores(), _THREAD_NAME)

@@ -17,12 +17,10 @@ from equipoise.errors import InputError
 from equipoise.games import labels, tables
 from equipoise.games.base import Game
 from equipoise.games.labels import Labels
+from equipoise.games.tables import ByState
 
 SUM_TOLERANCE = 1e-9
 MAX_REWARD = 1e100
-
-# One array with a leading state axis where all states have the same action counts, else a tuple.
-ByState = np.ndarray | tuple[np.ndarray, ...]
 
 
 class FiniteGame(Game):
@@ -146,24 +144,19 @@ class FiniteGame(Game):
         return frozen(high - low)
 
     @cached_property
+    def reward_shifts(self) -> Floats:
+        """What `unit_rewards` takes from each player's rewards: nothing where play can end."""
+        return frozen(np.where(self.can_end & (self.discounts > 0), 0.0, self._reward_limits[0]))
+
+    @cached_property
     def unit_rewards(self) -> Floats:
         """(rows, N): the same incentives, with each player's range of rewards scaled to 1."""
-        shift = np.where(self.can_end & (self.discounts > 0), 0.0, self._reward_limits[0])
         scale = np.where(self.reward_ranges > 0, self.reward_ranges, 1.0)
-        return frozen((self.reward_table - shift) / scale)
+        return frozen((self.reward_table - self.reward_shifts) / scale)
 
     def by_state(self, table: np.ndarray) -> ByState:
         """View a (rows,) table as (A1, ..., AN) per state, or a (rows, K) one as (K, A1, ...)."""
-        tail = table.shape[1:]
-        if (self.action_counts == self.action_counts[0]).all():
-            blocks = table.reshape(len(self.states), *self.action_counts[0], *tail)
-            return np.moveaxis(blocks, -1, 1) if tail else blocks
-        return tuple(
-            block.T.reshape(*tail, *shape)
-            for block, shape in zip(
-                np.split(table, self.offsets[1:-1]), self.action_counts.tolist(), strict=True
-            )
-        )
+        return tables.blocks(table, self.action_counts)
 
     def policy_table(self, policy: Any) -> Floats:
         """A (rows,) copy of a joint policy whose `policy[s]` has the shape (A1, ..., AN)."""

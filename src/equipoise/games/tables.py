@@ -15,6 +15,9 @@ MAX_PLAYERS = 24
 MAX_ROWS = 20_000_000
 MAX_TRANSITIONS = 500_000_000
 
+# One array with a leading state axis where all states have the same action counts, else a tuple.
+ByState = np.ndarray | tuple[np.ndarray, ...]
+
 
 def check_size(rows: int, players: int, transitions: int = 0) -> None:
     """Refuse a game past the stated limits; call this before allocating it."""
@@ -104,3 +107,13 @@ def transition_matrix(given: Any, counts: Integers) -> sparse.csr_array:
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix
+
+
+def blocks(table: np.ndarray, counts: Integers) -> ByState:
+    """View a (rows,) table as (A1, ..., AN) per state, or a (rows, K) one as (K, A1, ..., AN)."""
+    tail = table.shape[1:]
+    if (counts == counts[0]).all():
+        whole = table.reshape(len(counts), *counts[0], *tail)
+        return np.moveaxis(whole, -1, 1) if tail else whole
+    parts = zip(np.split(table, counts.prod(axis=1).cumsum()[:-1]), counts.tolist(), strict=True)
+    return tuple(part.T.reshape(*tail, *shape) for part, shape in parts)

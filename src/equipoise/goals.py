@@ -1,0 +1,169 @@
+"""An objective and its limits, turned into numbers for one finite game.
+
+A *measure* is the mean of a cost per row under the discounted occupancy of a policy: a share, or a
+player's value in unit rewards. The *loss* to minimise and each limit's *excess* are sums of terms,
+and a term is the largest of a few linear pieces of the measures. All are scaled to a range of 1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from equipoise import evaluation
+from equipoise import objectives as kinds
+from equipoise.arrays import Floats, Integers
+from equipoise.concepts import Mediated
+from equipoise.errors import InputError
+from equipoise.games.finite import FiniteGame
+
+LIMIT_TOLERANCE = 1e-8
+
+
+class Goal(NamedTuple):
+    """Function 0 is the loss; function 1 + k is the excess of limit k."""
+
+    costs: Floats  # (rows, measures)
+    discounts: Floats  # the different discounts among the measures
+    group: Integers  # each measure's place in `discounts`
+    slopes: Floats  # (pieces, measures)
+    intercepts: Floats  # (pieces,)
+    term_starts: Integers  # term t owns the pieces from term_starts[t] up to term_starts[t + 1]
+    function: Integers  # each term's function
+    constants: Floats  # (functions,)
+    unit: float  # the objective is unit * loss + origin
+    origin: float
+
+    def occupancies(self, game: FiniteGame, policy: Floats) -> Floats:
+        """(rows, discounts): each row's share of discounted time."""
+        shares = np.empty((len(game.states), len(self.discounts)))
+        for group, discount in enumerate(self.discounts):
+            shares[:, group] = evaluation.visitation(game, policy, discount)
+        return shares[game.row_states] * policy[:, None]
+
+    def measures(self, occupancies: Floats) -> Floats:
+        return np.asarray(np.einsum("rk,rk->k", occupancies[:, self.group], self.costs))
+
+    def functions(self, measures: Floats) -> Floats:
+        """The loss, then each limit's excess."""
+        terms = np.maximum.reduceat(self.slopes @ measures + self.intercepts, self.term_starts[:-1])
+        return self.constants + np.bincount(self.function, terms, len(self.constants))
+
+    def at(self, game: FiniteGame, policy: Floats) -> Floats:
+        return self.functions(self.measures(self.occupancies(game, policy)))
+
+    def objective(self, loss: float) -> float:
+        return self.unit * float(loss) + self.origin
+
+
+class _Piece(NamedTuple):
+    slopes: dict[Hashable, float]  # by measure
+    intercept: float = 0.0
+
+    def times(self, factor: float) -> _Piece:
+        slopes = {measure: factor * slope for measure, slope in self.slopes.items()}
+        return _Piece(slopes, factor * self.intercept)
+
+
+class _Measures:
+    """The measures that objectives have named so far."""
+
+    def __init__(self, game: FiniteGame) -> None:
+        self.game = game
+        self.costs: dict[Hashable, tuple[Floats, float]] = {}
+
+    def pieces(self, term: kinds.Objective) -> list[_Piece]:
+        """The pieces of the loss of one plain objective."""
+        everyone = range(len(self.game.players))
+        match term:
+            case kinds.Safety(states):
+                return [self._share(states)]
+            case kinds.Share(states):
+                return [self._share(states).times(-1)]
+            case kinds.Frequency(states, share):
+                miss = self._share(states)._replace(intercept=-share)
+                return [miss, miss.times(-1)]
+            case kinds.Fairness(these, those):
+                miss = self._share(these, less=those)
+                return [miss, miss.times(-1)]
+            case kinds.Value(player):
+                return [self._values([self.game.player_index(player)]).times(-1)]
+            case kinds.Welfare():
+                return [self._values(everyone).times(-1)]
+            case kinds.Egalitarian():
+                return [self._values([player]).times(-1) for player in everyone]
+        raise InputError(f"{term!r} is no objective that a finite game knows")
+
+    def _share(self, states: Any, less: Any = ()) -> _Piece:
+        game = self.game
+        if not isinstance(game.discount, float):
+            raise InputError(
+                f"a share of discounted time needs one discount, but the players' are "
+                f"{game.discount}: each would count the same play differently. "
+                f"Give them one discount, or choose by their values (Welfare, Egalitarian)"
+            )
+        marks = np.zeros((2, len(game.states)))
+        for mark, named in zip(marks, (states, less), strict=True):
+            mark[[game.state_index(state) for state in named]] = 1
+        key = marks.tobytes()
+        self.costs[key] = (marks[0] - marks[1])[game.row_states], game.discount
+        return _Piece({key: 1.0})
+
+    def _values(self, players: Iterable[int]) -> _Piece:
+        game, slopes, intercept = self.game, dict[Hashable, float](), 0.0
+        for player in players:
+            discount = float(game.discounts[player])
+            self.costs[player] = game.unit_rewards[:, player], discount
+            slopes[player] = game.reward_ranges[player] / (1 - discount)
+            intercept += game.reward_shifts[player] / (1 - discount)
+        return _Piece(slopes, intercept)
+
+
+def goal_of(game: FiniteGame, concept: Mediated) -> Goal:
+    measures = _Measures(game)
+
+    def terms_of(objective: kinds.Objective | None, sign: float = 1.0) -> list[list[_Piece]]:
+        weighted = () if objective is None else objective.terms
+        return [[piece.times(sign * w) for piece in measures.pieces(term)] for w, term in weighted]
+
+    functions, levels = [terms_of(concept.objective)], [0.0]
+    for limit in concept.subject_to:
+        upper = 1.0 if limit.relation == "<=" else -1.0
+        functions.append(terms_of(limit.objective, -upper if limit.objective.maximised else upper))
+        levels.append(upper * limit.level)
+    names = list(measures.costs)
+    slopes, intercepts, starts, owners = [], [], [0], []
+    scales, offsets = np.ones(len(functions)), np.zeros(len(functions))
+    for index, terms in enumerate(functions):
+        spans = (max(sum(map(abs, piece.slopes.values())) for piece in term) for term in terms)
+        scales[index] = sum(spans) or 1.0
+        for term in terms:
+            # Large constants stay out of the pieces, and so out of every program.
+            offset = max(piece.intercept for piece in term)
+            offsets[index] += offset
+            for piece in term:
+                slopes.append([piece.slopes.get(name, 0.0) / scales[index] for name in names])
+                intercepts.append((piece.intercept - offset) / scales[index])
+            starts.append(len(intercepts))
+            owners.append(index)
+    constants = (offsets - levels) / scales
+    constants[0] = 0.0
+    costs = np.empty((len(game.reward_table), len(names)))
+    for column, (cost, _) in enumerate(measures.costs.values()):
+        costs[:, column] = cost
+    discounts, group = np.unique([own for _, own in measures.costs.values()], return_inverse=True)
+    sign = -1.0 if concept.objective is not None and concept.objective.maximised else 1.0
+    return Goal(
+        costs=costs,
+        discounts=discounts,
+        group=group.astype(np.int64),
+        slopes=np.array(slopes, float).reshape(len(intercepts), len(names)),
+        intercepts=np.array(intercepts, float),
+        term_starts=np.array(starts, np.int64),
+        function=np.array(owners, np.int64),
+        constants=constants,
+        unit=sign * float(scales[0]),
+        origin=sign * float(offsets[0]),
+    )

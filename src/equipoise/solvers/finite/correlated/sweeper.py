@@ -1,0 +1,78 @@
+"""The state of a run of proximal sweeps, and the steps that a schedule can take with it."""
+
+from __future__ import annotations
+
+import threading
+
+import numpy as np
+
+from equipoise import evaluation
+from equipoise.arrays import Floats, Integers
+from equipoise.games.finite import FiniteGame
+from equipoise.kernels import in_parallel
+from equipoise.solvers.finite.correlated.model import Model, blocks_of
+from equipoise.solvers.finite.correlated.stage import scratch_for
+from equipoise.solvers.finite.correlated.sweep import JUMPS, Memory, Settings, sweep
+
+
+class Sweeper:
+    """Values and a policy that sweeps bring into agreement."""
+
+    def __init__(self, game: FiniteGame, model: Model, policy: Floats) -> None:
+        self.game, self.model = game, model
+        self.values = evaluation.values(game, policy, game.unit_rewards)
+        states = len(self.values)
+        self.memory = Memory(
+            policy=policy.copy(),
+            price=np.zeros(len(policy)),
+            strain=np.zeros_like(self.values),
+            residual=np.zeros_like(self.values),
+            heading=np.zeros_like(self.values),
+            turns=np.zeros(states),
+            step=np.ones(states),
+            appeals=np.zeros(states),
+            status=np.zeros(states, np.int64),
+            stats=np.zeros(4, np.int64),
+        )
+        self.programs = 0
+        self._blocks = [np.arange(first, last) for first, last in blocks_of(model)]
+        self._thread = threading.local()
+
+    def sweep(self, settings: Settings) -> int:
+        """Visit every state, and return how many have not settled."""
+        if len(self._blocks) == 1:
+            self.programs += self._visit(self._blocks[0], self.values, settings, alone=True)
+            return int(np.count_nonzero(self.memory.status))
+
+        def visit(block: Integers) -> tuple[int, Floats]:
+            # A block sees its own new values and the others' old ones, on any number of threads.
+            own = self.values.copy()
+            return self._visit(block, own, settings, alone=False), own[block[0] : block[-1] + 1]
+
+        programs, parts = zip(*in_parallel(visit, self._blocks), strict=True)
+        self.values = np.concatenate(parts)
+        waiting = np.flatnonzero(self.memory.status == JUMPS)
+        self.programs += sum(programs) + self._visit(waiting, self.values, settings, alone=True)
+        return int(np.count_nonzero(self.memory.status))
+
+    def leap(self) -> None:
+        """Move the values to where sweeps would take them if no policy changed.
+
+        Values that their state holds, or that move in small steps, stay.
+        """
+        game, memory = self.game, self.memory
+        weights = evaluation.by_state(game, memory.policy)
+        play = weights @ game.transitions
+        residual = weights @ game.unit_rewards + play @ (self.values * game.discounts) - self.values
+        chances = play.data
+        for player, discount in enumerate(game.discounts):
+            free = (memory.strain[:, player] != 0) & (memory.step > 0.3)
+            play.data = chances * np.repeat(free, np.diff(play.indptr))
+            self.values[:, player] += evaluation.discounted_sum(
+                play, discount, residual[:, player] * free, accuracy=1e-3 * (1 - discount)
+            )
+
+    def _visit(self, states: Integers, values: Floats, settings: Settings, alone: bool) -> int:
+        if not hasattr(self._thread, "scratch"):
+            self._thread.scratch = scratch_for(self.model)
+        return sweep(self.model, states, values, self.memory, settings, self._thread.scratch, alone)

@@ -1,0 +1,76 @@
+"""Linear programs by HiGHS, each starting from the basis of the last."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal, NamedTuple
+
+import highspy
+import numpy as np
+from scipy import sparse
+
+from equipoise.arrays import Floats
+
+_STATUS = highspy.HighsModelStatus
+_OPTIONS = {
+    "output_flag": False,
+    "presolve": "off",  # it discards the warm basis, and costs more than it saves here
+    "simplex_dual_edge_weight_strategy": 1,  # Devex: steepest edge is slow to start warm
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+    "small_matrix_value": 1e-12,
+}
+
+
+class Answer(NamedTuple):
+    status: Literal["optimal", "infeasible", "failed"]
+    point: Floats
+    duals: Floats  # the change of the optimum per unit of each row's limit
+    value: float
+
+
+class Program:
+    """A sequence of similar linear programs."""
+
+    def __init__(self) -> None:
+        self._highs = highspy.Highs()
+        for option, value in _OPTIONS.items():
+            self._highs.setOptionValue(option, value)
+        self._basis: highspy.HighsBasis | None = None
+        self._shape = (0, 0)
+        self.pivots = 0
+
+    def minimise(
+        self,
+        cost: Floats,
+        matrix: sparse.csc_array,
+        rows: tuple[Floats, Floats],
+        columns: tuple[Floats, Floats],
+        seconds: float = math.inf,
+        pivots: int = highspy.kHighsIInf,
+    ) -> Answer:
+        """Minimise cost @ x, with matrix @ x between `rows` and x between `columns`."""
+        highs, (height, width) = self._highs, matrix.shape
+        highs.passModel(
+            width, height, matrix.nnz, highspy.MatrixFormat.kColwise, highspy.ObjSense.kMinimize,
+            0.0, cost, *columns, *rows, matrix.indptr.astype(np.int32),
+            matrix.indices.astype(np.int32), matrix.data, np.zeros(width, np.int32),
+        )  # fmt: skip
+        # The limit counts all of this object's runs.
+        highs.setOptionValue("time_limit", highs.getRunTime() + seconds)
+        highs.setOptionValue("simplex_iteration_limit", pivots)
+        if self._basis is not None and self._shape == matrix.shape:
+            highs.setBasis(self._basis)
+        highs.run()
+        status = highs.getModelStatus()
+        self.pivots += max(0, highs.getInfo().simplex_iteration_count)
+        if status != _STATUS.kOptimal:
+            self._basis = None
+            empty = np.empty(0)
+            return Answer(
+                "infeasible" if status == _STATUS.kInfeasible else "failed", empty, empty, math.nan
+            )
+        self._basis, self._shape = highs.getBasis(), matrix.shape
+        found = highs.getSolution()
+        point = np.array(found.col_value)
+        return Answer("optimal", point, np.array(found.row_dual), float(cost @ point))
