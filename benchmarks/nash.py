@@ -68,19 +68,20 @@ def log_tracing(game: Game, python: str) -> tuple[float, float]:
     return oracle.gap(game, first[:, :, None] * second[:, None, :]), seconds
 
 
-def shapley_rounds(game: Game) -> int:
-    """The rounds of Shapley iteration until its strategies would first be certified."""
-    layout = lay_out(eq.FiniteGame(*game))
+def shapley_rounds(arrays: Game) -> dict[str, int]:
+    """The rounds of Shapley iteration under two stopping rules, counted by our own pivoting."""
+    game = eq.FiniteGame(*arrays)
+    layout = lay_out(game)
     selection, values = Selection(layout, np.random.default_rng(0), Budget()), zero_values(layout)
-    rounds, gap = 0, np.inf
-    while gap > TOLERANCE:
+    rounds, certified_at, change = 0, 0, np.inf
+    while change > TOLERANCE:
         selection.update(values, rivals=0)
-        values, rounds = values + selection.earned, rounds + 1
-        policy = joint_policy(layout, selection.strategies).reshape(game.rewards[:, 0].shape)
-        # The oracle is slow, and no policy is certified while the values still move this much.
-        if np.ptp(selection.earned[0]) < 1000 * TOLERANCE:
-            gap = oracle.gap(game, policy)
-    return rounds
+        values, change = values + selection.earned, np.abs(selection.earned).max()
+        rounds += 1
+        if not certified_at:
+            policy = game.by_state(joint_policy(layout, selection.strategies))
+            certified_at = rounds if eq.certify(game, policy, eq.Nash()).holds else 0
+    return {"values move under 1e-7": rounds, "its policy would be certified": certified_at}
 
 
 def seconds_per_program(matrices: np.ndarray) -> float:
@@ -118,12 +119,14 @@ def dense(options: argparse.Namespace) -> None:
 
 
 def zero_sum(options: argparse.Namespace) -> None:
-    heading("Zero-sum (4, 4)", "Gap", "Seconds", "Shapley's rounds", "Its seconds", "Ratio")
     game = random_game(10_000, (4, 4), options.seed, zero_sum=True)
-    ours, rounds = run(game), shapley_rounds(game)
-    seconds = rounds * len(game.rewards) * seconds_per_program(game.rewards[:2000, 0])
-    ratio = f"{seconds / ours.seconds:,.0f}x"
-    show("10,000 states", f"{ours.gap:.0e}", f"{ours.seconds:.3f}", rounds, f"{seconds:.1f}", ratio)
+    ours = run(game)
+    one_round = len(game.rewards) * seconds_per_program(game.rewards[:2000, 0])
+    heading("Zero-sum (4, 4), 10,000 states", "Gap", "Seconds", "Rounds", "Its seconds", "Ratio")
+    for rule, rounds in shapley_rounds(game).items():
+        seconds = rounds * one_round
+        peer = rounds, f"{seconds:.1f}", f"{seconds / ours.seconds:,.0f}x"
+        show(f"Shapley with HiGHS, until {rule}", f"{ours.gap:.0e}", f"{ours.seconds:.3f}", *peer)
 
 
 def tally(families: dict[str, Iterable[Game]], time_limit: float | None) -> None:

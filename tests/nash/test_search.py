@@ -53,7 +53,10 @@ def test_uneven_actions_and_discounts_where_play_may_end(seed, players):
     rng = np.random.default_rng(seed)
     shapes = rng.integers(1, 4, (5, players))
     rewards = [rng.integers(-2, 3, (players, *shape)) for shape in shapes]
-    transitions = [rng.dirichlet(np.full(6, 0.2), shape)[..., :5] for shape in map(tuple, shapes)]
+    transitions = [
+        rng.dirichlet(np.full(5, 0.2), shape) * rng.choice([0, 0.5, 1, 1], (*shape, 1))
+        for shape in map(tuple, shapes)
+    ]
     discounts = rng.choice([0, 0.5, 0.99], players)
     solution = eq.solve(eq.FiniteGame(rewards, transitions, discounts), eq.Nash())
     for state, player in np.ndindex(5, players):

@@ -105,6 +105,7 @@ def _select(
     outcomes: Floats,
     switched: np.ndarray,
 ) -> None:
+    """Solve every state in turn; `following` is overwritten."""
     players, states = values.shape
     outcome = work.outcome
     for state in range(states):
@@ -115,6 +116,7 @@ def _select(
                 table[row, i] = (table[row, i] - values[i, state]) + layout.rewards[low + row, i]
         mix = strategies[layout.slots[state] : layout.slots[state + 1]]
         trial = work.trial[: len(mix)]
+        # `present` is the row that is played now, or past the last row where anyone mixes.
         fresh, present, stride = True, 0, len(table)
         for i in range(players):
             stride //= bounds[i + 1] - bounds[i]
@@ -184,7 +186,8 @@ def _improve(
             for a in range(bounds[i], bounds[i + 1]):
                 total += mix[a]
             for a in range(bounds[i], bounds[i + 1]):
-                mix[a] /= total
+                # Tiny pivots can leave nothing of a strategy.
+                mix[a] = mix[a] / total if 0 < total < np.inf else 1 / (bounds[i + 1] - bounds[i])
         expand(table, choices, mix, payoffs, work.cross, work.others)
         regret = 0.0
         for i in range(players):
