@@ -169,6 +169,11 @@ def test_successors_whose_labels_hold_separators(read):
     assert game.transitions.toarray().tolist() == [[0.5, 0.5], [1, 0]]
 
 
+def test_a_label_may_start_like_a_comment(read):
+    game = read("state,a_p,u_p,to_state\ndelta,,0.5,\n#1,stay,0,#1\n# a note\n#1,go,1,\n")
+    assert game.actions == ((("stay", "go"),),)
+
+
 def test_numbers_as_labels(read):
     game = read('state,a_p,u_p,to_state\ndelta,,0.5,\n2,,0,1.0\n1,,0,"1:0.5,2:0.5"\n')
     assert game.states == ("2", "1")

@@ -54,6 +54,10 @@ def _assessed(game: Any, policy: Any, concept: Concept, tolerance: float | None)
         from equipoise.solutions.finite_assessment import assess
 
         return assess(game, policy, concept, tolerance=tolerance, method="given")
-    from equipoise.solutions.continuous_assessment import assess as assess_continuous
+    from equipoise import certification
+    from equipoise.solutions import continuous
 
-    return assess_continuous(game, policy, concept, tolerance=tolerance, method="given")
+    certificate = certification.certify(game, policy, concept, tolerance=tolerance)
+    solution = continuous.assess(game, concept, certificate, policy, "given")
+    _ = solution.closed_loop  # computed on demand, and here while progress is shown
+    return solution

@@ -9,6 +9,7 @@ from equipoise.cli.deliver import deliver, show_solution
 from equipoise.cli.inputs import ConceptRequest, check_outputs, is_finite, open_game
 from equipoise.cli.parsing import method_of
 from equipoise.errors import Impossible, NotCertified
+from equipoise.progress import Budget
 
 
 def solve(
@@ -45,13 +46,21 @@ def solve(
         chosen = method_of(method, effort, ["finite" if is_finite(game) else "continuous"])
         from equipoise import solvers
 
-        try:
-            solution = solvers.solve(
-                game, wanted, method=chosen, tolerance=tolerance, seed=seed, time_limit=time_limit
-            )
-        except NotCertified as error:
-            solution = error.solution
-            note = str(error) if isinstance(error, Impossible) or solution is None else None
+        with Budget(time_limit):
+            try:
+                solution = solvers.solve(
+                    game,
+                    wanted,
+                    method=chosen,
+                    tolerance=tolerance,
+                    seed=seed,
+                    time_limit=time_limit,
+                )
+            except NotCertified as error:
+                solution = error.solution
+                note = str(error) if isinstance(error, Impossible) or solution is None else None
+            # Computed on demand: asked for here, it keeps the time limit and is saved by --out.
+            getattr(solution, "closed_loop", None)
     if solution is None:
         if as_json:
             figures = dict.fromkeys(("gap", "gain", "objective", "bound", "values"))

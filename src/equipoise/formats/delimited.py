@@ -18,6 +18,7 @@ from equipoise.formats.sheet import (
     Sheet,
     from_records,
     is_header,
+    loose,
 )
 
 _DELIMITERS = ",;\t|"
@@ -33,7 +34,7 @@ def read(path: Path) -> Sheet:
         for skipped, line in enumerate(head):
             splits = {mark: next(_reader([line], mark, strict=False), []) for mark in _DELIMITERS}
             if fitting := [mark for mark, row in splits.items() if is_header(row)]:
-                delimiter = max(fitting, key=lambda mark: len(splits[mark]))
+                delimiter = max(fitting, key=lambda mark: "state" in map(loose, splits[mark]))
                 # What stands above the header need not be well-formed.
                 lines = chain(["\n"] * skipped, head[skipped:], file)
                 if sheet := from_records(_records(lines, delimiter), ragged=True):

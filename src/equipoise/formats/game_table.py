@@ -17,6 +17,7 @@ from equipoise.formats.joint_actions import joint_actions
 from equipoise.formats.layout import Layout, layout_of
 from equipoise.formats.sheet import Faults, Sheet, quoted
 from equipoise.formats.table_rows import check_spill, check_widths, data_rows, without_totals
+from equipoise.formats.to_state import from_to_state
 from equipoise.games.finite import MAX_REWARD, FiniteGame
 from equipoise.games.rows import from_rows
 
@@ -127,7 +128,7 @@ def _transitions(
     if to_state is not None and "".join(sheet.columns[to_state]).strip():
         if any("".join(sheet.columns[place]).strip() for place in phi.values()):
             faults.add("both to_state and phi_ columns are filled in; keep one of the two forms")
-        matrix, places = successors.from_to_state(sheet, to_state, states, faults), [to_state]
+        matrix, places = from_to_state(sheet, to_state, states, faults), [to_state]
     elif phi:
         matrix, places = successors.from_phi(sheet, phi, states, faults), list(phi.values())
     else:

@@ -25,7 +25,7 @@ NO_HEADER = (
 Columns = dict[str, list[str] | np.ndarray]
 
 _FAULTS_OF_A_KIND = 5
-_CHUNK_CELLS = 20_000  # rows that die young never burden the garbage collector
+_CHUNK_ROWS = 150  # too few to wake the garbage collector, which would walk every column
 _Item = TypeVar("_Item")
 
 
@@ -117,7 +117,7 @@ def from_records(records: Iterator[list[str]], *, ragged: bool) -> Sheet | None:
     width = len(header)
     columns: list[list[str]] = [[] for _ in range(width + 1)]
     widths: list[int] = []
-    while chunk := list(islice(records, _CHUNK_CELLS // width + 50)):
+    while chunk := list(islice(records, _CHUNK_ROWS)):
         lengths = list(map(len, chunk))
         widths += lengths
         check_size(len(widths) - 1, 1)

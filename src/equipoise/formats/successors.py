@@ -1,29 +1,21 @@
-"""Where play goes next: the `phi_<state>` columns or the `to_state` column of a game table."""
+"""Where play goes next: the `phi_<state>` columns, and the checks of any row's probabilities."""
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
-from itertools import repeat
 
 import numpy as np
 from scipy import sparse
 
-from equipoise.arrays import Floats, Integers
+from equipoise.arrays import Floats
 from equipoise.formats import cells
 from equipoise.formats.layout import matches
 from equipoise.formats.sheet import Faults, Sheet, quoted
 from equipoise.games.finite import SUM_TOLERANCE
-from equipoise.games.tables import check_size
 
-# A label (which may hold commas and colons), its probability, and a separator; or else the rest.
-_PAIR = re.compile(
-    r"([^:]*+(?::[^:]*+)*?):(\s*+\d++,\d[^:,;\n]*+|[^:,;\n]*+)(?:[,;\n]\s*+|\Z)|(?s:.+)"
-)
-_PLAIN_LABEL = re.compile(r"""[^:;{}'"\n]+""")
 _SINGLE_PRECISION = 1e-6
 _LARGEST_ROUNDING = 0.025
 
@@ -37,8 +29,8 @@ def from_phi(
     owners = matches(columns, states)
     for (name, place), target in zip(columns.items(), owners, strict=True):
         column = cells.numbers(sheet.columns[place], blank=0.0)
-        bad += [(row, place) for row in np.flatnonzero(~_is_chance(column))]
-        (used,) = np.nonzero(_is_chance(column) & (column > 0))
+        bad += [(row, place) for row in np.flatnonzero(~is_chance(column))]
+        (used,) = np.nonzero(is_chance(column) & (column > 0))
         if target >= 0:
             rows.append(used)
             targets.append(np.full(len(used), target))
@@ -47,9 +39,9 @@ def from_phi(
             unknown.append((used[0], name))
     for row, place in faults.first_few(sorted(bad)):
         cell = sheet.columns[place][row]
-        faults.add(_no_chance(sheet.row_numbers[row], sheet.header[place].strip(), cell))
+        faults.add(no_chance(sheet.row_numbers[row], sheet.header[place].strip(), cell))
     for row, name in faults.first_few(sorted(unknown)):
-        faults.add(_no_state(sheet.row_numbers[row], name))
+        faults.add(no_state(sheet.row_numbers[row], name))
     matrix = sparse.csr_array(
         (np.concatenate(chances), (np.concatenate(rows), np.concatenate(targets))),
         shape=(len(sheet.row_numbers), len(states)),
@@ -61,35 +53,6 @@ def from_phi(
                 f"add that column, with zeros if no row leads there"
             )
     return matrix
-
-
-def from_to_state(
-    sheet: Sheet, place: int, states: Sequence[str], faults: Faults
-) -> sparse.csr_array:
-    """A row per row of the sheet, from cells that hold a label, pairs, or nothing."""
-    texts, codes = cells.labelled(sheet.columns[place])
-    known = {label: state for state, label in enumerate(states)}
-    labels: list[str] = []
-    written: list[str] = []
-    ends = [0]
-    for text in texts:
-        names, weights = ([text], ["1"]) if text in known else _pairs(text)
-        labels += names
-        written += weights
-        ends.append(len(labels))
-    check_size(1, 1, int(np.diff(ends)[codes].sum()))
-    targets, chances = _find_states(labels, known), cells.numbers(written)
-    sound = (targets >= 0) & _is_chance(chances)
-    for entry in faults.first_few(np.flatnonzero(~sound)):
-        row = sheet.row_numbers[np.argmax(codes == np.searchsorted(ends, entry, "right") - 1)]
-        label = labels[entry].strip()
-        faults.add(
-            _no_state(row, label)
-            if targets[entry] < 0
-            else _no_chance(row, f"the probability of {quoted(label)}", written[entry])
-        )
-    parts = np.where(sound, chances, 0.0), np.maximum(targets, 0), ends
-    return sparse.csr_array(parts, shape=(len(texts), len(states)))[codes]
 
 
 def check_sums(matrix: sparse.csr_array, sheet: Sheet, places: list[int], faults: Faults) -> None:
@@ -132,77 +95,22 @@ def may_be_rounding(matrix: sparse.csr_array) -> np.ndarray:
     return suspect
 
 
-def to_state_cells(matrix: sparse.csr_array, states: Sequence[str]) -> list[str]:
-    """The `to_state` column that reads back as `matrix`."""
-    plain = [bool(_PLAIN_LABEL.fullmatch(label)) for label in states]
-    known, all_plain = set(states), all(plain)
-    targets, ends = matrix.indices.tolist(), matrix.indptr.tolist()
-    chances = list(map(cells.number_text, matrix.data.tolist()))
-    for row in np.flatnonzero(may_be_rounding(matrix)):
-        chances[ends[row]] = _fraction(float(matrix.data[ends[row]]))
-
-    def cell(start: int, stop: int) -> str:
-        if stop - start == 1 and chances[start] == "1":
-            return cells.cell_of(states[targets[start]])
-        text = ", ".join([f"{states[targets[i]]}: {chances[i]}" for i in range(start, stop)])
-        if text not in known and (all_plain or all(plain[s] for s in targets[start:stop])):
-            return text
-        pairs = {states[targets[i]]: chances[i] for i in range(start, stop)}
-        return json.dumps(
-            {label: p if "/" in p else float(p) for label, p in pairs.items()}, ensure_ascii=False
-        )
-
-    return list(map(cell, ends[:-1], ends[1:]))
-
-
-def _pairs(text: str) -> tuple[list[str], list[str]]:
-    """The labels in a cell and their probabilities; what is no list of pairs is one label."""
-    if text.startswith("{") and text.endswith("}"):
-        try:
-            pairs = json.loads(text, object_pairs_hook=list)
-        except (ValueError, RecursionError):
-            text = text[1:-1].strip()  # Python's way of printing a dict, or bare labels
-        else:
-            return [label for label, _ in pairs], [str(chance) for _, chance in pairs]
-    parts = _PAIR.split(text)
-    return ([text], ["1"]) if parts[-2:] == [None, ""] else (parts[1::3], parts[2::3])
-
-
-def _find_states(labels: list[str], known: dict[str, int]) -> Integers:
-    """Each label's state, or -1. Programs add quotes to labels, and `.0` to those like numbers."""
-    targets = np.fromiter(map(known.get, labels, repeat(-1)), np.int64, len(labels))
-    (missed,) = np.nonzero(targets < 0)
-    if len(missed):
-        values = cells.numbers(list(known)).tolist()
-        by_value: dict[float, int] = {}
-        for state, value in enumerate(values):
-            by_value[value] = -1 if value in by_value else state
-        known = {cells.composed(label): state for label, state in known.items()}
-        texts, codes = cells.numbered([cells.composed(labels[entry].strip()) for entry in missed])
-        found = [
-            known.get(text, known.get(text.strip("'\""), by_value.get(cells.number(text), -1)))
-            for text in texts
-        ]
-        targets[missed] = np.array(found)[codes]
-    return targets
-
-
-def _is_chance(values: Floats) -> np.ndarray:
+def is_chance(values: Floats) -> np.ndarray:
     return np.isfinite(values) & (values >= 0)
 
 
-def _no_chance(row: int, what: str, cell: str) -> str:
+def no_chance(row: int, what: str, cell: str) -> str:
     return f"row {row}: {what} is {quoted(cell.strip())}; it must be a number from 0 to 1"
 
 
-def _no_state(row: int, label: str) -> str:
+def no_state(row: int, label: str) -> str:
     return (
         f"row {row}: unknown successor {quoted(label)}; "
         f"no row has that state (is it misspelt, or is the file cut short?)"
     )
 
 
-def _fraction(chance: float) -> str:
+def exact_fraction(chance: float) -> str:
     digits = Decimal(repr(chance))
     scale = 10 ** -int(digits.as_tuple().exponent)
     return f"{int(digits * scale)}/{scale}"
@@ -214,5 +122,5 @@ def _rounding(row: int, chances: Floats) -> str:
     return (
         f"row {row}: the probabilities sum to {total:.12g}, which may be rounding or a chance that "
         f"play ends. If play goes on, make them sum to 1, as with {meant} for {first!r}; if it may "
-        f"end, write one as an exact fraction, as with {_fraction(first)}"
+        f"end, write one as an exact fraction, as with {exact_fraction(first)}"
     )

@@ -17,13 +17,18 @@ _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 def data_rows(sheet: Sheet, layout: Layout) -> Sheet:
     """The sheet without its empty rows, its `#` comments and any repeat of its header."""
     used, state = layout.used, layout.single["state"]
+    # A label may start with # too, but its row has payoffs or a probability.
+    amounts = list(layout.family["u"].values()) or [layout.single["probability"]]
     keep = np.ones(len(sheet.row_numbers), bool)
     for row, (first, label) in enumerate(zip(sheet.columns[0], sheet.columns[state], strict=True)):
         if first.startswith("#") or label == sheet.header[state] or not label.strip():
             own = [sheet.columns[place][row].strip() for place in used]
             keep[row] = not (
                 not any(own)
-                or (first.startswith("#") and not any(own[len(own) // 2 + 1 :]))
+                or (
+                    first.startswith("#")
+                    and not any(sheet.columns[i][row].strip() for i in amounts)
+                )
                 or own == [sheet.header[place].strip() for place in used]
             )
     if not keep.any():

@@ -13,8 +13,8 @@ from equipoise.arrays import Floats
 from equipoise.errors import InputError
 from equipoise.formats import cells
 from equipoise.formats.sheet import Columns
-from equipoise.formats.successors import to_state_cells
 from equipoise.formats.summary import verdict
+from equipoise.formats.to_state import to_state_cells
 from equipoise.games.finite import FiniteGame
 from equipoise.solutions.finite import FiniteSolution
 from equipoise.solutions.kinds import kind_of

@@ -34,6 +34,8 @@ def facts(solution: Any, rows: int) -> Facts:
         gains = None if closed is None else closed.gains
         if closed is not None:
             verdict = "also a Nash equilibrium" if closed.holds else "NOT a Nash equilibrium"
+            if not closed.holds and closed.gap <= closed.tolerance:
+                verdict = f"not certified as a Nash equilibrium, since {closed.defect}"
             text = f"{verdict}: {_gain_text(closed, players)}; gap {gap_text(closed)}"
             lines.append(("Closed loop", text))
     part = f" ({rows} of {len(players)} players)" * (len(players) > rows)

@@ -107,5 +107,7 @@ def _draw_gains(axes: Any, solution: Any) -> None:
     axes.set_ylim(max(len(names), 3) - 0.4, -0.6)
     axes.margins(x=0.18)
     axes.set_xlim(left=0)
-    verdict = "within the tolerance" if holds else "past the tolerance"
+    verdict = "certified" if holds else "not certified"
+    if potential and certificate is not None:
+        verdict += " as a Nash equilibrium"
     dress(axes, f"Who could gain: {verdict}", "best gain found from the start", grid="x")

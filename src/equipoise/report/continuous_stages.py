@@ -30,9 +30,9 @@ def show(axes: Any, solution: Any, steps: int, seed: int) -> Show:
 
 def _network(axes: Any, game: Any, charges: np.ndarray, flows: np.ndarray) -> Pose:
     """Users on the left, their destinations on the right, and relays as batteries between."""
-    routes, relays = game.scene["routes"], game.scene["relays"]
-    users_at, relays_at = (1 - (np.arange(count) + 0.5) / count for count in (len(routes), relays))
-    size = min(24, 170 / len(routes))
+    users, relays = len(game.players), game.states.size
+    users_at, relays_at = (1 - (np.arange(count) + 0.5) / count for count in (users, relays))
+    size = min(24, 170 / users)
     for user, y in enumerate(users_at):
         axes.plot(0, y, "o", ms=size, color=colour(user))
         axes.plot(1, y, "s", ms=0.85 * size, color=colour(user))
@@ -46,16 +46,11 @@ def _network(axes: Any, game: Any, charges: np.ndarray, flows: np.ndarray) -> Po
         ]
         for y in relays_at
     ]
-    lines = [
-        np.array(
-            [(0.045, users_at[user])]
-            + [(0.5 + side, relays_at[relay]) for relay in path for side in (-0.045, 0.045)]
-            + [(0.955, users_at[user])]
-        )
-        + np.array([0, height * (0.5 - (user + 0.5) / len(routes)) / 2])
-        for user, paths in enumerate(routes)
-        for path in paths
-    ]
+    lines = []
+    for user, relay, destination in game.scene["paths"]:
+        lane = relays_at[relay] + height * (0.5 - (user + 0.5) / users)
+        ends = (0.04, users_at[user]), (0.96, users_at[destination])
+        lines.append(np.array([ends[0], (0.455, lane), (0.545, lane), ends[1]]))
     tones = [colour(user) for user in game.owners]
     axes.add_collection(LineCollection(lines, colors=FAINT, linewidths=0.8, zorder=0))
     links = axes.add_collection(LineCollection(lines, colors=tones, alpha=0.45))
@@ -71,8 +66,8 @@ def _network(axes: Any, game: Any, charges: np.ndarray, flows: np.ndarray) -> Po
         packets.set_offsets(np.vstack([_along(line, shares) for line in lines]))
         packets.set_sizes(np.repeat(1.6 * widths[step] ** 2, _PACKETS))
         charge = charges[step] + part * (charges[step + 1] - charges[step])
-        for (_, level), own in zip(cells, charge, strict=True):
-            level.set_height(height * own / game.scene["battery"])
+        for (_, level), share in zip(cells, charge / game.states.high, strict=True):
+            level.set_height(height * share)
         return [links, packets, *(part for cell in cells for part in cell)]
 
     return pose

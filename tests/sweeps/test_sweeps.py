@@ -1,0 +1,222 @@
+import json
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+
+import equipoise as eq
+from equipoise.cli import main
+from equipoise.sweeps.fingerprint import fingerprint
+
+GRID = {"discount": [0.9, 0.99], "cap": [0.1, 0.3]}
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def threads():
+    with ThreadPoolExecutor(2) as pool:
+        yield pool
+
+
+def trade_off(**options):
+    return eq.sweep(
+        eq.games.collect_and_explore,
+        lambda cap: eq.Correlated(eq.Welfare(), [eq.Share(["100", "010"]) <= cap]),
+        GRID,
+        **options,
+    )
+
+
+def test_every_executor_gives_the_same_table(threads, cache):
+    local = trade_off(workers=2)
+    assert local.succeeded
+    assert local.columns["cap"] == [0.1, 0.3, 0.1, 0.3]
+    alone = eq.solve(
+        eq.games.collect_and_explore(discount=0.9),
+        eq.Correlated(eq.Welfare(), [eq.Share(["100", "010"]) <= 0.1]),
+    )
+    assert local.rows[0]["welfare"] == pytest.approx(alone.objective)
+    assert trade_off(executor=threads) == local
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert trade_off(executor=pool) == local
+    assert not list(cache.rglob("*.json"))
+
+
+def test_a_failed_case_is_a_row_that_says_why(threads, tmp_path):
+    def game(gain):
+        return eq.games.fair_gamble(discount=1 / gain)
+
+    def concept(gain):
+        return eq.Correlated(subject_to=[eq.Share("table1") >= gain / 10])
+
+    result = eq.sweep(game, concept, {"gain": [0, 1, 2, 9]}, executor=threads)
+    assert result.columns["status"] == ["bad input", "bad input", "certified", "impossible"]
+    assert "ZeroDivisionError" in result.rows[0]["reason"]
+    assert result.columns["set_gain"] == [0, 1, 2, 9]
+    assert len(result.plot().axes[0].lines[1].get_xdata()) == 3  # the crosses
+    eq.save(result, tmp_path / "sweep.json")
+    assert eq.load(tmp_path / "sweep.json") == result
+    assert eq.to_frame(result).welfare.isna().tolist()[:3] == [True, True, False]
+
+
+def test_a_store_resumes_only_the_same_problem(threads, tmp_path, monkeypatch):
+    solved, solve = [], eq.solve
+    monkeypatch.setattr(
+        "equipoise.solvers.solve", lambda *a, **k: solved.append(1) or solve(*a, **k)
+    )
+
+    def count(raid):
+        solved.clear()
+        result = eq.sweep(
+            lambda discount: eq.games.hunt(raid=raid, discount=discount),
+            eq.Correlated(),
+            {"discount": [0.5, 0.6]},
+            executor=threads,
+            store=tmp_path / "store",
+        )
+        assert result.succeeded
+        return len(solved)
+
+    assert (count(3), count(3), count(4)) == (2, 0, 2)
+    damaged = next((tmp_path / "store").iterdir())
+    damaged.write_text(damaged.read_text().replace('"welfare": ', '"welfare": 1'))
+    assert count(4) == 1
+
+
+def test_the_fingerprint_sees_a_continuous_games_constants():
+    games = (
+        eq.games.network_flow(),
+        eq.games.network_flow(),
+        eq.games.network_flow(weight=0.9 + 1e-12),
+    )
+    first, again, other = (fingerprint(game, eq.Nash(), None) for game in games)
+    assert first == again != other
+
+
+def test_learning_and_measures(threads):
+    result = eq.sweep(
+        eq.games.hunt(discount=0.5),
+        eq.Correlated(),
+        seeds=[0, 1],
+        learn_steps=300,
+        measure=lambda learned: {"steps": learned.steps},
+        executor=threads,
+    )
+    assert (result.columns["status"], result.columns["steps"]) == (["learned"] * 2, [300] * 2)
+    assert result.rows[0]["welfare"] != result.rows[1]["welfare"]
+
+
+def test_a_killed_worker_costs_only_its_own_case(tmp_path):
+    def game(case):
+        first_try = not (tmp_path / case).exists()
+        (tmp_path / case).write_text(os.environ["NUMBA_NUM_THREADS"])
+        if case == "always" or (case == "once" and first_try):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return eq.games.fair_gamble()
+
+    result = eq.sweep(game, eq.Correlated(), {"case": ["always", "once", "never"]}, workers=1)
+    assert result.columns["status"] == ["failed", "certified", "certified"]
+    assert "killed" in result.rows[0]["reason"]
+    assert (tmp_path / "never").read_text() == "1"
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_ctrl_c_gives_the_table_so_far_and_a_second_run_resumes(tmp_path, cache):
+    (tmp_path / "model.py").write_text(
+        "import os, time, equipoise as eq\n"
+        "def game(raid):\n"
+        "    while raid == 2 and not os.path.exists('go'):\n"
+        "        time.sleep(0.1)\n"
+        "    return eq.games.hunt(raid=raid)\n"
+    )
+    line = "-m equipoise sweep model.py:game --set raid=1,2 --workers 1 --json"
+    command = [sys.executable, *line.split()]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        try:
+            wait_for(lambda: list(cache.rglob("case-*.json")))
+        finally:
+            process.send_signal(signal.SIGINT)
+        rows = json.load(process.stdout)["rows"]
+    assert (process.returncode, [row["status"] for row in rows]) == (1, ["certified", "not run"])
+    (kept,) = cache.rglob("case-*.json")
+    written = kept.stat().st_mtime_ns
+    (tmp_path / "go").touch()
+    ran = subprocess.run([*command, "--store", kept.parent], cwd=tmp_path, capture_output=True)
+    assert (ran.returncode, json.loads(ran.stdout)["rows"][0]) == (0, rows[0])
+    assert kept.stat().st_mtime_ns == written
+
+
+def test_dask_with_a_worker_killed_on_the_way(tmp_path, threads, capsys):
+    pytest.importorskip("distributed")
+    (tmp_path / "model.py").write_text(
+        "import os, signal, equipoise as eq\n"
+        "def game(discount):\n"
+        f"    if discount == 0.99 and not os.path.exists(mark := {str(tmp_path / 'killed')!r}):\n"
+        "        os.mkdir(mark)\n"
+        "        os.kill(os.getpid(), signal.SIGKILL)\n"
+        "    return eq.games.collect_and_explore(discount=discount)\n"
+    )
+    contact = tmp_path / "scheduler.json"
+    local = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0"
+    with ExitStack() as stack:
+
+        def dask(line):
+            command = [sys.executable, "-m", "dask", *f"{line} {local}".split()]
+            process = subprocess.Popen(
+                [*command, "--scheduler-file", contact], cwd=tmp_path, stderr=subprocess.DEVNULL
+            )
+            stack.callback(process.wait)
+            stack.callback(process.kill)
+            return process
+
+        dask("scheduler --port 0")
+        wait_for(lambda: contact.exists() and contact.read_text().endswith("}"))
+        workers = [dask("worker --nthreads 1 --no-nanny --local-directory .") for _ in range(2)]
+        line = "--maximize welfare --limit 100,010<={cap} --set discount=0.9,0.99 --set cap=0.1,0.3"
+        address = json.loads(contact.read_text())["address"]
+        with pytest.raises(SystemExit, match="0"):
+            main(
+                [
+                    "sweep",
+                    f"{tmp_path}/model.py:game",
+                    *line.split(),
+                    "--json",
+                    "--scheduler",
+                    address,
+                ]
+            )
+        assert sum(worker.poll() is not None for worker in workers) == 1
+    assert json.loads(capsys.readouterr().out)["rows"] == list(trade_off(executor=threads).rows)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"grid": {"size": [1]}}, "no parameter 'size'"),
+        ({"grid": {"raid": 3}}, "list of values"),
+        ({"grid": {"raid": []}}, "no value"),
+        ({"grid": {"raid": range(1000), "discount": range(1000)}}, "the limit is"),
+        ({"seeds": [-1]}, "seed"),
+        ({"workers": 0}, "workers"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(options, message):
+    with pytest.raises(eq.InputError, match=message):
+        eq.sweep("hunt", eq.Correlated(), **options)
