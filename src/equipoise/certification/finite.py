@@ -123,6 +123,7 @@ def _best_deviation(
     replies = np.zeros((len(value), game.action_counts[:, player].max()), np.int64)
     deviated = np.empty(len(policy))
     following = np.zeros(len(policy))
+    rounding = 1e-15 * (1 + np.abs(advantage).max())
     for _ in range(_MAX_ITERATIONS):
         _best_replies(
             advantage + following, policy, game.offsets, game.action_counts, player, informed,
@@ -130,7 +131,7 @@ def _best_deviation(
         )  # fmt: skip
         # The true gains lie within residual / (1 - discount) of these.
         residual, size = np.abs(improved - gains).max(), np.abs(improved).max()
-        if discount == 0 or residual <= 1e-15 + size * (1e-12 + 1e-9 * (1 - discount)):
+        if discount == 0 or residual <= rounding + size * (1e-12 + 1e-9 * (1 - discount)):
             return _Deviation(improved.clip(0), replies, exact=True)
         weights = evaluation.by_state(game, deviated)
         # Far from the end, a rough evaluation serves as well as an exact one.
