@@ -15,6 +15,7 @@ from equipoise.arrays import Floats
 from equipoise.compiled import compiled, precise
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.play import horizon
+from equipoise.games.continuous import ContinuousGame
 from equipoise.games.policies import AnyPolicy, Network
 from equipoise.progress import Budget, report
 
@@ -98,15 +99,11 @@ class Trainer:
         game, free = self._game, controls.any(axis=0)
 
         def advance(x: Any, nudge: Any, noise: Any) -> tuple[Any, Any]:
-            x = _guarded(x)
             u = self._action(flat, free, x)[0] + nudge
             earned = self._payoffs.function(x, u, noise)
             if self._penalty is not None:
                 earned -= self._penalty(game.feasible.margins(x, u))
-            after = game.following(x, u, noise)
-            inside = jnp.clip(after, game.states.low, game.states.high)
-            after = jnp.where(inside == after, after, inside)
-            return jnp.where(jnp.isfinite(after), after, x), (x, earned)
+            return advanced(game, x, u, noise), (x, earned)
 
         def returns(nudges: Any) -> tuple[Any, Any]:
             step = jax.vmap(advance)
@@ -130,6 +127,14 @@ class Trainer:
         )
         change, state = self._adam.update(gradient, state)
         return flat + rate * change, state
+
+
+def advanced(game: ContinuousGame, x: Any, u: Any, noise: Any) -> Any:
+    """The next state in JAX, kept finite and within its limits, and safe to differentiate."""
+    after = game.following(x, u, noise)
+    inside = jnp.clip(after, game.states.low, game.states.high)
+    after = jnp.where(inside == after, after, inside)
+    return _guarded(jnp.where(jnp.isfinite(after), after, x))
 
 
 def _finite(array: Any) -> Any:
