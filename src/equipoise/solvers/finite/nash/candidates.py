@@ -31,7 +31,8 @@ from equipoise.solvers.finite.nash.sweeps import sweep
 from equipoise.solvers.finite.nash.zero_sum import is_zero_sum, iterate_minimax
 
 _SWEEPS = 400  # in one turn
-_FIRST_RUN = 1200  # sweeps before the first fresh start
+# Sweeps between fresh starts. Where they settle at once or not at all, short runs are the cure.
+_SHORT_RUNS, _SHORT_RUN, _FIRST_LONG_RUN = 4, 30, 1200
 _QUIET = 3  # sweeps without a switch before Newton's method is first tried
 _MINIMAX_STEPS = 1000
 
@@ -97,10 +98,11 @@ class _Search:
             lowest = min(lowest, point.error)
 
     def _sweeps(self) -> _Stream:
-        start, allowance = None, _FIRST_RUN
-        while True:
+        start, long_run = None, _FIRST_LONG_RUN
+        for run in itertools.count():
+            length = _SHORT_RUN if run < _SHORT_RUNS else long_run
             selection = Selection(self.layout, self.rng, self.budget, start)
-            points = sweep(self.game, self.layout, selection, allowance)
+            points = sweep(self.game, self.layout, selection, length)
             quiet, wait, earlier = 0, _QUIET, math.inf
             for count, point in enumerate(points, 1):
                 quiet = 0 if selection.switched.any() else quiet + 1
@@ -117,7 +119,7 @@ class _Search:
                     yield None
                     break
             else:
-                allowance += allowance // 4
+                long_run += length // 4
             start = self._random_supports()
 
     def _paths(self) -> _Stream:

@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, gmres
 
 from equipoise.arrays import Floats
-from equipoise.kernels import kernel
+from equipoise.kernels import bare_kernel, kernel
 from equipoise.solvers.finite.nash.layout import Layout
 from equipoise.solvers.finite.nash.stage import continuations, expand, invert
 
@@ -126,7 +126,7 @@ def _eliminate(
     return sign
 
 
-@kernel
+@bare_kernel
 def _assemble(layout: Layout, weights: Floats, matrix: Floats) -> None:
     states, players = len(layout.bounds), len(layout.discounts)
     indptr, successors, chances = layout.indptr, layout.successors, layout.chances
