@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import equipoise as eq
+from benchmarks.families import random_game
 
 HEAVY = {"numba", "jax", "highspy", "cvxpy", "pandas", "matplotlib", "equipoise.solvers"}
 LIST_IMPORTS = "import atexit; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
@@ -90,7 +91,8 @@ def test_ctrl_c_while_building(run):
 
 @posix
 def test_ctrl_c_while_solving_gives_the_best_candidate(run):
-    process = start("solve warehouse --set side=5 --avoid *hazard --effort 999 --json --out s.eqp")
+    eq.save(eq.FiniteGame(*random_game(500, (3, 3), seed=0)), "game.eqp")
+    process = start("solve game.eqp --avoid 1?? --effort 999 --json --out s.eqp")
     assert process.stderr.readline()  # progress
     process.send_signal(signal.SIGINT)
     status, out, _ = finish(process)

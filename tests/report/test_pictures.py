@@ -69,7 +69,7 @@ def test_a_one_shot_game():
     [eq.games.hunt, eq.games.fair_gamble, eq.games.warehouse, lambda: eq.games.grid_soccer(2, 3)],
 )
 def test_animations_move(build, tmp_path):
-    eq.animate(uniform(build()), tmp_path / "play.gif", steps=3)
+    eq.animate(uniform(build()), tmp_path / "play.gif", steps=5)
     with Image.open(tmp_path / "play.gif") as gif:
         stages = {
             frame.convert("RGB").crop((0, 70, 400, 330)).tobytes()

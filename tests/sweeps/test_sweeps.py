@@ -14,7 +14,7 @@ import equipoise as eq
 from equipoise.cli import main
 from equipoise.sweeps.fingerprint import fingerprint
 
-GRID = {"discount": [0.9, 0.99], "cap": [0.1, 0.3]}
+GRID = {"discount": [0.9, 0.99], "cap": [0.9, 0.95]}
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +32,7 @@ def threads():
 def trade_off(**options):
     return eq.sweep(
         eq.games.collect_and_explore,
-        lambda cap: eq.Correlated(eq.Welfare(), [eq.Share(["100", "010"]) <= cap]),
+        lambda cap: eq.Correlated(eq.Welfare(), [eq.Share(["100", "010", "001"]) <= cap]),
         GRID,
         **options,
     )
@@ -41,11 +41,12 @@ def trade_off(**options):
 def test_every_executor_gives_the_same_table(threads, cache):
     local = trade_off(workers=2)
     assert local.succeeded
-    assert local.columns["cap"] == [0.1, 0.3, 0.1, 0.3]
+    assert local.columns["cap"] == [0.9, 0.95, 0.9, 0.95]
     alone = eq.solve(
         eq.games.collect_and_explore(discount=0.9),
-        eq.Correlated(eq.Welfare(), [eq.Share(["100", "010"]) <= 0.1]),
+        eq.Correlated(eq.Welfare(), [eq.Share(["100", "010", "001"]) <= 0.9]),
     )
+    assert local.rows[0]["welfare"] < local.rows[1]["welfare"]
     assert local.rows[0]["welfare"] == pytest.approx(alone.objective)
     assert trade_off(executor=threads) == local
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -189,7 +190,7 @@ def test_dask_with_a_worker_killed_on_the_way(tmp_path, threads, capsys):
         dask("scheduler --port 0")
         wait_for(lambda: contact.exists() and contact.read_text().endswith("}"))
         workers = [dask("worker --nthreads 1 --no-nanny --local-directory .") for _ in range(2)]
-        line = "--maximize welfare --limit 100,010<={cap} --set discount=0.9,0.99 --set cap=0.1,0.3"
+        line = "--maximize welfare --limit *1*<={cap} --set discount=0.9,0.99 --set cap=0.9,0.95"
         address = json.loads(contact.read_text())["address"]
         with pytest.raises(SystemExit, match="0"):
             main(

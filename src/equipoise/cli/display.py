@@ -42,13 +42,13 @@ def progress() -> Iterator[None]:
             ):
                 yield
             return
-        due = time.monotonic() + _SECONDS_BETWEEN_LINES / 2
+        due, last = time.monotonic() + _SECONDS_BETWEEN_LINES / 2, ""
 
         def log(line: str) -> None:
-            nonlocal due
-            if time.monotonic() >= due:
+            nonlocal due, last
+            if time.monotonic() >= due and line != last:
                 print(printable(line), file=sys.stderr, flush=True)
-                due = time.monotonic() + _SECONDS_BETWEEN_LINES
+                due, last = time.monotonic() + _SECONDS_BETWEEN_LINES, line
 
         with show_progress(log):
             yield
@@ -70,7 +70,8 @@ def print_facts(facts: Facts) -> None:
     grid.add_column(overflow="fold")
     for name, text in facts.lines:
         grid.add_row(name, printable(text))
-    _print_trimmed(screen, grid)
+    if facts.lines:
+        _print_trimmed(screen, grid)
     for table in facts.tables:
         print_table(table.title, table.header, table.rows)
 

@@ -21,7 +21,6 @@ from equipoise.formats.successors import (
     no_chance,
     no_state,
 )
-from equipoise.games.tables import check_size
 
 # A label (which may hold commas and colons), its probability, and a separator; or else the rest.
 _PAIR = re.compile(
@@ -35,26 +34,24 @@ def from_to_state(
     sheet: Sheet, place: int, states: Sequence[str], faults: Faults
 ) -> sparse.csr_array:
     """A row per row of the sheet, from cells that hold a label, pairs, or nothing."""
-    texts, codes = cells.numbered(sheet.columns[place])
-    finder = _StateFinder(states)
+    texts, finder = sheet.columns[place], _StateFinder(states)
     # In pieces, so that the millions of small strings of a large table never exist together.
     pieces = (texts[start : start + _PIECE] for start in range(0, len(texts), _PIECE))
     parsed = [_parsed(piece, finder) for piece in pieces]
     targets, chances, lengths = map(np.concatenate, zip(*parsed, strict=True))
-    check_size(1, 1, int(lengths[codes].sum()))
     ends = np.append(0, lengths.cumsum())
     sound = (targets >= 0) & is_chance(chances)
     for entry in faults.first_few(np.flatnonzero(~sound)):
-        code = np.searchsorted(ends, entry, "right") - 1
-        row = sheet.row_numbers[np.argmax(codes == code)]
-        label, chance = (own[entry - ends[code]] for own in _pairs(texts[code], finder.known))
+        cell = np.searchsorted(ends, entry, "right") - 1
+        row = sheet.row_numbers[cell]
+        label, chance = (own[entry - ends[cell]] for own in _pairs(texts[cell], finder.known))
         faults.add(
             no_state(row, label.strip())
             if targets[entry] < 0
             else no_chance(row, f"the probability of {quoted(label)}", chance)
         )
     parts = np.where(sound, chances, 0.0), np.maximum(targets, 0), ends
-    return sparse.csr_array(parts, shape=(len(texts), len(states)))[codes]
+    return sparse.csr_array(parts, shape=(len(texts), len(states)))
 
 
 def to_state_cells(matrix: sparse.csr_array, states: Sequence[str]) -> list[str]:
@@ -112,7 +109,8 @@ class _StateFinder:
     """From labels to states, also where a program has added quotes, or `.0` to a number."""
 
     def __init__(self, states: Sequence[str]) -> None:
-        self.known = {label: state for state, label in enumerate(states)}
+        # Fresh copies lie together in memory, which speeds millions of look-ups.
+        self.known = {label: state for state, label in enumerate(json.loads(json.dumps(states)))}
 
     def find(self, labels: list[str]) -> Integers:
         """Each label's state, or -1."""

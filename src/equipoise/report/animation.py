@@ -51,7 +51,7 @@ def gif(solution: Any, steps: int, seed: int) -> bytes:
     from equipoise.report import continuous_stages, finite_stages
 
     stages = finite_stages if kind_of(solution) == "finite solution" else continuous_stages
-    title = (solution.game.name or "play") + " (not certified)" * (not solution.certified)
+    title = (solution.game.name or "play")[:58] + " (not certified)" * (not solution.certified)
     figure = style.new_figure(8, 3.9, title)
     figure.set_dpi(90)
     stage, chart = figure.subplots(1, 2, width_ratios=[1.7, 1])
@@ -59,7 +59,7 @@ def gif(solution: Any, steps: int, seed: int) -> bytes:
     show = stages.show(stage, solution, steps, seed)
     lines = chart.plot(show.curves[:, : len(style.COLOURS)], linewidth=1.8)
     for number, line in enumerate(lines):
-        line.set(color=style.colour(number), label=style.literal(show.curve_names[number], 16))
+        line.set(**style.line_style(number, show.curve_names[number]))
     style.dress(chart, show.curve_title, "step")
     style.legend(chart)
     with style.any_script():
@@ -89,7 +89,12 @@ def _encoded(frames: list[Image.Image], frames_a_step: int, pause: float) -> byt
     """One palette for all frames keeps colours steady, and lets the file store only changes."""
     sample = frames[:: max(1, len(frames) // 5)] + frames[-1:]
     strip = Image.fromarray(np.concatenate([np.asarray(frame)[::2, ::2] for frame in sample]))
-    palette = strip.quantize(128, Image.Quantize.MAXCOVERAGE)
+    palette = strip.quantize(96, Image.Quantize.FASTOCTREE)
+    # Pillow matches colours coarsely, so the entry that it picks for the background is a near miss.
+    paper = Image.new("RGB", (1, 1), "white").quantize(palette=palette, dither=Image.Dither.NONE)
+    colours = np.reshape(palette.getpalette() or [], (-1, 3))
+    colours[np.asarray(paper)[0, 0]] = 255
+    palette.putpalette(colours.ravel().tolist())
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     moving = (1 - pause) * _MILLISECONDS_A_STEP / max(frames_a_step - 1, 1)
     durations = [pause * _MILLISECONDS_A_STEP, *[moving] * (frames_a_step - 1)]

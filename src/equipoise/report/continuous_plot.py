@@ -12,24 +12,21 @@ from equipoise.concepts import PotentialOptimum
 from equipoise.errors import InputError
 from equipoise.report import style
 from equipoise.report.continuous_facts import players_of
-from equipoise.report.facts import headline
+from equipoise.report.facts import picture_title
 from equipoise.report.style import BAD, GOOD, MUTED, colour, dress, literal
 from equipoise.simulation import simulate
 
 _RUNS, _MOST_LINES, _MOST_STEPS = 200, 8, 100
-_DASHES = "-", "--", "-.", ":"
 
 
 def figure(solution: Any) -> Figure:
     game = solution.game
     tone = GOOD if solution.certified else BAD
     if game is None:  # a loaded solution has no game to play in
-        picture = style.new_figure(6, 3.6, headline(solution), tone)
+        picture = style.new_figure(6, 3.6, picture_title(solution), tone)
         _draw_gains(picture.subplots(), solution)
         return picture
-    picture = style.new_figure(
-        11, 6.6, f"{game.name}: " * bool(game.name) + headline(solution), tone
-    )
+    picture = style.new_figure(11, 6.6, picture_title(solution), tone)
     (states, actions), (policy, gains) = picture.subplots(2, 2)
     # Far enough that the rest of play weighs under one per cent.
     steps = int(np.clip(np.log(0.01) / np.log(max(game.discount, 0.1)), 10, _MOST_STEPS))
@@ -53,17 +50,11 @@ def action_names(game: Any) -> list[str]:
     ]
 
 
-def _line_style(number: int, names: Sequence[str]) -> dict[str, Any]:
-    """Dashes as well as colours, since symmetric players' lines lie on each other."""
-    dashes = _DASHES[number % len(_DASHES)]
-    return {"color": colour(number), "linestyle": dashes, "label": literal(names[number], 18)}
-
-
 def _draw_bands(axes: Any, title: str, runs: np.ndarray, names: Sequence[str], box: Any) -> None:
     shown = min(len(names), _MOST_LINES)
     low, middle, high = np.percentile(runs[:, :, :shown], [5, 50, 95], axis=0)
     for k in range(shown):
-        axes.plot(middle[:, k], **_line_style(k, names))
+        axes.plot(middle[:, k], **style.line_style(k, names[k]))
         axes.fill_between(range(len(low)), low[:, k], high[:, k], color=colour(k), alpha=0.15, lw=0)
     # A limit far from all play would flatten the picture.
     reach = 3 * max(np.ptp([low, high]), np.abs(middle).max())
@@ -86,7 +77,7 @@ def _draw_policy(axes: Any, solution: Any, typical: np.ndarray) -> None:
         axes.text(0.5, 0.5, "no action is feasible in part of the region", ha="center", color=MUTED)
     else:
         for k in range(min(len(names), _MOST_LINES)):
-            axes.plot(states[:, 0], actions[:, k], **_line_style(k, names))
+            axes.plot(states[:, 0], actions[:, k], **style.line_style(k, names[k]))
     held = ", with the other states at their mean along play" * (game.states.size > 1)
     dress(axes, "Policy", f"x[0]{held}", "action")
     style.legend(axes, ncols=1 + min(len(names), _MOST_LINES) // 5)

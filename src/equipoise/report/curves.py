@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter
 from equipoise.report import style
 from equipoise.report.style import BAD, colour, dress, literal
 from equipoise.report.wording import figure as shown
-from equipoise.solutions.sweep import Sweep
+from equipoise.solutions.sweep import SUCCESSES, Sweep
 
 _NOT_PLOTTED = "seed", "status", "reason", "gain", "gap", "bound"
 _MOST_PANELS = 6
@@ -53,7 +53,8 @@ def sweep_figure(sweep: Sweep) -> Figure:
         if name not in (*sweep.parameters, *_NOT_PLOTTED)
         and any(isinstance(value, Real) for value in column)
     ]
-    if "objective" in names and columns["objective"] == columns["welfare"]:
+    both = np.array([columns["objective"], columns["welfare"]], float)
+    if "objective" in names and np.allclose(*both, rtol=1e-9, atol=0, equal_nan=True):
         names.remove("objective")
     names = names[:_MOST_PANELS] or ["welfare"]
     wide = 2 if len(names) == 4 else min(len(names), 3)
@@ -89,7 +90,7 @@ def _draw_line(
     found: dict[Any, list[float]] = {place: [] for place in places}
     lost = []
     for place, row in zip(places, rows, strict=True):
-        if row["status"] in ("certified", "learned") and isinstance(row[name], Real):
+        if row["status"] in SUCCESSES and isinstance(row[name], Real):
             found[place].append(row[name])
         else:
             lost.append(place)

@@ -45,6 +45,12 @@ def headline(solution: Any) -> str:
     return f"NOT CERTIFIED as a {title}"
 
 
+def picture_title(solution: Any) -> str:
+    """The verdict first, since a long name is cut."""
+    name = getattr(solution.game, "name", None)
+    return headline(solution) + f": {name}" * bool(name)
+
+
 def method_lines(solution: Any) -> list[tuple[str, str]]:
     lines = [("Method", solution.method)]
     if solution.stopped:

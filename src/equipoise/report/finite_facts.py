@@ -17,7 +17,7 @@ from equipoise.report.wording import (
 )
 from equipoise.solutions.finite import FiniteSolution
 
-_ACTIONS_OF_A_STATE = 3
+_ACTIONS_OF_A_STATE = 4
 
 
 def facts(solution: FiniteSolution, rows: int) -> Facts:

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from equipoise import objectives
 from equipoise.arrays import Integers
 from equipoise.concepts import Mediated
 from equipoise.report import style
-from equipoise.report.facts import headline
+from equipoise.report.facts import picture_title
 from equipoise.report.style import BAD, FAINT, GOOD, INK, MUTED, colour, dress, literal
 from equipoise.report.wording import joint_text, likely_rows, shown_states, state_indices, state_set
 from equipoise.solutions.finite import FiniteSolution
@@ -33,7 +34,7 @@ class _Requirement(NamedTuple):
 
 def figure(solution: FiniteSolution) -> Figure:
     game = solution.game
-    title = f"{game.name}: " * bool(game.name) + headline(solution)
+    title = picture_title(solution)
     tone = GOOD if solution.certified else BAD
     if len(game.states) == 1:
         return _one_state(solution, title, tone)
@@ -68,8 +69,8 @@ def _requirements(solution: FiniteSolution) -> Iterator[_Requirement]:
             case objectives.Frequency(states, share):
                 yield _Requirement(states, f"target {share:g}", share)
             case objectives.Fairness(these, those):
-                yield _Requirement(these, "to match the next", _share(solution, those))
-                yield _Requirement(those, "to match the last", _share(solution, these))
+                yield _Requirement(these, "to match the bar below", _share(solution, those))
+                yield _Requirement(those, "to match the bar above", _share(solution, these))
     for limit in concept.subject_to:
         if isinstance(limit.objective, objectives.Safety | objectives.Share):
             side = "at most" if limit.relation == "<=" else "at least"
@@ -118,6 +119,7 @@ def _draw_shares(
 def _draw_policy(axes: Any, solution: FiniteSolution, states: Integers) -> None:
     game = solution.game
     numbers: dict[str, int] = {}
+    unnamed: dict[str, int] = {}  # too narrow somewhere to carry their names
     axes.barh(range(len(states)), 1, 0.78, color=FAINT)
     for place, state in enumerate(states):
         rows = likely_rows(solution, state, _MOST_ACTIONS)
@@ -127,9 +129,19 @@ def _draw_policy(axes: Any, solution: FiniteSolution, states: Integers) -> None:
         tones = [_tint(numbers.setdefault(name, len(numbers))) for name in names]
         axes.barh(place, chances, 0.78, starts, color=tones, edgecolor="white", linewidth=0.8)
         for name, start, chance in zip(names, starts, chances, strict=True):
-            if (room := int(chance * _LETTERS_PER_BAR)) >= min(len(name) + 1, 9):
-                text = literal(name, room)
+            if chance * _LETTERS_PER_BAR > min(len(name), 60):
+                text = literal(name, 60)
                 axes.text(start + chance / 2, place, text, ha="center", va="center", size=7.5)
+            elif chance > 0.02:
+                unnamed[name] = numbers[name]
+    keys = [Patch(color=_tint(n), label=literal(name, 24)) for name, n in unnamed.items()]
+    if keys:
+        wide = max(1, min(6, _LETTERS_PER_BAR // (9 + max(len(key.get_label()) for key in keys))))
+        axes.legend(
+            handles=keys[: 2 * wide], ncols=wide, fontsize=7.5, frameon=False, loc="lower right",
+            bbox_to_anchor=(1, 1), borderaxespad=0, handlelength=1, columnspacing=1,
+        )  # fmt: skip
+    axes.set_xticks([0, 0.25, 0.5, 0.75])
     axes.set_xlim(0, 1)
     dress(axes, "Policy", f"probability of the actions of {', '.join(game.players)}", grid="")
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.patches import Circle, FancyArrowPatch, FancyBboxPatch, Rectangle
 
+from equipoise import evaluation
 from equipoise.report.animation import Show
 from equipoise.report.style import BAD, FAINT, INK, MUTED, colour, literal
 from equipoise.report.wording import joint_text
@@ -67,7 +68,7 @@ def show(axes: Any, solution: FiniteSolution, steps: int, seed: int) -> Show:
             letter.set_position((x, y))
         played = f"step {step + 1}, in {game.states[state]}: {joint_text(game, rows[step])}"
         caption.set_text(literal(played, 62))
-        remark.set_text("play ends, and starts again" if after < 0 else stage.remark(state))
+        remark.set_text("this run is over; another follows" if after < 0 else stage.remark(state))
         return [
             *(part for token in zip(discs, letters, strict=True) for part in token),
             caption,
@@ -81,16 +82,20 @@ def show(axes: Any, solution: FiniteSolution, steps: int, seed: int) -> Show:
 def _run(
     solution: FiniteSolution, steps: int, seed: int
 ) -> tuple[list[int], list[int], list[int], np.ndarray]:
-    """Each step's state, next state, row and rewards; where play ends, another run follows."""
+    """Each step's state, next state, row and rewards; after an end, -1, another run follows."""
     game = solution.game
     paths = simulate(game, solution.policy, steps=steps, runs=steps, seed=seed)
-    runs, times = (index[:steps] for index in np.nonzero(paths.states[:, :-1] >= 0))
-    states = paths.states[runs, times].tolist()
+    # A state that play never leaves is shown once.
+    final = evaluation.chain(game, solution.policy_table).diagonal() > 1 - 1e-9
+    visited = paths.states.copy()
+    visited[:, 1:][final[visited[:, :-1]] & (len(final) > 1)] = -1
+    runs, times = (index[:steps] for index in np.nonzero(visited[:, :-1] >= 0))
+    states = visited[runs, times].tolist()
     rows = [
         int(game.offsets[state] + np.ravel_multi_index(actions, game.action_counts[state]))
         for state, actions in zip(states, paths.actions[runs, times], strict=True)
     ]
-    return states, paths.states[runs, times + 1].tolist(), rows, paths.rewards[runs, times]
+    return states, visited[runs, times + 1].tolist(), rows, paths.rewards[runs, times]
 
 
 def _players(game: Any, size: float) -> list[tuple[str, str, float]]:

@@ -20,7 +20,8 @@ _STEPS = 20
 def html(result: Any, *, whole: bool) -> str:
     report("drawing the plot")
     images = [("Plot", "png", image_bytes(plot(result), "png"))]
-    if whole and can_animate(result):
+    # Play in a finite game of one state goes nowhere.
+    if whole and can_animate(result) and result.values.shape[:-1] != (1,):
         report("drawing the animation")
         images.append(("Animation of play", "gif", gif(result, _STEPS, seed=0)))
     templates = jinja2.Environment(

@@ -37,7 +37,7 @@ def sweep_facts(sweep: Sweep, rows: int) -> Facts:
     columns = {
         name: column
         for name, column in sweep.columns.items()
-        if any(value is not None for value in column) and name != "gain"
+        if any(value is not None for value in column) and name not in ("gain", "reason")
     }
     shown = min(len(sweep.rows), rows * _ROWS_PER_CASE)
     cells = [
@@ -48,5 +48,16 @@ def sweep_facts(sweep: Sweep, rows: int) -> Facts:
     lines = [("Stopped", "when interrupted; run the same sweep again to resume")] * bool(
         sweep.stopped
     )
-    table = Table(title, list(columns), list(zip(*cells, strict=True)))
-    return Facts(f"{counted(len(sweep.rows), 'case')}: {tally}", sweep.succeeded, lines, [table])
+    tables = [Table(title, list(columns), list(zip(*cells, strict=True)))]
+    reasons = [
+        (
+            ", ".join(f"{name}={figure(row[name])}" for name in (*sweep.parameters, "seed")),
+            row["reason"],
+        )
+        for row in sweep.rows
+        if row["reason"] and row["status"] != "not run"
+    ]
+    if reasons:
+        part = f" (the first {rows} of {len(reasons):,})" * (len(reasons) > rows)
+        tables.append(Table("Cases without a result" + part, ("case", "reason"), reasons[:rows]))
+    return Facts(f"{counted(len(sweep.rows), 'case')}: {tally}", sweep.succeeded, lines, tables)

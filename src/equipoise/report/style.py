@@ -28,7 +28,7 @@ def new_figure(width: float, height: float, title: str = "", colour: str = INK) 
     figure = Picture(figsize=(width, height), dpi=110, layout="constrained", facecolor="white")
     if title:
         figure.suptitle(
-            literal(title, 110), x=0.01, ha="left", color=colour, weight="bold", size=12
+            literal(title, int(9 * width)), x=0.01, ha="left", color=colour, weight="bold", size=12
         )
     return figure
 
@@ -53,6 +53,12 @@ def legend(axes: Any, **placing: Any) -> None:
 
 def colour(number: int) -> str:
     return COLOURS[number % len(COLOURS)]
+
+
+def line_style(number: int, name: str) -> dict[str, Any]:
+    """Dashes as well as colours, since symmetric players' lines lie on each other."""
+    dashes = ("-", "--", "-.", ":")[number % 4]
+    return {"color": colour(number), "linestyle": dashes, "label": literal(name, 18)}
 
 
 def literal(text: str, longest: int = 70) -> str:

@@ -9,6 +9,8 @@ from typing import Any
 
 from equipoise.progress import Stop
 
+SUCCESSES = "certified", "learned"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
@@ -35,7 +37,7 @@ class Sweep:
     @property
     def succeeded(self) -> bool:
         """Every case is certified, or else learned."""
-        return all(row["status"] in ("certified", "learned") for row in self.rows)
+        return all(row["status"] in SUCCESSES for row in self.rows)
 
     @property
     def columns(self) -> dict[str, list[Any]]:

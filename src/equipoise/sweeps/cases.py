@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from equipoise.concepts import Concept, checked_concept
+from equipoise.concepts import Concept, PotentialOptimum, checked_concept
 from equipoise.errors import Impossible, InputError, NotCertified
 from equipoise.formats.sources import Source, accepted
 from equipoise.solutions.kinds import kind_of
+from equipoise.solutions.sweep import SUCCESSES
 from equipoise.sweeps.executors import one_thread
 
 
@@ -42,6 +43,7 @@ class Outcome(NamedTuple):
 
 def run_case(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -> Outcome:
     """Solve or learn one case, unless an `earlier` outcome is of the very same problem."""
+    from equipoise.formats.summary import plain
     from equipoise.sweeps.fingerprint import fingerprint
 
     try:
@@ -57,12 +59,12 @@ def run_case(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -
         with one_thread():
             result, status, reason = _result(study, game, concept, case.seed)
             figures = {"status": status, **_figures(game, result), "reason": reason}
-            if study.measure is not None and result is not None:
+            if study.measure is not None and status in SUCCESSES:
                 figures |= {str(name): float(x) for name, x in study.measure(result).items()}
     except Exception as error:
         return failure(error)
     interrupted = result is not None and result.stopped == "interrupted"
-    return Outcome(figures, None if interrupted else mark)
+    return Outcome(plain(figures), None if interrupted else mark)
 
 
 def failure(error: BaseException) -> Outcome:
@@ -87,28 +89,21 @@ def _result(study: Study, game: Any, concept: Concept, seed: int) -> tuple[Any, 
 
 
 def _figures(game: Any, result: Any) -> dict[str, Any]:
-    from equipoise.formats.summary import plain
-
+    """What is not certified gives only its gap, so that no curve is drawn through it."""
     if result is None:
         return {}
     if kind_of(result) == "learned":
         last = result.history[-1]
-        return plain(
-            {
-                "gap": last.gap,
-                "objective": result.objective,
-                "welfare": None,
-                "learned_value": last.value,
-                "violations": result.violations,
-            }
-        )
-    values = game.initial @ result.values if kind_of(game) == "finite game" else result.values
+        worth = "objective" if isinstance(result.concept, PotentialOptimum) else "welfare"
+        figures = {"gap": last.gap, "objective": result.objective, "violations": result.violations}
+        return figures | {worth: last.value}
     figures = {
         "gap": result.certificate.gap,
         "gain": result.certificate.gain,
-        "objective": result.objective,
         "bound": result.bound,
-        "welfare": values.sum(),
-        **{f"value_{player}": value for player, value in zip(game.players, values, strict=True)},
     }
-    return plain(figures)
+    if not result.certified:
+        return figures
+    values = game.initial @ result.values if kind_of(game) == "finite game" else result.values
+    by_player = {f"value_{name}": own for name, own in zip(game.players, values, strict=True)}
+    return figures | {"objective": result.objective, "welfare": values.sum(), **by_player}
