@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from equipoise.arguments import discount_factor, finite_number, positive_number, whole_number
-from equipoise.concepts import Concept, checked_concept
+from equipoise.concepts import Concept, PotentialOptimum, checked_concept
 from equipoise.errors import InputError, optional
+from equipoise.games.base import Game, checked_game
 
 if TYPE_CHECKING:
     from equipoise.learning.result import Learned
@@ -72,3 +73,17 @@ def learn(
         confidence=float(confidence),
     )
     return run(env, steps, task, checkpoint)
+
+
+def learn_game(game: Game, concept: Concept, *, steps: int, **options: Any) -> Learned:
+    """Learn a game as a black box that tells only its constraints; `options` go to `learn`."""
+    from equipoise.adapters import as_gymnasium, as_pettingzoo
+    from equipoise.games.finite import FiniteGame
+
+    rules: Any = checked_game(game)
+    if isinstance(rules.discount, tuple):
+        raise InputError(f"learning takes one discount, but the players' are {rules.discount}")
+    if not isinstance(rules, FiniteGame) and len(rules.feasible.scale):
+        options["constraints"] = rules.feasible.margins
+    env = (as_gymnasium if isinstance(concept, PotentialOptimum) else as_pettingzoo)(game)
+    return learn(env, steps=steps, discount=rules.discount, concept=concept, **options)

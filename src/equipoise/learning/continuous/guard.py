@@ -21,7 +21,8 @@ from equipoise.learning.continuous.samples import Samples
 from equipoise.learning.continuous.view import ContinuousView
 
 _PROBES = 256
-_RESERVE = 0.01  # the share of the room that exploration leaves, since logarithms fail on a limit
+# Logarithms fail on a limit, so exploration leaves a share of the room and of each action's range.
+_RESERVE, _EDGE = 0.01, 1e-4
 _ROUNDINGS = 32
 
 
@@ -57,8 +58,6 @@ class Guard:
 
     def safe(self, state: Floats, proposal: Floats) -> Floats | None:
         """An action that stays feasible when it is rounded; None if the state has none."""
-        if not len(self.feasible.scale):
-            return np.clip(proposal, self._box.low, self._box.high)
         action, kept = map(np.asarray, self._careful(state, proposal))
         if kept:
             return action
@@ -111,12 +110,15 @@ class Guard:
 def _careful(feasible: FeasibleMap, anchor: Floats, rounding: float) -> Callable[..., Any]:
     """A map that keeps a little inside the limits, and says whether its action is feasible."""
 
+    edge = _EDGE * np.minimum(feasible.span, feasible.box.width)
+    inner = Box(feasible.box.low + edge, feasible.box.high - edge)
+
     def tightened(x: Any, u: Any) -> Any:
         room = jnp.nan_to_num(-feasible.margins(x, jnp.asarray(anchor)), posinf=0)
         return feasible.margins(x, u) + jnp.maximum(_RESERVE * room, rounding * feasible.scale)
 
     def correct(x: Any, proposal: Any) -> Any:
-        u = replace(feasible, margins=tightened).project(x, proposal)
+        u = replace(feasible, margins=tightened, box=inner).project(x, proposal)
         return u, (feasible.margins(x, u) <= 0).all() & jnp.isfinite(u).all()
 
     return compiled(correct)

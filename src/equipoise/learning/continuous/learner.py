@@ -17,21 +17,19 @@ from equipoise.games.continuous import ContinuousGame
 from equipoise.games.policies import Policy
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.continuous.fitted_game import fitted_game, nash_policy, verdict
+from equipoise.learning.continuous.fitted_potential import potential_model
 from equipoise.learning.continuous.gathering import Gatherer
 from equipoise.learning.continuous.guard import Guard
 from equipoise.learning.continuous.model import Fit, Model, fit_model
-from equipoise.learning.continuous.regression import fit
 from equipoise.learning.continuous.samples import Samples
 from equipoise.learning.continuous.trainer import Trainer, new_agent
 from equipoise.learning.continuous.view import ContinuousView
 from equipoise.learning.learner import Arrays, Learner, Task
 from equipoise.learning.result import Learned, Record
-from equipoise.potentials import potential
 from equipoise.progress import Budget
 
 _RANDOM_STEPS = 250
 _ROUND_ITERATIONS, _FINAL_ITERATIONS = 150, 500
-_NEARLY_POTENTIAL = 0.1  # the relative mismatch of derivatives that a fit may explain
 
 
 class ContinuousLearner(Learner):
@@ -70,7 +68,7 @@ class ContinuousLearner(Learner):
             return None
         view, feasible = self._view, self._guard.feasible
         game = cache(partial(self._game, fitted, fitted.model))
-        shared = fitted.model if len(view.sizes) == 1 else self._potential(fitted, game, rng)
+        shared = fitted.model if len(view.sizes) == 1 else self._potential(fitted, rng)
         certificate: Certificate | Callable[[], Certificate]
         if shared is None:
             progress.report("solving the fitted game for a Nash equilibrium")
@@ -144,24 +142,17 @@ class ContinuousLearner(Learner):
         feasible, discount = self._guard.feasible, self.task.discount
         return fitted_game(model, fitted.samples, feasible, players, sizes, discount)
 
-    def _potential(
-        self, fitted: Fit, game: Callable[[], ContinuousGame], rng: np.random.Generator
-    ) -> Model | None:
+    def _potential(self, fitted: Fit, rng: np.random.Generator) -> Model | None:
         """The model whose one reward is the potential; None if the concept is to be Nash."""
         if isinstance(self.task.concept, Nash):
             return None
         progress.report("testing the fitted game for a potential")
-        found = potential(game(), tolerance=_NEARLY_POTENTIAL)
-        if not found.exists and self.task.concept is None:
-            return None
-        if not found.exists:
-            raise InputError(f"the fitted game has no potential: {found.witness}; ask for Nash()")
-        samples = fitted.samples
-        playing = np.ones((len(samples.states), game().states.size - samples.states.shape[1]))
-        rewards = found.function(np.hstack([samples.states, playing]), samples.actions)[:, None]
-        return fitted.model._replace(
-            rewards=fit(samples.inputs, rewards, self._view.input_low, rng)
-        )
+        found = potential_model(fitted, self._view, rng)
+        if isinstance(found, Model):
+            return found
+        if self.task.concept is not None:
+            raise InputError(f"the fitted game has no potential: {found}; ask for Nash()")
+        return None
 
 
 def _verdict(

@@ -27,6 +27,7 @@ _WIDTH = 32
 _RATE = 0.01
 _TRACE = 0.95
 _PULL = 0.02  # draws infeasible proposals back, to where the gradient can move them again
+_DEEP = 0.5  # how far past a limit of the box a proposal may go before it is drawn back
 _STARTS = 4, 12  # pairs of runs from an episode's start, and from anywhere
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(0.8, 0.98))
 
@@ -103,11 +104,10 @@ class Trainer:
         still = jax.lax.stop_gradient
 
         def advance(x: Any, noise: Any) -> tuple[Any, Any]:
-            proposal = actor(x)
-            u = jax.vmap(self.feasible.project)(x, proposal)
-            return model.following(x, u, noise), (x, u, proposal)
+            u = jax.vmap(self.feasible.project)(x, actor(x))
+            return model.following(x, u, noise), (x, u)
 
-        last, (x, u, proposal) = jax.lax.scan(advance, starts, noise)
+        last, (x, u) = jax.lax.scan(advance, starts, noise)
         following = jnp.concatenate([x[1:], last[None]])
         rewards = model.reward(x, u).sum(axis=-1)
         kept = self._discount * model.survival(following) * jnp.ones_like(rewards)
@@ -116,7 +116,10 @@ class Trainer:
             :, 0
         ]
         returns = (weights[:-1] * rewards).sum(axis=0) + weights[-1] * closing
-        overshoot = ((proposal - still(u)) / actor.unit) ** 2
+        # One step of each run is enough to tell how far proposals lie outside.
+        seen, unbent = still(x[0]), actor._replace(low=critic.low, high=critic.high)
+        overshoot = ((actor(seen) - still(u[0])) / actor.unit) ** 2
+        overshoot += jax.nn.relu(abs(unbent(seen) - still(actor(seen))) / actor.unit - _DEEP) ** 2
 
         def earlier(later: Any, step: Any) -> tuple[Any, Any]:
             reward, discount, guess = step

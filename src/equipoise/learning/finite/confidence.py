@@ -102,7 +102,7 @@ def confidence_bound(
     """
     seen = np.flatnonzero(tally.seen)
     rows, players = tally.played_rows(seen).ravel(), values.shape[1]
-    intervals = len(tally.tries) * (tally.states + 1 + 2 * players)
+    intervals = len(tally.tries) * (tally.states + 1 + 3 * players)
     surprise = float(np.log(intervals / (1 - confidence)))
     successors = _Successors(tally, rows, surprise)
     lower, upper = _reward_intervals(tally, rows, surprise)
@@ -204,10 +204,18 @@ def _reward_intervals(tally: Tally, rows: Integers, surprise: float) -> tuple[Fl
     radius += 7 * level * (highest - lowest) / (3 * later)
     # A reward that never varied can differ only with the chance that such a run leaves open.
     chance = np.where(tries > 1, np.minimum(surprise / later, 1), 1)
-    steady = ~(tally.low[rows] < tally.high[rows])
+    steady = tally.low[rows] == tally.high[rows]
     lower = np.where(steady, mean + chance * (lowest - mean), mean - radius)
     upper = np.where(steady, mean + chance * (highest - mean), mean + radius)
-    return lower.clip(lowest, highest), upper.clip(lowest, highest)
+    # Near an extreme, as with a rare prize, Hoeffding's Kullback-Leibler bound is tighter.
+    span = highest - lowest
+    share = np.clip((mean - lowest) / np.where(span > 0, span, 1), 0, 1)
+    least, most = (lowest + span * _edge(share, level / tries.clip(1), end) for end in (0, 1))
+    tried = tries > 0
+    return (
+        np.where(tried, np.maximum(lower, least), lowest),
+        np.where(tried, np.minimum(upper, most), highest),
+    )
 
 
 def _rare(tally: Tally, rows: Integers) -> tuple[Rare, ...]:

@@ -1,0 +1,158 @@
+"""`equipoise learn`."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import typer
+
+from equipoise.arguments import whole_number
+from equipoise.cli import display, options
+from equipoise.cli.deliver import deliver
+from equipoise.cli.inputs import ConceptRequest, check_outputs, is_finite, open_game
+from equipoise.cli.options import option
+from equipoise.cli.parsing import method_of
+from equipoise.errors import InputError
+from equipoise.methods.finite import DBCPI
+from equipoise.methods.learning import Exa
+from equipoise.storage import writable_path
+
+_FINITE_STEPS, _CONTINUOUS_STEPS, _EXA_EPISODES = 25_000, 1000, 30_000
+
+
+def learn(
+    spec: options.GameSpec,
+    settings: options.Settings = None,
+    steps: Annotated[
+        int | None,
+        option(
+            "--steps", "N", "By default 25,000 (finite), 1,000 (continuous), or a method's paper's."
+        ),
+    ] = None,
+    concept: options.ConceptName = None,
+    avoid: options.Avoid = None,
+    visit: options.Visit = None,
+    balance: options.Balance = None,
+    maximize: options.Maximize = None,
+    limits: options.Limits = None,
+    method: options.MethodName = None,
+    tolerance: Annotated[
+        float | None, option("--tolerance", "GAP", "Exit with 1 unless the gap is within this.")
+    ] = None,
+    seed: options.Seed = 0,
+    checkpoint: Annotated[
+        str | None, option("--checkpoint", "FILE", "Keep the run here, and resume it if it exists.")
+    ] = None,
+    as_json: options.AsJson = False,
+    out: options.Out = None,
+    report: options.Report = None,
+    plot: options.Plot = None,
+) -> None:
+    """Learn an equilibrium by playing a game as a black box.
+
+    The methods are dbcpi, density-limit and reward-penalty (finite), and exa (continuous). Ctrl-C
+    ends the run with what it has learned, and with the exit status 1.
+    """
+    options.check_numbers(tolerance=tolerance, seed=seed)
+    if steps is not None:
+        whole_number("--steps", steps)
+    check_outputs(out, report, plot, inputs=[spec])
+    if checkpoint is not None:
+        _check_checkpoint(checkpoint, [out, report, plot])
+    chosen = method_of(method, None, ["finite", "learning"])
+    if isinstance(chosen, Exa):
+        concept = concept or "potential"
+    request = ConceptRequest(concept, avoid, visit, balance, maximize, limits)
+    failure = None
+    with display.progress():
+        game = open_game(spec, settings)
+        wanted = request.for_game(game)
+        from equipoise.learning import learn_game
+        from equipoise.learning.errors import EnvironmentFailed
+
+        try:
+            learned = learn_game(
+                game,
+                wanted,
+                steps=steps or _usual_steps(chosen, is_finite(game)),
+                method=chosen,
+                seed=seed,
+                tolerance=tolerance,
+                checkpoint=checkpoint,
+            )
+        except EnvironmentFailed as error:
+            if error.result is None:
+                raise
+            learned, failure = error.result, error
+        # A continuous certificate is computed on demand, so only where it is shown or decides.
+        certificate = learned.certificate if as_json or tolerance else None
+    deliver(learned, lambda: _show(learned, game, as_json), out=out, report=report, plot=plot)
+    if failure:
+        raise failure
+    raise typer.Exit(1 if learned.stopped or (tolerance and not certificate) else 0)
+
+
+def _check_checkpoint(path: str, outputs: list[str | None]) -> None:
+    place = writable_path(path).resolve()
+    if any(other and writable_path(other).resolve() == place for other in outputs):
+        raise InputError(f"--checkpoint {path} is also named as an output; choose another name")
+
+
+def _usual_steps(method: Any, finite: bool) -> int:
+    if isinstance(method, Exa):
+        return _EXA_EPISODES * method.episode_steps
+    if isinstance(rounds := getattr(method, "rounds", method), DBCPI):
+        return rounds.iterations * rounds.td_steps
+    return _FINITE_STEPS if finite else _CONTINUOUS_STEPS
+
+
+def _show(learned: Any, game: Any, as_json: bool) -> None:
+    """The learner saw a black box, but the command knows a finite game and can check it exactly."""
+    true_gap = None
+    if is_finite(game):
+        from equipoise.certification import certify
+
+        true_gap = certify(game, _in_shapes_of(game, learned.policy), learned.concept).gap
+    if as_json:
+        display.print_json(_summary(learned, game) | {"true_gap": true_gap})
+        return
+    from equipoise.report.facts import facts_of
+
+    facts = facts_of(learned, rows=12)
+    if true_gap is not None:
+        bound = learned.certificate
+        facts.lines.append(("Confidence", f"{bound.confidence:.0%} that the gap is no larger"))
+        facts.lines.append(("True gap", f"{true_gap:.3g}, by the exact certifier"))
+        if bound.rare or bound.unseen:
+            facts.lines.append(("Seen too rarely", _rarities(bound, game)))
+    display.print_facts(facts)
+
+
+def _in_shapes_of(game: Any, policy: Any) -> list[Any]:
+    """In a state that it never saw, the learner cannot know which actions exist."""
+    shaped = (own[tuple(map(slice, n))] for own, n in zip(policy, game.action_counts, strict=True))
+    return [own / own.sum() for own in shaped]
+
+
+def _rarities(bound: Any, game: Any) -> str:
+    named = [f"state {game.states[state]} (never)" for state in bound.unseen[:3]]
+    for state, actions, tries in bound.rare[:3]:
+        joint = ", ".join(own[k] for own, k in zip(game.actions[state], actions, strict=True))
+        named.append(f"({joint}) in state {game.states[state]} (tries: {tries})")
+    more = len(bound.unseen) + len(bound.rare) - len(named)
+    return "; ".join(named) + (f"; and {more:,} more" if more else "")
+
+
+def _summary(learned: Any, game: Any) -> dict[str, Any]:
+    certificate, values = learned.certificate, learned.values
+    findings = "gap", "gain", "tolerance", "kind", "confidence", "rare", "unseen"
+    return {
+        "certified": bool(certificate),
+        **{name: getattr(certificate, name, None) for name in findings},
+        "concept": learned.concept.name,
+        "objective": learned.objective,
+        "bound": None,
+        "values": dict(zip(game.states, values, strict=True)) if is_finite(game) else values,
+        **{name: getattr(learned, name) for name in ("method", "steps", "violations", "stopped")},
+        "history": [point._asdict() for point in learned.history],
+    }

@@ -1,0 +1,111 @@
+"""Figure 2 of "Learning in Constrained Stochastic Dynamic Potential Games"."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from equipoise import games, progress
+from equipoise.adapters import as_gymnasium
+from equipoise.arrays import Floats
+from equipoise.concepts import PotentialOptimum
+from equipoise.errors import NotCertified, optional
+from equipoise.games.continuous import ContinuousGame
+from equipoise.games.policies import Affine, Policy
+from equipoise.learning import learn, learn_game
+from equipoise.methods.learning import Exa
+from equipoise.potentials import potential
+from equipoise.potentials.plan import convex_plan
+from equipoise.report import style
+from equipoise.reproduction.results import Results
+from equipoise.simulation import simulate
+from equipoise.solvers import solve
+
+_HORIZON, _SHOWN = 200, 50
+_EXA_TOP_FLOW = 0.5  # the paper's action grid reaches past the relays' capacity
+_DEFAULT_STEPS = 1000
+_PLAN, _OPTIMUM, _RULE = "convex plan", "optimal policy", "always send the most"
+
+
+class _Line(NamedTuple):
+    """A method's mean flows and batteries over time, and each trial's discounted potential."""
+
+    actions: Floats
+    states: Floats
+    returns: Floats
+    corrected: float | None = None
+    steps: int | None = None
+    violations: int | None = None
+
+
+def reproduce(*, runs: int = 500, steps: int = 1_500_000, seed: int = 0) -> Results:
+    optional("cvxpy", "convex")
+    game = games.network_flow()
+    plan = convex_plan(game, _HORIZON)
+    progress.report("solving the known game")
+    try:
+        best = solve(game, PotentialOptimum(), seed=seed)
+    except NotCertified as failure:
+        best = failure.solution
+    top = game.action_box.high
+    greedy = Policy(Affine(top, np.zeros((len(top), game.states.size))), game.feasible, 2)
+    lines = {
+        _PLAN: _Line(plan.actions, plan.states, np.array([plan.value])),
+        _OPTIMUM: _played(game, best.policy, runs, seed),
+        _RULE: _played(game, greedy, runs, seed),
+    }
+    env = as_gymnasium(game)
+    env.action_space = type(env.action_space)(0, _EXA_TOP_FLOW, top.shape, np.float64)
+    for name, learned in {
+        "default": learn_game(game, PotentialOptimum(), steps=_DEFAULT_STEPS, seed=seed),
+        "Exa": learn(env, steps=steps, discount=game.discount, method=Exa(), seed=seed),
+    }.items():
+        line = _played(game, learned.policy, runs, seed)
+        lines[name] = line._replace(steps=learned.steps, violations=learned.violations)
+    title = f"The discounted potential over {runs:,} trials"
+    return Results(title, [_row(name, lines) for name in lines], _figure(game, lines))
+
+
+def _played(game: ContinuousGame, policy: Policy, runs: int, seed: int) -> _Line:
+    """Every policy meets the same noise, so that their differences are precise."""
+    paths = simulate(game, policy, steps=_HORIZON, runs=runs, seed=seed)
+    states, weights = paths.states[:, :-1], game.discount ** np.arange(_HORIZON)
+    returns = potential(game).function(states, paths.actions) @ weights
+    # How much of the flow that the rule asks for is cut to keep the constraints.
+    asked = policy.rule(states).sum(axis=2).mean(axis=0) @ weights
+    cut = 1 - paths.actions.sum(axis=2).mean(axis=0) @ weights / asked
+    return _Line(paths.actions.mean(axis=0), states.mean(axis=0), returns, max(float(cut), 0.0))
+
+
+def _row(name: str, lines: dict[str, _Line]) -> dict[str, Any]:
+    line, value = lines[name], float(lines[name].returns.mean())
+    plan, best, rule = (float(lines[key].returns.mean()) for key in (_PLAN, _OPTIMUM, _RULE))
+    simulated = name != _PLAN
+    return {
+        "method": name,
+        "value": round(value, 4),
+        "standard error": round(line.returns.std() / len(line.returns) ** 0.5, 4) or None,
+        "% of the plan": round(100 * value / plan, 2),
+        "% of the way from rule to optimum": (
+            round(100 * (value - rule) / (best - rule), 1) if simulated else None
+        ),
+        "steps": line.steps,
+        "violations in learning": line.violations,
+        "% of flow cut": None if line.steps is None else round(100 * (line.corrected or 0), 1),
+    }
+
+
+def _figure(game: ContinuousGame, lines: dict[str, _Line]) -> Any:
+    figure = style.new_figure(11, 6.5, "Network flow: mean flows and batteries")
+    panels = figure.subplots(2, 2, sharex=True, sharey="row")
+    for number, (name, line) in enumerate(lines.items()):
+        look = {"color": style.colour(number), "label": name, "ls": "--" if name == _PLAN else "-"}
+        look["zorder"] = 3 if name == _PLAN else 2
+        for k, player in enumerate(game.players):
+            panels[0, k].plot(line.actions[:_SHOWN, game.owners == k].sum(axis=1), **look)
+            panels[1, k].plot(line.states[:_SHOWN, k], **look)
+            style.dress(panels[0, k], f"Flow of {player}")
+            style.dress(panels[1, k], f"Battery of relay {k + 1}", "step")
+    style.legend(panels[0, 1])
+    return figure

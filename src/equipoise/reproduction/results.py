@@ -1,0 +1,30 @@
+"""What a reproduction gives: one table and one figure."""
+
+from __future__ import annotations
+
+import csv
+import io
+from typing import Any, NamedTuple
+
+from equipoise.report.style import save_figure
+from equipoise.report.wording import figure as shown
+from equipoise.storage import PathLike, atomic_write
+
+
+class Results(NamedTuple):
+    title: str
+    rows: list[dict[str, Any]]
+    figure: Any
+
+    def as_text(self) -> tuple[list[str], list[list[str]]]:
+        """The table's header and cells."""
+        return list(self.rows[0]), [[shown(cell, 5) for cell in row.values()] for row in self.rows]
+
+    def write(self, table: PathLike, figure: PathLike) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(self.rows[0]))
+        writer.writeheader()
+        writer.writerows(self.rows)
+        with atomic_write(table) as file:
+            file.write(text.getvalue().encode())
+        save_figure(self.figure, figure)
