@@ -153,7 +153,9 @@ def goal_of(game: FiniteGame, concept: Mediated) -> Goal:
     costs = np.empty((len(game.reward_table), len(names)))
     for column, (cost, _) in enumerate(measures.costs.values()):
         costs[:, column] = cost
-    discounts, group = np.unique([own for _, own in measures.costs.values()], return_inverse=True)
+    # A one-shot game has the same occupancy at every discount.
+    each = [0.0 if game.is_one_shot else own for _, own in measures.costs.values()]
+    discounts, group = np.unique(each, return_inverse=True)
     sign = -1.0 if concept.objective is not None and concept.objective.maximised else 1.0
     return Goal(
         costs=costs,

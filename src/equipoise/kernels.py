@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar, cast
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Item = TypeVar("_Item")
@@ -56,6 +58,19 @@ def single_threaded() -> Iterator[None]:
         yield
     finally:
         _single.reset(token)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """BLAS rounds differently on more threads, and a search would turn that into another answer."""
+    import scipy.linalg  # noqa: F401  (Numba loads SciPy's own BLAS on a kernel's first call)
+
+    return cast(AbstractContextManager[Any], _blas(len(sys.modules)).limit(limits=1))
+
+
+@lru_cache(maxsize=1)
+def _blas(_modules: int) -> ThreadpoolController:
+    """Finding the libraries takes a millisecond, so it is repeated only after an import."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:

@@ -80,8 +80,7 @@ def certify_finite(
 def _product_fault(game: FiniteGame, policy: Floats) -> str | None:
     product = np.ones(len(policy))
     for player in range(len(game.players)):
-        first = game.action_counts[:, player].cumsum() - game.action_counts[:, player]
-        own = first[game.row_states] + game.row_actions(player)
+        own = game.row_moves(player)
         product *= np.bincount(own, policy)[own]
     errors = np.abs(product - policy)
     if errors.max() <= SUM_TOLERANCE * len(game.players):

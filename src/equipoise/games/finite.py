@@ -137,6 +137,11 @@ class FiniteGame(Game):
     def can_end(self) -> bool:
         return bool(self.ending.any())
 
+    @property
+    def is_one_shot(self) -> bool:
+        """No action changes anything that a player cares about later."""
+        return not self.discounts.any() or (len(self.states) == 1 and not self.can_end)
+
     @cached_property
     def reward_ranges(self) -> Floats:
         """Each player's range of rewards, which includes 0 where its play can end."""
@@ -181,6 +186,15 @@ class FiniteGame(Game):
         strides = self.action_counts[:, player + 1 :].prod(axis=1)
         within = np.arange(self.offsets[-1]) - self.offsets[self.row_states]
         return within // strides[self.row_states] % self.action_counts[self.row_states, player]
+
+    def row_moves(self, player: int) -> Integers:
+        """Each row's pair of a state and this player's action, numbered through the whole game."""
+        counts = self.action_counts[:, player]
+        return np.asarray((counts.cumsum() - counts)[self.row_states] + self.row_actions(player))
+
+    def normalised(self, weights: Floats) -> Floats:
+        """The policy that is proportional, in each state, to these (rows,) weights."""
+        return np.asarray(weights / np.add.reduceat(weights, self.offsets[:-1])[self.row_states])
 
     def state_index(self, state: Hashable) -> int:
         """The index of a state that is given by index or label."""

@@ -8,6 +8,7 @@ from equipoise.certification.finite import DEFAULT_TOLERANCE, check_concept
 from equipoise.concepts import Concept, Mediated
 from equipoise.errors import InputError
 from equipoise.games.finite import FiniteGame
+from equipoise.kernels import one_blas_thread
 from equipoise.methods.finite import DBCPI, ProximalSweeps
 from equipoise.progress import Budget
 from equipoise.solutions.finite import FiniteSolution
@@ -40,12 +41,12 @@ def solve_finite(
         time_limit = default_time_limit(game) * getattr(chosen, "effort", 1)
     rng = np.random.default_rng(seed)
     found: list[FiniteSolution] = []
-    with Budget(time_limit) as budget:
+    with Budget(time_limit) as budget, one_blas_thread():
         if isinstance(concept, Mediated):
-            from equipoise.solvers.finite.correlated import plan
+            from equipoise.solvers.finite.correlated import search_correlated
 
             def advance(search: Search) -> None:
-                plan.run(search, chosen, rng, vary=bool(found))
+                search_correlated(search, chosen, rng, vary=bool(found))
         else:
             from equipoise.solvers.finite.nash import nash_candidates
 

@@ -15,7 +15,6 @@ _STATUS = highspy.HighsModelStatus
 _OPTIONS = {
     "output_flag": False,
     "presolve": "off",  # it discards the warm basis, and costs more than it saves here
-    "simplex_dual_edge_weight_strategy": 1,  # Devex: steepest edge is slow to start warm
     "primal_feasibility_tolerance": 1e-9,
     "dual_feasibility_tolerance": 1e-9,
     "small_matrix_value": 1e-12,
@@ -30,15 +29,16 @@ class Answer(NamedTuple):
 
 
 class Program:
-    """A sequence of similar linear programs."""
+    """A sequence of linear programs; `warm` where each is much like the one before."""
 
-    def __init__(self) -> None:
-        self._highs = highspy.Highs()
+    def __init__(self, warm: bool = True) -> None:
+        self._highs, self._warm = highspy.Highs(), warm
+        # Steepest edge takes the fewest pivots, but Devex is quicker to start from a basis.
+        self._highs.setOptionValue("simplex_dual_edge_weight_strategy", 1 if warm else 2)
         for option, value in _OPTIONS.items():
             self._highs.setOptionValue(option, value)
         self._basis: highspy.HighsBasis | None = None
         self._shape = (0, 0)
-        self.pivots = 0
 
     def minimise(
         self,
@@ -47,9 +47,11 @@ class Program:
         rows: tuple[Floats, Floats],
         columns: tuple[Floats, Floats],
         seconds: float = math.inf,
-        pivots: int = highspy.kHighsIInf,
     ) -> Answer:
         """Minimise cost @ x, with matrix @ x between `rows` and x between `columns`."""
+        duals, binding = np.zeros(len(rows[0])), np.isfinite(rows[0]) | np.isfinite(rows[1])
+        if not self._warm:
+            matrix, rows = matrix[binding], (rows[0][binding], rows[1][binding])
         highs, (height, width) = self._highs, matrix.shape
         highs.passModel(
             width, height, matrix.nnz, highspy.MatrixFormat.kColwise, highspy.ObjSense.kMinimize,
@@ -58,12 +60,11 @@ class Program:
         )  # fmt: skip
         # The limit counts all of this object's runs.
         highs.setOptionValue("time_limit", highs.getRunTime() + seconds)
-        highs.setOptionValue("simplex_iteration_limit", pivots)
-        if self._basis is not None and self._shape == matrix.shape:
+        highs.setOptionValue("simplex_iteration_limit", 1000 + 20 * (height + width))
+        if self._warm and self._basis is not None and self._shape == matrix.shape:
             highs.setBasis(self._basis)
         highs.run()
         status = highs.getModelStatus()
-        self.pivots += max(0, highs.getInfo().simplex_iteration_count)
         if status != _STATUS.kOptimal:
             self._basis = None
             empty = np.empty(0)
@@ -73,4 +74,5 @@ class Program:
         self._basis, self._shape = highs.getBasis(), matrix.shape
         found = highs.getSolution()
         point = np.array(found.col_value)
-        return Answer("optimal", point, np.array(found.row_dual), float(cost @ point))
+        duals[binding | self._warm] = found.row_dual
+        return Answer("optimal", point, duals, float(cost @ point))

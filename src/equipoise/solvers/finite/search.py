@@ -26,6 +26,8 @@ class Search:
     ----------
     policy
         The best candidate: an equilibrium before none, limits met before broken, then by loss.
+    rank
+        Its gap (0 where it holds), its excess over the limits, and its loss.
     floor
         A loss that no equilibrium within the limits beats.
     """
@@ -37,23 +39,27 @@ class Search:
         asked = concept if isinstance(concept, Mediated) else Correlated()
         self.goal = goal_of(game, asked)
         self.has_objective = asked.objective is not None
-        self.policy: Floats = 1 / np.diff(game.offsets)[game.row_states]
+        self.policy: Floats = game.normalised(np.ones(len(game.reward_table)))
         self.floor = -math.inf
-        self._rank = (math.inf, math.inf, math.inf)
+        self.rank = (math.inf, math.inf, math.inf)
         self._method = "uniform play"
         self._certificate: FiniteCertificate | None = None
 
     @property
     def has_equilibrium(self) -> bool:
-        return self._rank[0] == 0
+        return self.rank[0] == 0
 
     @property
     def certified(self) -> bool:
-        return self._rank[:2] == (0, 0)
+        return self.rank[:2] == (0, 0)
 
     @property
     def loss(self) -> float:
-        return self._rank[2]
+        return self.rank[2]
+
+    @property
+    def gap(self) -> float:
+        return math.inf if self._certificate is None else self._certificate.gap
 
     @property
     def finished(self) -> bool:
@@ -72,8 +78,7 @@ class Search:
             return False
         tidy = np.where(policy < _DUST, 0.0, policy)
         if not np.array_equal(tidy, policy):
-            tidy /= np.add.reduceat(tidy, self.game.offsets[:-1])[self.game.row_states]
-            taken = self._consider(method, tidy)
+            taken = self._consider(method, self.game.normalised(tidy))
             if taken and self.certified:
                 return True
             return self._consider(method, policy) or taken
@@ -97,13 +102,13 @@ class Search:
     def _consider(self, method: str, policy: Floats) -> bool:
         loss, *excesses = self.goal.at(self.game, policy)
         excess = sum(excess for excess in excesses if excess > LIMIT_TOLERANCE)
-        if (0, excess, loss) >= self._rank:
+        if (0, excess, loss) >= self.rank:
             return False
         certificate = certify_finite(self.game, policy, self.concept, self.tolerance)
         rank = 0 if certificate.holds else certificate.gap + bool(certificate.defect), excess, loss
-        if rank >= self._rank:
+        if rank >= self.rank:
             return False
-        self._rank, self._method, self._certificate = rank, method, certificate
+        self.rank, self._method, self._certificate = rank, method, certificate
         self.policy = policy.copy()
         objective = f", objective {self.goal.objective(loss):.6g}" if self.has_objective else ""
         progress.report(f"{method}: gap {certificate.gap:.1e}{objective}")

@@ -1,0 +1,41 @@
+"""Correlated and coarse correlated equilibria: find one, then choose among them.
+
+Every choice of method rests on the game and on counted work, never on the clock, so one seed gives
+one answer unless the time limit cuts the search short.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from equipoise.errors import Impossible
+from equipoise.methods.finite import DBCPI, ProximalSweeps
+from equipoise.solvers.finite.correlated import choosing
+from equipoise.solvers.finite.correlated.dbcpi import dbcpi
+from equipoise.solvers.finite.correlated.finding import find_equilibrium
+from equipoise.solvers.finite.correlated.task import Task
+from equipoise.solvers.finite.search import Search
+
+
+def search_correlated(
+    search: Search, method: DBCPI | ProximalSweeps, rng: np.random.Generator, vary: bool
+) -> None:
+    """Offer candidates until the search is over. With `vary`, seek any, not the natural one."""
+    task = Task(search, rng, vary)
+    if task.chooses:
+        choosing.bound_by_planner(task)
+    if isinstance(method, DBCPI):
+        dbcpi(task, method.iterations)
+    else:
+        if task.chooses and not vary:
+            choosing.try_programs(task)
+        if not search.has_equilibrium:
+            find_equilibrium(task)
+        if task.chooses and search.has_equilibrium:
+            choosing.choose(task, method.effort)
+    if search.floor == math.inf and not search.certified:
+        solution = search.solution()
+        limits = "; ".join(map(str, task.concept.subject_to))
+        raise Impossible(f"proved impossible: no {task.concept.title} has {limits}", solution)

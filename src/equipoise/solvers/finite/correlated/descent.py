@@ -13,20 +13,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from equipoise import evaluation
+from equipoise import evaluation, progress
 from equipoise.arrays import Floats
-from equipoise.games.finite import FiniteGame
 from equipoise.goals import Goal
 from equipoise.kernels import bare_kernel
-from equipoise.progress import Budget
+from equipoise.solvers.finite.correlated.task import Task
 from equipoise.solvers.finite.correlated.model import Model
 from equipoise.solvers.finite.correlated.stage import fill_payoffs
 
-_STIFFNESS = 100.0, 3e4  # the Lagrangian's quadratic weight, first and last
-_STEP = 0.2, 3e-4  # the largest change of a probability in a pass, first and last
 _LEARNING = 0.05  # how fast multipliers follow
 _MOMENTUM = 0.95
-_STRETCHES = 20  # values are evaluated exactly at the start of each
+_STRETCH = 200  # the passes between two exact evaluations
+_WORK = 400_000_000
+
+
+class Schedule(NamedTuple):
+    """How a run of passes begins and ends; in between each setting changes geometrically."""
+
+    stiffness: tuple[float, float]  # the weight of a broken constraint's square
+    step: tuple[float, float]  # about the largest change of a probability in a pass
+    weight: tuple[float, float]  # of the loss
+    margin: float = 0.0  # by which obedience should win, where it can
+
+
+SEARCH = Schedule(stiffness=(100, 1e5), step=(0.2, 2e-4), weight=(1, 1))
+RELEASE = Schedule(stiffness=(3e4, 3e4), step=(2e-3, 2e-5), weight=(0.1, 1e-6), margin=1e-4)
 
 
 class _State(NamedTuple):
@@ -48,10 +59,19 @@ class _State(NamedTuple):
     forces: Floats  # (recommendations * actions,)
 
 
-def descend(
-    game: FiniteGame, model: Model, goal: Goal, start: Floats, passes: int, budget: Budget
-) -> Floats:
+def affordable(task: Task, passes: int, effort: int) -> int:
+    """As many of these passes as take a few seconds for each unit of effort."""
+    states, players = task.model.counts.shape
+    multipliers = states * players * int(task.model.counts.max()) ** (1 + task.model.informed)
+    work = task.entries + players * task.game.transitions.nnz + multipliers
+    return min(passes, _WORK * effort // work)
+
+
+def descend(task: Task, start: Floats, schedule: Schedule, passes: int) -> Floats:
     """A policy of low loss that is within about 1e-4 of an equilibrium, with luck."""
+    game, model, goal = task.game, task.model, task.goal
+    if not passes:
+        return start
     (states, players), joint = model.counts.shape, int(np.diff(model.offsets).max())
     deviations = int(model.counts.max()) ** (2 if model.informed else 1)
     state = _State(
@@ -72,10 +92,13 @@ def descend(
         gradient=np.empty(joint),
         forces=np.empty(deviations),
     )
-    stiffness, step = np.geomspace(*_STIFFNESS, passes), np.geomspace(*_STEP, passes)
-    for stretch in np.array_split(np.arange(passes), _STRETCHES):
-        if budget.spent:
+    settings = np.geomspace(*np.transpose(schedule[:3]), passes)
+    length = max(1, affordable(task, 10 * _STRETCH, 1) // 10)
+    for done in range(0, passes, length):
+        if task.budget.spent:
             break
+        progress.report(f"descent: pass {done:,} of {passes:,}")
+        stretch = settings[done : done + length]
         state.values[:] = evaluation.values(game, state.policy, game.unit_rewards)
         weights = evaluation.by_state(game, state.policy)
         play = weights @ game.transitions
@@ -85,17 +108,18 @@ def descend(
             state.density[0, :, group] = states * evaluation.visitation(
                 game, state.policy, discount
             )
-        _passes(model, goal, game.initial, state, stiffness[stretch], step[stretch])
+        _passes(model, goal, game.initial, state, stretch, schedule.margin)
     return state.policy
 
 
 @bare_kernel
 def _passes(
-    model: Model, goal: Goal, initial: Floats, at: _State, stiffness: Floats, steps: Floats
+    model: Model, goal: Goal, initial: Floats, at: _State, settings: Floats, margin: float
 ) -> None:
     states, players = at.values.shape
-    for index in range(len(steps)):
-        _price_measures(goal, at, 0.03 * stiffness[index])
+    for index in range(len(settings)):
+        stiffness, step, weight = settings[index, 0], settings[index, 1], settings[index, 2]
+        _price_measures(goal, at, 0.03 * stiffness, weight)
         for state in range(states):
             for player in range(players):
                 at.shadow[1, state, player] = 0.0
@@ -104,9 +128,9 @@ def _passes(
         for state in range(states):
             fill_payoffs(model, state, at.values, at.payoffs)
             _start_gradient(model, goal, state, at)
-            _add_incentives(model, state, at, stiffness[index])
+            _add_incentives(model, state, at, stiffness, margin)
             _pass_on(model, state, at)
-            _step(model, state, at, steps[index])
+            _step(model, state, at, step)
         for state in range(states):
             for player in range(players):
                 at.shadow[0, state, player] = at.shadow[1, state, player]
@@ -115,7 +139,7 @@ def _passes(
 
 
 @bare_kernel
-def _price_measures(goal: Goal, at: _State, stiffness: float) -> None:
+def _price_measures(goal: Goal, at: _State, stiffness: float, weight: float) -> None:
     """Each measure's price: the slope of the loss and the limits, smoothed at their kinks."""
     multipliers, weights = at.weights[0], at.weights[1]
     for measure in range(len(at.prices)):
@@ -133,7 +157,7 @@ def _price_measures(goal: Goal, at: _State, stiffness: float) -> None:
                     highest = max(highest, level)
                 _project(weights, first, last)
                 total += highest
-        force = max(0.0, at.limits[function] + stiffness * total) if function else 1.0
+        force = max(0.0, at.limits[function] + stiffness * total) if function else weight
         at.limits[function] += _LEARNING * (force - at.limits[function])
         for term in range(len(goal.function)):
             if goal.function[term] == function:
@@ -176,7 +200,7 @@ def _start_gradient(model: Model, goal: Goal, state: int, at: _State) -> None:
 
 
 @bare_kernel
-def _add_incentives(model: Model, state: int, at: _State, stiffness: float) -> None:
+def _add_incentives(model: Model, state: int, at: _State, stiffness: float, margin: float) -> None:
     first, last = model.offsets[state], model.offsets[state + 1]
     payoffs, forces = at.payoffs, at.forces
     for player in range(len(payoffs)):
@@ -191,7 +215,9 @@ def _add_incentives(model: Model, state: int, at: _State, stiffness: float) -> N
                     gain = (
                         payoffs[player, np.uint64(j + (other - own) * stride)] - payoffs[player, j]
                     )
-                    forces[np.uint64(own * model.informed * count + other)] += chance * gain
+                    forces[np.uint64(own * model.informed * count + other)] += chance * (
+                        gain + margin * (other != own)
+                    )
         for place in range(deviations):
             multiplier = at.multipliers[state, player, place]
             forces[place] = max(0.0, multiplier + stiffness * forces[place])

@@ -28,10 +28,6 @@ class Incentives(NamedTuple):
         return payoffs[self.played, self.player] - payoffs[self.told, self.player]
 
 
-def entry_count(model: Model) -> int:
-    return int(np.diff(model.offsets) @ (model.counts - 1).sum(axis=1))
-
-
 def incentives_of(model: Model, rows: Integers) -> Incentives:
     """The entries of these rows; a policy is taken to give the other rows no probability."""
     players, most = model.counts.shape[1], int(model.counts.max())

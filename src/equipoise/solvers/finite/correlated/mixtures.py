@@ -35,10 +35,11 @@ class Mixture(NamedTuple):
     floor: float  # no allowed policy within the limits has a lower loss; infinite if there is none
 
 
-def any_row(game: FiniteGame) -> Choice:
+def any_row(game: FiniteGame, allowed: np.ndarray | bool = True) -> Choice:
     """The choice of a planner that ignores incentives."""
 
     def choose(costs: Floats) -> Floats:
+        costs = np.where(allowed, costs, np.inf)
         least = np.minimum.reduceat(costs, game.offsets[:-1])[game.row_states]
         best = np.where(costs == least, np.arange(len(costs)), len(costs))
         policy = np.zeros(len(costs))

@@ -12,40 +12,31 @@ import math
 import numpy as np
 from scipy import sparse
 
-from equipoise import evaluation
+from equipoise import evaluation, progress
 from equipoise.arrays import Floats
-from equipoise.games.finite import FiniteGame
-from equipoise.goals import Goal
-from equipoise.progress import Budget
 from equipoise.solvers.finite import goal_program
 from equipoise.solvers.finite.correlated.incentives import incentives_of
-from equipoise.solvers.finite.correlated.model import Model
+from equipoise.solvers.finite.correlated.task import Task
 from equipoise.solvers.finite.goal_program import Body, Entries
 from equipoise.solvers.finite.program import Program
 
 _STEPS = 8
 # A step asks only for this share of the error to remain. The constraints of a mixed equilibrium
 # depend on each other, and their linear models may admit no point where the true ones do.
-_REMAINDER = 2e-3
+_REMAINDER = 1e-3
+_LOOSE = 300  # constraints with this many times the error to spare are left out of a step
 _PENALTY = 1e6
 
 
 class Newton:
     """Steps that use only the recommendations that `policy` already makes, unless `anywhere`."""
 
-    def __init__(
-        self,
-        game: FiniteGame,
-        model: Model,
-        goal: Goal,
-        policy: Floats,
-        budget: Budget,
-        anywhere: bool,
-    ) -> None:
-        self._game, self._goal, self._budget = game, goal, budget
+    def __init__(self, task: Task, policy: Floats, anywhere: bool) -> None:
+        game, model = task.game, task.model
+        self._game, self._goal, self._budget = game, task.goal, task.budget
         usable = np.ones(len(policy), bool)
-        for actions in () if anywhere else model.actions.T:
-            own = game.row_states * model.counts.max() + actions
+        for player in range(0 if anywhere else len(game.players)):
+            own = game.row_moves(player)
             usable &= np.bincount(own, policy)[own] > 0
         self._rows = np.flatnonzero(usable)
         self._incentives = entries = incentives_of(model, self._rows)
@@ -61,7 +52,7 @@ class Newton:
             ),
             shape=(len(entries.told), model.counts.size),
         )
-        self._program = Program()
+        self._program = Program(warm=False)
 
     def restore(self, policy: Floats, accuracy: float, ceiling: float = math.inf) -> Floats:
         """The nearest equilibrium within the limits and with a loss up to `ceiling`, if found."""
@@ -71,6 +62,7 @@ class Newton:
             functions = self._goal.at(self._game, policy)
             functions[0] -= ceiling
             error = max(regrets.max(initial=0), functions.max())
+            progress.report(f"Newton steps: error {error:.1e}")
             setbacks += error > 0.5 * least
             if error < least:
                 least, best = error, policy
@@ -106,13 +98,14 @@ class Newton:
         game, rows, mending = self._game, self._rows, ceiling is not None
         count, values, constraints = len(rows), game.action_counts.size, len(regrets)
         equations = np.zeros(values + len(game.states))
+        loose = regrets < -_LOOSE * unit
         reach = math.inf if mending else 1.0
         rates, base = self._measure_rates(policy)
         body = Body(
             entries=self._jacobian(policy, payoffs),
             rows=(
                 np.concatenate([np.full(constraints, -np.inf), equations]),
-                np.concatenate([-regrets / unit, equations]),
+                np.concatenate([np.where(loose, np.inf, -regrets / unit), equations]),
             ),
             columns=(
                 np.concatenate(
@@ -146,8 +139,7 @@ class Newton:
             return None
         moved = policy.copy()
         moved[rows] += unit * (answer.point[:count] - answer.point[count : 2 * count])
-        moved = moved.clip(0)
-        return np.asarray(moved / np.add.reduceat(moved, game.offsets[:-1])[game.row_states])
+        return game.normalised(moved.clip(0))
 
     def _jacobian(self, policy: Floats, payoffs: Floats) -> list[Entries]:
         game, entries, rows = self._game, self._incentives, self._rows

@@ -25,6 +25,8 @@ _FEASIBLE = 2e-12
 _SMALLEST_PIVOT = 1e-9
 _COST_SLACK = 1e-13
 _REQUESTS = 48
+_TABLEAU_CELLS = 20_000_000
+_MOST_WORK = 4_000_000_000  # cells updated: about a second
 
 
 class Scratch(NamedTuple):
@@ -47,7 +49,7 @@ def scratch_for(model: Model) -> Scratch:
     joint, players = int(np.diff(model.offsets).max()), model.counts.shape[1]
     actions, columns = int(model.counts.max()), joint + players
     constraints = int((model.counts**2).sum(axis=1).max()) + 2 * players
-    rows = min(columns, constraints) + 3
+    rows = min(columns, constraints, _TABLEAU_CELLS // columns) + 3
     return Scratch(
         np.empty((players, joint)),
         np.empty((rows, columns + 1)),
@@ -146,7 +148,7 @@ def solve_stage(
         tableau[1, j] = -1.0 if j < joint else 0.0
     tableau[1, cheapest], tableau[1, columns], tableau[0, columns] = 0.0, 1.0, 0.0
     basic[1], nonbasic[cheapest], rows = cheapest, columns, 2
-    for _ in range(50 + 30 * columns):
+    for _ in range(min(50 + 30 * columns, 50 + _MOST_WORK // tableau.size)):
         row = _most_broken(model, state, scratch, rows, slack)
         if row == 0:
             _read_policy(scratch, rows, first, joint, policy)

@@ -22,8 +22,9 @@ from equipoise.solvers.finite.correlated.stage import (
 
 SETTLED, MOVED, JUMPS = 0, 1, 2
 _JUMP = 0.02  # of a player's range of rewards
-_AIM = 0.7  # of the slack: the rest lets a policy outlive small changes
 _APPEALS = 3.0
+_OVERSHOOT = 1.2
+_REQUESTS_TRIED = 16
 
 
 class Memory(NamedTuple):
@@ -38,20 +39,15 @@ class Memory(NamedTuple):
     step: Floats  # (S,)
     appeals: Floats  # (S,): the recent appeals
     status: Integers  # (S,)
-    stats: Integers
 
 
 class Settings(NamedTuple):
     slack: float  # the gain that a deviation may have
+    aim: float  # and the gain that a program allows; less lets a policy outlive small changes
     still: float  # the residual under which a state is settled
     patience: float  # the reversals after which a state's step shrinks
     appeal: bool
     force: bool  # solve every state anew, as after a change of price
-    over: float = 1.2
-    tries: int = 16
-    pure: float = 0.9
-    big: float = 1.0
-    jump: float = 0.02
 
 
 @bare_kernel
@@ -63,13 +59,13 @@ def sweep(
     settings: Settings,
     scratch: Scratch,
     alone: bool,
-) -> int:
-    """Visit these states in turn, and return how many programs that took.
+) -> None:
+    """Visit these states in turn.
 
     An appeal reaches into other states, so it is made only if this thread runs `alone`.
     Otherwise a state that would jump is marked `JUMPS` and left for such a pass.
     """
-    policy, solved = memory.policy, 0
+    policy = memory.policy
     for state in states:
         first, last = model.offsets[state], model.offsets[state + 1]
         fill_payoffs(model, state, values, scratch.payoffs)
@@ -81,13 +77,12 @@ def sweep(
             miss = memory.residual[state, player]
             stale |= abs(miss) > settings.still and miss * memory.strain[state, player] <= 0
         if stale:
-            solved += 1
             _keep(policy, first, last, scratch.kept)
-            solve_stage(model, state, scratch, memory.price, _AIM * settings.slack, policy)
+            solve_stage(model, state, scratch, memory.price, settings.aim, policy)
             before, size = size, _fill_residual(model, state, memory, scratch)
             if (
                 settings.appeal
-                and size > settings.jump + before
+                and size > _JUMP + before
                 and gain > settings.slack
                 and memory.appeals[state] < _APPEALS
             ):
@@ -95,13 +90,13 @@ def sweep(
                 memory.status[state] = JUMPS
                 if not alone:
                     continue
-                if _appeal(model, state, values, memory, settings, scratch, size * settings.big):
+                # A state that keeps turning back is worth a larger disturbance elsewhere.
+                harm = size * (0.5 + 0.2 * memory.turns[state])
+                if _appeal(model, state, values, memory, settings, scratch, harm):
                     memory.appeals[state] += 1
-                    memory.stats[0] += 1
                     continue
-                memory.stats[1 + (gain > 0.003) + (gain > 0.02)] += 1
                 fill_payoffs(model, state, values, scratch.payoffs)
-                solve_stage(model, state, scratch, memory.price, _AIM * settings.slack, policy)
+                solve_stage(model, state, scratch, memory.price, settings.aim, policy)
             for player in range(values.shape[1]):
                 miss = memory.residual[state, player]
                 memory.strain[state, player] = miss if abs(miss) > 1e-11 else 0.0
@@ -109,16 +104,18 @@ def sweep(
         memory.status[state] = MOVED if size > settings.still else SETTLED
         if size > settings.still:
             _move(state, values, memory, settings)
-    return solved
 
 
 @bare_kernel
 def _move(state: int, values: Floats, memory: Memory, settings: Settings) -> None:
-    agreement = 0.0
+    agreement = size = 0.0
     for player in range(values.shape[1]):
         agreement += memory.residual[state, player] * memory.heading[state, player]
         memory.heading[state, player] = memory.residual[state, player]
-    memory.turns[state] = 0.97 * memory.turns[state] + (agreement < 0)
+        size = max(size, abs(memory.residual[state, player]))
+    memory.turns[state] = 0.97 * memory.turns[state] + (agreement < 0) * (
+        1.0 if size > _JUMP else 0.05
+    )
     if agreement >= 0:
         memory.step[state] = min(1.0, 1.1 * memory.step[state])
     elif memory.turns[state] > settings.patience:
@@ -147,9 +144,9 @@ def _appeal(
     memory: Memory,
     settings: Settings,
     scratch: Scratch,
-    jump: float,
+    harm: float,
 ) -> bool:
-    """Remove the state's worst deviation by shifting a later value by less than `jump`.
+    """Remove the state's worst deviation by shifting a later value by less than `harm`.
 
     The smallest shift is tried first. A state that cannot shift passes the request on to the
     states that its play leads to.
@@ -162,10 +159,10 @@ def _appeal(
         if policy[row] > 0 and own * model.informed == told and own != action:
             # Raise a value that obedience leads to, or lower one that the deviation leads to.
             deviated = row + (action - own) * model.strides[state, player]
-            change = settings.over * gain / (policy[row] * model.discounts[player])
-            requests = _ask(model, row, change, jump, -1, scratch, requests)
-            requests = _ask(model, deviated, -change, jump, -1, scratch, requests)
-    for _ in range(settings.tries):
+            change = _OVERSHOOT * gain / (policy[row] * model.discounts[player])
+            requests = _ask(model, row, change, harm, -1, scratch, requests)
+            requests = _ask(model, deviated, -change, harm, -1, scratch, requests)
+    for _ in range(_REQUESTS_TRIED):
         best = -1
         for request in range(requests):
             if asked[request, 0] >= 0 and (best < 0 or abs(shifts[request]) < abs(shifts[best])):
@@ -176,15 +173,15 @@ def _appeal(
         asked[best, 0] = ~later  # marks it as tried
         if later == state:
             continue
-        if _shift(model, later, player, shift, jump, values, memory, settings, scratch):
+        if _shift(model, later, player, shift, harm, values, memory, settings, scratch):
             while asked[best, 1] >= 0:
                 best = asked[best, 1]
                 values[~asked[best, 0], player] += shifts[best]
             return True
         for row in range(model.offsets[later], model.offsets[later + 1]):
-            if policy[row] > settings.pure:
+            if policy[row] > 0.2:
                 change = shift / (policy[row] * model.discounts[player])
-                requests = _ask(model, row, change, jump, best, scratch, requests)
+                requests = _ask(model, row, change, harm, best, scratch, requests)
     return False
 
 
@@ -221,7 +218,7 @@ def _shift(
     for j in range(last - first):
         scratch.payoffs[player, j] -= shift
     _keep(memory.policy, first, last, scratch.kept)
-    solve_stage(model, state, scratch, memory.price, _AIM * settings.slack, memory.policy)
+    solve_stage(model, state, scratch, memory.price, settings.aim, memory.policy)
     size = _fill_residual(model, state, memory, scratch)
     reached = shift + memory.residual[state, player]
     if reached / shift < 0.85 or size > harm:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import threading
 
 import numpy as np
 
 from equipoise import evaluation
 from equipoise.arrays import Floats, Integers
-from equipoise.games.finite import FiniteGame
 from equipoise.kernels import in_parallel
-from equipoise.solvers.finite.correlated.model import Model, blocks_of
+from equipoise.solvers.finite.correlated.model import blocks_of
+from equipoise.solvers.finite.correlated.occupancy import policy_of
+from equipoise.solvers.finite.correlated.task import Task
 from equipoise.solvers.finite.correlated.stage import scratch_for
 from equipoise.solvers.finite.correlated.sweep import JUMPS, Memory, Settings, sweep
 
@@ -18,9 +20,11 @@ from equipoise.solvers.finite.correlated.sweep import JUMPS, Memory, Settings, s
 class Sweeper:
     """Values and a policy that sweeps bring into agreement."""
 
-    def __init__(self, game: FiniteGame, model: Model, policy: Floats) -> None:
-        self.game, self.model = game, model
-        self.values = evaluation.values(game, policy, game.unit_rewards)
+    def __init__(self, task: Task, policy: Floats, values: Floats | None = None) -> None:
+        self.game, self.model, self.budget = task.game, task.model, task.budget
+        if values is None:
+            values = evaluation.values(self.game, policy, self.game.unit_rewards)
+        self.values = values.copy()
         states = len(self.values)
         self.memory = Memory(
             policy=policy.copy(),
@@ -32,27 +36,24 @@ class Sweeper:
             step=np.ones(states),
             appeals=np.zeros(states),
             status=np.zeros(states, np.int64),
-            stats=np.zeros(4, np.int64),
         )
-        self.programs = 0
-        self._blocks = [np.arange(first, last) for first, last in blocks_of(model)]
+        self._blocks = [np.arange(first, last) for first, last in blocks_of(self.model)]
         self._thread = threading.local()
 
     def sweep(self, settings: Settings) -> int:
         """Visit every state, and return how many have not settled."""
         if len(self._blocks) == 1:
-            self.programs += self._visit(self._blocks[0], self.values, settings, alone=True)
+            self._visit(self._blocks[0], self.values, settings, alone=True)
             return int(np.count_nonzero(self.memory.status))
 
-        def visit(block: Integers) -> tuple[int, Floats]:
+        def visit(block: Integers) -> Floats:
             # A block sees its own new values and the others' old ones, on any number of threads.
             own = self.values.copy()
-            return self._visit(block, own, settings, alone=False), own[block[0] : block[-1] + 1]
+            self._visit(block, own, settings, alone=False)
+            return own[block[0] : block[-1] + 1]
 
-        programs, parts = zip(*in_parallel(visit, self._blocks), strict=True)
-        self.values = np.concatenate(parts)
-        waiting = np.flatnonzero(self.memory.status == JUMPS)
-        self.programs += sum(programs) + self._visit(waiting, self.values, settings, alone=True)
+        self.values = np.concatenate(in_parallel(visit, self._blocks))
+        self._visit(np.flatnonzero(self.memory.status == JUMPS), self.values, settings, alone=True)
         return int(np.count_nonzero(self.memory.status))
 
     def leap(self) -> None:
@@ -72,7 +73,17 @@ class Sweeper:
                 play, discount, residual[:, player] * free, accuracy=1e-3 * (1 - discount)
             )
 
-    def _visit(self, states: Integers, values: Floats, settings: Settings, alone: bool) -> int:
+    def _visit(self, states: Integers, values: Floats, settings: Settings, alone: bool) -> None:
         if not hasattr(self._thread, "scratch"):
             self._thread.scratch = scratch_for(self.model)
-        return sweep(self.model, states, values, self.memory, settings, self._thread.scratch, alone)
+        if not self.budget.spent:
+            sweep(self.model, states, values, self.memory, settings, self._thread.scratch, alone)
+
+
+def completed(
+    task: Task, occupancy: Floats, otherwise: Floats, values: Floats | None = None
+) -> Floats:
+    """The policy with this occupancy; where play never goes, each state solves its own program."""
+    sweeper = Sweeper(task, policy_of(task.game, occupancy, otherwise), values)
+    sweeper.sweep(Settings(1e-8, 0.0, math.inf, math.inf, appeal=False, force=False))
+    return sweeper.memory.policy

@@ -1,0 +1,67 @@
+"""Find some equilibrium, by one method after another until the certifier accepts."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from equipoise.solvers.finite.correlated import descent, settling
+from equipoise.solvers.finite.correlated.sweeper import Sweeper
+from equipoise.solvers.finite.correlated.task import Task
+from equipoise.solvers.finite.nash import nash_candidates
+
+_FEW_STATES = 300  # up to here a chain reaction of jumps dies out from any start
+_HEIGHT = 0.7
+
+
+def find_equilibrium(task: Task) -> None:
+    search, game = task.search, task.game
+    # A Nash equilibrium is a correlated one, and its solver has a path that always leads to one.
+    independent = nash_candidates(game, search.tolerance, task.rng, task.budget)
+
+    def nash(_attempt: int) -> None:
+        search.offer(*next(independent, ("uniform play", search.policy)))
+
+    def descend(attempt: int) -> None:
+        # Many actions leave room to make obedience win outright, so nothing need be exact.
+        schedule = descent.SEARCH._replace(weight=(1e-9, 1e-9), margin=1e-4)
+        passes = descent.affordable(task, 300 * (1 + attempt), 1 + attempt)
+        search.offer("descent", descent.descend(task, task.random_policy(), schedule, passes))
+
+    def sweep(attempt: int) -> None:
+        _sweep(task, attempt)
+
+    if task.has_one_value:
+        first, then = [nash, nash], [sweep, nash]
+    elif task.wide:
+        first, then = [descend, nash, nash], [descend, nash, nash, nash, sweep]
+    else:
+        first, then = [sweep] * (4 if len(game.states) <= _FEW_STATES else 6), [nash, sweep, sweep]
+    attempts = dict.fromkeys([nash, descend, sweep], 0)
+    for method in itertools.chain(first, itertools.cycle(then)):
+        method(attempts[method])
+        attempts[method] += 1
+        if search.has_equilibrium or task.budget.spent:
+            return
+
+
+def _sweep(task: Task, attempt: int) -> None:
+    game, rng = task.game, task.rng
+    sweeper = Sweeper(task, game.normalised(np.ones(len(game.reward_table))))
+    settling.break_ties(sweeper, rng)
+    # The first start leans to high welfare, which is the equilibrium that most users would pick.
+    weights = np.ones(len(game.players))
+    height = 1.0 if len(game.states) <= _FEW_STATES else _HEIGHT
+    if task.vary:
+        weights = rng.normal(size=len(weights))
+    elif attempt:
+        weights, height = rng.dirichlet(weights) * len(weights), rng.uniform(0.5, 1.0)
+    settling.centre(sweeper, weights, height)
+    sweeps = min(200 + len(game.states) // 3, 1500) * (1 + attempt // 6)
+    if attempt % 3 == 2:
+        settled = settling.anneal(sweeper, task.slack, sweeps // 2)
+    else:
+        settled = settling.settle(sweeper, task.slack, sweeps)
+    policy = settling.sharpen(sweeper) if settled else sweeper.memory.policy
+    task.search.offer("proximal sweeps", policy)

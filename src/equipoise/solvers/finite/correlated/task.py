@@ -1,0 +1,53 @@
+"""One search for a correlated equilibrium, with the facts that decide which methods suit it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from equipoise.arrays import Floats
+from equipoise.concepts import Correlated, Mediated
+from equipoise.solvers.finite.correlated.model import model_of
+from equipoise.solvers.finite.search import Search
+
+_WIDE = 15_000  # joint actions times constraints at which a state's program takes a millisecond
+
+
+class Task:
+    """What the methods share.
+
+    Attributes
+    ----------
+    chooses
+        There is an objective or a limit.
+    entries
+        The non-zeros of all incentive constraints: the size of a program over the whole game.
+    wide
+        Some state is too large for sweeps to be quick.
+    slack
+        The gain of a single deviation that keeps the gap within the tolerance.
+    """
+
+    def __init__(self, search: Search, rng: np.random.Generator, vary: bool) -> None:
+        assert isinstance(search.concept, Mediated)
+        self.search, self.rng, self.vary = search, rng, vary
+        self.game, self.goal, self.budget = search.game, search.goal, search.budget
+        self.concept, informed = search.concept, isinstance(search.concept, Correlated)
+        self.model = model_of(self.game, informed)
+        counts, joint = self.game.action_counts, np.diff(self.game.offsets)
+        self.chooses = len(self.goal.function) > 0
+        self.entries = int(joint @ (counts - 1).sum(axis=1))
+        constraints = (counts * (counts - 1) if informed else counts).sum(axis=1)
+        self.wide = bool((joint * constraints).max() > _WIDE)
+        self.slack = search.tolerance / (2 + int(counts.max()) * informed)
+
+    @cached_property
+    def has_one_value(self) -> bool:
+        """All equilibria have the same values."""
+        from equipoise.solvers.finite.nash import is_zero_sum
+
+        return len(self.game.players) == 1 or is_zero_sum(self.game)
+
+    def random_policy(self) -> Floats:
+        return self.game.normalised(0.5 + self.rng.random(len(self.game.reward_table)))
