@@ -43,7 +43,7 @@ def pivot_to_equilibrium(
             for row in range(count):
                 if basic[row] >= count and start[row] > 0 and abs(tableau[row, column]) > largest:
                     chosen, largest = row, abs(tableau[row, column])
-            if chosen < 0:
+            if chosen < 0 or stop[0]:
                 return False
             exchange(tableau, count, count + 3, chosen, column)
             basic[chosen], free[column] = free[column], basic[chosen]
