@@ -3,13 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import jax
 import numpy as np
 
 # Our kernels are small and run for seconds at most, so compiling them is the larger cost.
-_QUICK = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
+_QUICK = {
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_disable_hlo_passes": "constant_folding",  # it takes seconds over one large matrix
+}
+
+
+@cache
+def _options() -> dict[str, Any] | None:
+    """XLA drops options from release to release, and refuses those that it does not know."""
+    try:
+        jax.jit(lambda x: x, compiler_options=_QUICK).lower(0.0).compile()
+    except jax.errors.JaxRuntimeError:
+        return None
+    return _QUICK
 
 
 def precise() -> Any:
@@ -19,7 +34,7 @@ def precise() -> Any:
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit` in 64 bits."""
-    jitted = jax.jit(function, compiler_options=_QUICK)
+    jitted = jax.jit(function, compiler_options=_options())
 
     def call(*arguments: Any) -> Any:
         with precise():

@@ -84,42 +84,57 @@ class Trainer:
             layers, bypass = jax.tree.map(np.array, self._unravel(flat))
         return network._replace(layers=layers, bypass=bypass)
 
-    def _action(self, flat: Any, free: Any, x: Any) -> tuple[Any, Any]:
+    def _action(self, parameters: Any, free: Any, x: Any) -> tuple[Any, Any]:
         """The action, and how far the proposal lay from it."""
-        layers, bypass = self._unravel(flat)
-        proposal = self._template._replace(layers=layers, bypass=bypass)(x)
+        proposal = self._template._replace(layers=parameters[0], bypass=parameters[1])(x)
         if self._base is not None:
             proposal = self._base.act(x) + jnp.where(free, proposal, 0)
         u = proposal if self._penalty else self._game.feasible.project(x, proposal, free)
         return u, proposal - jax.lax.stop_gradient(u)
 
-    def _updated(
-        self, flat: Any, state: Any, rate: Any, weights: Any, controls: Any, starts: Any, noise: Any
-    ) -> tuple[Any, Any]:
-        game, free = self._game, controls.any(axis=0)
+    def _world(self, x: Any, u: Any, noise: Any) -> tuple[Any, Any]:
+        earned = self._payoffs.function(x, u, noise)
+        if self._penalty is not None:
+            earned -= self._penalty(self._game.feasible.margins(x, u))
+        return earned, advanced(self._game, x, u, noise)
 
-        def advance(x: Any, nudge: Any, noise: Any) -> tuple[Any, Any]:
-            u = self._action(flat, free, x)[0] + nudge
-            earned = self._payoffs.function(x, u, noise)
-            if self._penalty is not None:
-                earned -= self._penalty(game.feasible.margins(x, u))
-            return advanced(game, x, u, noise), (x, earned)
+    def _gradient(
+        self, parameters: Any, weights: Any, controls: Any, starts: Any, noise: Any
+    ) -> Any:
+        """Play forward, then carry each learner's costate back, working each step out afresh.
 
-        def returns(nudges: Any) -> tuple[Any, Any]:
-            step = jax.vmap(advance)
-            visited, earned = jax.lax.scan(lambda x, a: step(x, *a), starts, (nudges, noise))[1]
-            return weights @ (self._discounts @ earned.sum(axis=1)), visited
+        That keeps a step's arrays in the cache, and lets every learner pull only its own actions.
+        """
+        free = self._base is None or controls.any(axis=0)
+        world, tether = jax.vmap(self._world), _TETHER / controls.sum() / self._template.unit**2
 
-        nudges = jnp.zeros((*noise.shape[:2], game.action_box.size))
-        slopes, visited = jax.jacrev(returns, has_aux=True)(nudges)
-        pull = _finite(jnp.where(controls[:, None, None], slopes, 0)).sum(axis=0)
-        act = jax.vmap(self._action, (None, None, 0))
-        (_, overshoot), back = jax.vjp(
-            lambda p: act(p, free, visited.reshape(-1, starts.shape[1])), flat
-        )
-        tether = np.repeat(self._discounts, _RUNS)[:, None] * overshoot / self._template.unit**2
-        (gradient,) = back((pull.reshape(overshoot.shape), -_TETHER / free.sum() * _finite(tether)))
-        gradient = _finite(gradient)
+        def act(parameters: Any, x: Any) -> tuple[Any, Any]:
+            return jax.vmap(lambda x: self._action(parameters, free, x))(x)
+
+        def forward(x: Any, noise: Any) -> tuple[Any, Any]:
+            return world(x, act(parameters, x)[0], noise)[1], x
+
+        def backward(carry: tuple[Any, Any], step: tuple[Any, Any, Any]) -> tuple[Any, None]:
+            (costates, total), (x, noise, discount) = carry, step
+            (u, overshoot), through_policy = jax.vjp(act, parameters, x)
+            through_world = jax.vjp(lambda x, u: world(x, u, noise), x, u)[1]
+            values = jnp.repeat(discount * weights[:, None], _RUNS, axis=1)
+            by_x, by_u = map(_finite, jax.vmap(through_world)((values, costates)))
+            own = jnp.where(controls[:, None], by_u, 0).sum(axis=0)
+            restraint = -discount * tether * _finite(overshoot)
+            if len(weights) == 1:
+                change, reaction = through_policy((by_u[0], restraint))
+            else:
+                change = through_policy((own, restraint))[0]
+                reaction = jax.vmap(lambda pull: through_policy((pull, 0 * restraint))[1])(by_u)
+            return (by_x + _finite(reaction), jax.tree.map(jnp.add, total, change)), None
+
+        visited = jax.lax.scan(forward, starts, noise)[1]
+        end = jnp.zeros((len(weights), *starts.shape)), jax.tree.map(jnp.zeros_like, parameters)
+        return jax.lax.scan(backward, end, (visited, noise, self._discounts), reverse=True)[0][1]
+
+    def _updated(self, flat: Any, state: Any, rate: Any, *problem: Any) -> tuple[Any, Any]:
+        gradient = _finite(ravel_pytree(self._gradient(self._unravel(flat), *problem))[0])
         # A rare huge gradient, from a run near a singularity, must not swamp the others.
         usual = jnp.sqrt(state.nu.sum() / (1 - 0.99 ** jnp.maximum(state.count, 1)))
         gradient *= jnp.where(
@@ -130,24 +145,15 @@ class Trainer:
 
 
 def advanced(game: ContinuousGame, x: Any, u: Any, noise: Any) -> Any:
-    """The next state in JAX, kept finite and within its limits, and safe to differentiate."""
+    """The next state in JAX, kept finite and within its limits."""
     after = game.following(x, u, noise)
     inside = jnp.clip(after, game.states.low, game.states.high)
     after = jnp.where(inside == after, after, inside)
-    return _guarded(jnp.where(jnp.isfinite(after), after, x))
+    return jnp.where(jnp.isfinite(after), after, x)
 
 
 def _finite(array: Any) -> Any:
     return jnp.where(jnp.isfinite(array), array, 0)
-
-
-@jax.custom_vjp
-def _guarded(x: Any) -> Any:
-    """The identity, but a gradient that is not finite stops here rather than spoil earlier steps."""
-    return x
-
-
-_guarded.defvjp(lambda x: (x, None), lambda _, gradient: (_finite(gradient),))
 
 
 def schedule(steps: int, first: float) -> Floats:

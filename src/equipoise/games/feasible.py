@@ -48,7 +48,7 @@ class FeasibleMap:
 
     def project(self, x: Any, proposal: Any, free: Any = True, differentiable: bool = True) -> Any:
         """The feasible action for one state, in JAX. Only the `free` entries move."""
-        free = jnp.broadcast_to(free, proposal.shape) > 0
+        free = free if free is True else jnp.asarray(free) > 0
         u = jnp.where(free, jnp.clip(proposal, self.box.low, self.box.high), proposal)
         if not len(self.scale):
             return u
@@ -95,14 +95,23 @@ class FeasibleMap:
         return jnp.max(jnp.where(jnp.isnan(relative), jnp.inf, relative), initial=-jnp.inf)
 
     def _shrunk(self, packing: Packing, x: Any, u: Any, free: Any) -> Any:
-        base = jnp.where(free, packing.anchor, u)
-        at_base = self.margins(x, base)
-        room, load = jnp.maximum(-at_base, 0) * (1 - _INSIDE), self.margins(x, u) - at_base
+        columns, slopes = _entries_by_row(packing.slopes)
+        rows = _entries_by_row(packing.slopes.T)[0]
+        base, room = packing.anchor, -self.margins(x, jnp.asarray(packing.anchor))
+        if free is not True:
+            base = jnp.where(free, base, u)
+            room -= (slopes * (base - packing.anchor)[columns]).sum(axis=0)
+        room, load = (
+            jnp.maximum(room, 0) * (1 - _INSIDE),
+            (slopes * (u - base)[columns]).sum(axis=0),
+        )
         over = load > room
-        share = jnp.append(jnp.where(over, room / jnp.where(over, load, 1), 1), 1)
+        shares = jnp.where(over, room / jnp.where(over, load, 1), 1)[rows]
         factor = jnp.ones_like(u)
-        for rows in _rows_by_action(packing.slopes):
-            factor = jnp.where(share[rows] < factor, share[rows], factor)
+        for share, entered in zip(
+            shares, np.take_along_axis(packing.slopes, rows, 0) != 0, strict=True
+        ):
+            factor = jnp.where(entered & (share < factor), share, factor)
         return jnp.where(factor < 1, base + factor * (u - base), u)
 
     def _stepped(self, x: Any, u: Any, free: Any) -> Any:
@@ -164,11 +173,11 @@ def _least_step(normals: Any, target: Any) -> Any:
     return table[:, len(gram) :].reshape(right.shape)
 
 
-def _rows_by_action(slopes: Floats) -> np.ndarray:
-    """(D, A): the constraints that each action enters, padded with the number of constraints."""
-    entered = slopes != 0
-    rows = np.argsort(~entered, axis=0, kind="stable")[: entered.sum(axis=0).max()]
-    return np.where(np.take_along_axis(entered, rows, axis=0), rows, len(slopes))
+def _entries_by_row(matrix: Floats) -> tuple[np.ndarray, Floats]:
+    """The columns and values of each row's nonzero entries, padded with zeros: (D, rows) each."""
+    longest = max(np.count_nonzero(matrix, axis=1).max(), 1)
+    columns = np.argsort(matrix == 0, axis=1, kind="stable")[:, :longest]
+    return columns.T, np.take_along_axis(matrix, columns, axis=1).T
 
 
 def feasible_map(
@@ -193,10 +202,11 @@ def _packing(
     if not np.isfinite(anchor).all():
         return None
     at_anchor, at_probes = margins(x, np.broadcast_to(anchor, u.shape)), margins(x, u)
-    moved = margins(np.tile(x[0], (len(span), 1)), anchor + np.diag(span))
+    tight = np.abs(np.nan_to_num(at_anchor)).sum(axis=1).argmin()  # where differences round least
+    moved = margins(np.tile(x[tight], (len(span), 1)), anchor + np.diag(span))
     if not all(np.isfinite(values).all() for values in (at_anchor, at_probes, moved)):
         return None
-    slopes = (moved - at_anchor[0]).T / span
+    slopes = (moved - at_anchor[tight]).T / span
     size = np.abs(slopes) @ span + np.abs(at_anchor).max(axis=0)
     linear = np.abs(at_probes - at_anchor - (u - anchor) @ slopes.T) <= 1e-12 * size
     up, down = anchor < box.high, anchor > box.low

@@ -78,10 +78,12 @@ class _Independent(Noise):
         self.bounded = (self._std == 0) | (not self._normal)
 
     def _standard(self, shares: Floats) -> Floats:
-        return ndtri(np.maximum(shares, 1e-16)) if self._normal else (shares - 0.5) * 12**0.5
+        return ndtri(shares) if self._normal else (shares - 0.5) * 12**0.5
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        return self.mean + self._std * self._standard(rng.random((count, self.size)))
+        if self._normal:
+            return self.mean + self._std * rng.standard_normal((count, self.size))
+        return self.low + (self.high - self.low) * rng.random((count, self.size))
 
     def mirrored(self, rng: np.random.Generator, count: int) -> Floats:
         half = self.draw(rng, count // 2)

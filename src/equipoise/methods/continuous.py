@@ -34,7 +34,7 @@ class Gradient:
     rounds, each longer and at a lower rate than the last.
     """
 
-    steps: int = 1000
+    steps: int = 600
     rounds: int = 3
     width: int = 48
     rate: float = 0.01
