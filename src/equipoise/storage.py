@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import math
 import os
 import secrets
 import shutil
@@ -45,7 +46,7 @@ def writable_path(path: PathLike) -> Path:
     target = Path(os.path.realpath(given))
     if os.path.isdir(target):
         raise InputError(f"cannot write {path}: it is a folder")
-    if _is_stream(given):
+    if is_stream(given):
         return given
     if not os.path.isdir(target.parent):
         raise InputError(f"cannot write {path}: there is no folder {target.parent}")
@@ -63,7 +64,7 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     target = Path(os.path.realpath(given))
     draft = target.with_name(f".equipoise-{secrets.token_hex(8)}.part")
     try:
-        if _is_stream(given):
+        if is_stream(given):
             with given.open("wb") as file:
                 yield file
             return
@@ -130,7 +131,7 @@ def write_archive(
     with atomic_write(path) as file:
         if is_json(path):
             index["arrays"] = {
-                name: {"dtype": array.dtype.name, "shape": array.shape, "data": array.ravel()}
+                name: {"dtype": array.dtype.name, "shape": array.shape, "data": _listed(array)}
                 for name, array in archive.arrays.items()
             }
             file.write(_json_bytes(index))
@@ -163,6 +164,8 @@ def read_archive(path: PathLike) -> Archive:
                     for name in bundle.namelist()
                     if name.endswith(".npy")
                 }
+        if any(array.dtype.kind not in "fiub" for array in arrays.values()):
+            raise ValueError("an array holds something other than numbers")
         return Archive(index["kind"], index["record"], arrays)
 
 
@@ -170,7 +173,7 @@ def is_json(path: PathLike) -> bool:
     return as_path(path).suffix.lower() == ".json"
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: PathLike) -> bool:
     """A pipe or a device, which must be written through and never replaced."""
     return os.path.exists(path) and not os.path.isfile(path)
 
@@ -181,6 +184,11 @@ def _json_bytes(index: Mapping[str, Any]) -> bytes:
         f"{json.dumps(key)}: {json.dumps(value, default=_plain)}" for key, value in index.items()
     )
     return ("{\n " + ",\n ".join(lines) + "\n}\n").encode()
+
+
+def _listed(array: np.ndarray) -> list[Any]:
+    """JSON has no infinity, so it goes as text, which NumPy reads back."""
+    return [value if math.isfinite(value) else str(value) for value in array.ravel().tolist()]
 
 
 def _plain(value: Any) -> Any:

@@ -13,6 +13,12 @@ from benchmarks.families import random_game
 
 HEAVY = {"numba", "jax", "highspy", "cvxpy", "pandas", "matplotlib", "equipoise.solvers"}
 LIST_IMPORTS = "import atexit; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+PRESS_CTRL_C = """
+import signal
+from equipoise import progress
+show, presses = progress.show_progress, [signal.SIGINT]
+progress.show_progress = lambda _: show(lambda line: presses and signal.raise_signal(presses.pop()))
+"""  # once, at the solver's first line of progress
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits")
 
 
@@ -67,6 +73,17 @@ def test_a_failed_write_keeps_the_old_file_and_shows_the_result(run):
 
 
 @posix
+def test_a_reader_that_leaves_early_hides_no_fault(run):
+    Path("full.eqp").symlink_to("/dev/full")
+    for name, status in ("s.eqp", 0), ("full.eqp", 2):
+        with start(f"solve hunt --out {name}") as process:
+            process.stdout.close()
+            assert ("No space left" in process.stderr.read()) == (status == 2)
+        assert process.returncode == status
+    assert eq.load("s.eqp").certified
+
+
+@posix
 def test_running_out_of_memory(run):
     Path("huge.py").write_text(
         "import numpy, resource\n"
@@ -91,11 +108,8 @@ def test_ctrl_c_while_building(run):
 
 @posix
 def test_ctrl_c_while_solving_gives_the_best_candidate(run):
-    eq.save(eq.FiniteGame(*random_game(500, (3, 3), seed=0)), "game.eqp")
-    process = start("solve game.eqp --avoid 1?? --effort 999 --json --out s.eqp")
-    assert process.stderr.readline()  # progress
-    process.send_signal(signal.SIGINT)
-    status, out, _ = finish(process)
+    eq.save(eq.FiniteGame(*random_game(100, (3, 3), seed=0)), "game.eqp")
+    status, out, _ = finish(start("solve game.eqp --avoid 1? --json --out s.eqp", PRESS_CTRL_C))
     answer = json.loads(out)
     assert answer["stopped"] == eq.load("s.eqp").stopped == "interrupted"
     assert status == (0 if answer["certified"] else 1)

@@ -107,6 +107,8 @@ WRONG = [
     (pairs("low: 0.25, high"), "row 3: unknown successor"),
     (pairs("low: 0.333, high: 0.666"), r"row 3: .*rounding.* 1/3 .* 333/1000"),
     (pairs("low: 0.33, high: 0.33, low: 0.33"), "row 3: .*rounding"),
+    (pairs("low: 1/3, high: 0.333, low: 0.3333"), "row 3: .*sum to 0.9996.*rounding"),
+    (pairs("low: 0.3, high: 0.3, low: 0.399"), "row 3: .*sum to 0.999,.*rounding"),
     (PHI.replace("0.75,0.25", "0.75,nan"), "row 3: phi_low is 'nan'"),
     (PHI.replace("phi_high", "phi_hi"), "row 3: unknown successor 'hi'"),
     (text(row[:6] for row in csv.reader(io.StringIO(PHI))), "no phi_low"),

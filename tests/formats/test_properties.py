@@ -37,7 +37,8 @@ def games(draw, one_shot=False, plain_players=False):
         weights = rng.integers(0, 3, (*shape, len(states))).astype(float)
         chances = weights / weights.sum(axis=-1, keepdims=True).clip(1)
         cut = np.floor(chances * 1000) / 1000
-        transitions.append([chances, cut, chances * rng.random()][rng.integers(3)])
+        mixed = np.where(rng.random(cut.shape) < 0.5, cut, chances)
+        transitions.append([chances, cut, mixed, chances * rng.random()][rng.integers(4)])
     return eq.FiniteGame(
         rewards,
         transitions,
@@ -68,7 +69,7 @@ def test_frames(assert_same, game):
     assert_same(eq.load(eq.to_frame(game)), game)
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UnicodeWarning")
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "dta", "nfg", "eqp", "json"])
 @settings(max_examples=15)
 @given(data=st.data(), seed=st.integers(0, 2**32))

@@ -190,7 +190,9 @@ def test_dask_with_a_worker_killed_on_the_way(tmp_path, threads, capsys):
         dask("scheduler --port 0")
         wait_for(lambda: contact.exists() and contact.read_text().endswith("}"))
         workers = [dask("worker --nthreads 1 --no-nanny --local-directory .") for _ in range(2)]
-        line = "--maximize welfare --limit *1*<={cap} --set discount=0.9,0.99 --set cap=0.9,0.95"
+        line = (
+            "--maximize welfare --limit *1*<={lambda} --set discount=0.9,0.99 --set lambda=0.9,0.95"
+        )
         address = json.loads(contact.read_text())["address"]
         with pytest.raises(SystemExit, match="0"):
             main(
@@ -204,7 +206,8 @@ def test_dask_with_a_worker_killed_on_the_way(tmp_path, threads, capsys):
                 ]
             )
         assert sum(worker.poll() is not None for worker in workers) == 1
-    assert json.loads(capsys.readouterr().out)["rows"] == list(trade_off(executor=threads).rows)
+    rows = json.loads(capsys.readouterr().out.replace('"lambda"', '"cap"'))["rows"]
+    assert rows == list(trade_off(executor=threads).rows)
 
 
 @pytest.mark.parametrize(

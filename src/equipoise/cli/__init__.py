@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import functools
+import atexit
+import gc
 import io
 import sys
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, NoReturn
+from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
-from equipoise.cli import certify, games, solve, sweep
-from equipoise.errors import InputError, MissingExtra, NotCertified
-
-NOT_CERTIFIED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+from equipoise.cli import certify, games, learn, reproduce, solve, sweep
+from equipoise.cli.faults import with_plain_errors
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the `equipoise` command and exit with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # labels that the terminal cannot show
+    atexit.register(gc.freeze)  # a last collection of Numba's objects would outlast a small solve
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -28,8 +28,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_equipoise)
-    for command in solve.solve, certify.certify, sweep.sweep, games.games:
-        app.command()(_with_plain_errors(command))
+    for command in (
+        solve.solve,
+        certify.certify,
+        learn.learn,
+        sweep.sweep,
+        reproduce.reproduce,
+        games.games,
+    ):
+        app.command()(with_plain_errors(command))
     app(args=arguments, prog_name="equipoise")
 
 
@@ -50,33 +57,3 @@ def _equipoise(
 
     Exit status: 0 certified, 1 not certified, 2 bad input.
     """
-
-
-def _with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:
-    """End each foreseeable fault with one message and its exit status."""
-
-    @functools.wraps(command)
-    def run(**options: Any) -> None:
-        try:
-            command(**options)
-            sys.stdout.flush()
-        except (InputError, MissingExtra) as error:
-            _fail(f"error: {error}", BAD_INPUT)
-        except NotCertified as error:
-            _fail(f"not certified: {error}", NOT_CERTIFIED)
-        except BrokenPipeError:
-            raise  # the reader has gone, which Typer passes over quietly
-        except OSError as error:
-            place = f"cannot write {error.filename}: " if error.filename else ""
-            _fail(f"error: {place}{error.strerror or error}; no file was changed by it", BAD_INPUT)
-        except MemoryError:
-            _fail("error: out of memory: the game is too large for the memory at hand", BAD_INPUT)
-        except KeyboardInterrupt:
-            _fail("interrupted; no file is left half written", INTERRUPTED)
-
-    return run
-
-
-def _fail(message: str, status: int) -> NoReturn:
-    print(f"equipoise: {message}", file=sys.stderr)
-    raise typer.Exit(status)

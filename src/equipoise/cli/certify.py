@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from equipoise.cli import display, options
-from equipoise.cli.deliver import deliver, show_solution
+from equipoise.cli.deliver import complete, deliver, show_solution
 from equipoise.cli.inputs import ConceptRequest, check_outputs, is_finite, open_game
 from equipoise.concepts import Concept
 from equipoise.storage import reading
@@ -30,7 +30,7 @@ def certify(
     as_json: options.AsJson = False,
     report: options.Report = None,
 ) -> None:
-    """Check a policy against a game, trusting nothing else in the policy's file."""
+    """Check a saved or typed policy against a game."""
     ConceptRequest(concept)
     options.check_numbers(tolerance=tolerance)
     check_outputs(report=report, inputs=[spec, path])
@@ -41,10 +41,12 @@ def certify(
         from equipoise.formats.policies import load_policy
 
         policy, claimed = load_policy(path, game)
-        if not isinstance(claimed, Concept) or concept not in (None, claimed.name):
-            name = concept or getattr(claimed, "name", claimed)
-            claimed = ConceptRequest(name).for_game(game)
+        if not isinstance(claimed, Concept):
+            claimed = ConceptRequest(concept or claimed).for_game(game)
+        elif concept not in (None, claimed.name):
+            claimed = ConceptRequest(concept).for_game(game)
         solution = _assessed(game, policy, claimed, tolerance)
+        complete(solution)
     deliver(solution, lambda: show_solution(solution, as_json), report=report)
     raise typer.Exit(0 if solution.certified else 1)
 
@@ -54,10 +56,8 @@ def _assessed(game: Any, policy: Any, concept: Concept, tolerance: float | None)
         from equipoise.solutions.finite_assessment import assess
 
         return assess(game, policy, concept, tolerance=tolerance, method="given")
-    from equipoise import certification
+    from equipoise.certification.continuous import certify_continuous
     from equipoise.solutions import continuous
 
-    certificate = certification.certify(game, policy, concept, tolerance=tolerance)
-    solution = continuous.assess(game, concept, certificate, policy, "given")
-    _ = solution.closed_loop  # computed on demand, and here while progress is shown
-    return solution
+    certificate = certify_continuous(game, policy, concept, tolerance)
+    return continuous.assess(game, concept, certificate, policy, "given")

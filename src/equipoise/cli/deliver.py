@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 from equipoise.cli import display
+
+
+def complete(solution: Any) -> None:
+    """Ask for what is computed on demand, so that it shows progress and is saved with the rest."""
+    for name in "bound", "closed_loop":
+        getattr(solution, name, None)
 
 
 def deliver(
@@ -34,9 +42,18 @@ def deliver(
         ):
             if path is not None:
                 later.callback(drawing, write, path)
-        later.callback(show)
+        later.callback(_printing, show)
         if out is not None:
             formats.save(result, out)
+
+
+def _printing(show: Callable[[], None]) -> None:
+    """A reader that leaves early, as `head` does, changes neither the files nor the exit status."""
+    try:
+        show()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def show_solution(solution: Any, as_json: bool, note: str | None = None) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import sys
 import time
@@ -26,7 +27,14 @@ def console(*, stderr: bool = False) -> Console:
 
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else _UNLIMITED_WIDTH
-    return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+    return Console(
+        file=stream,
+        width=width,
+        force_terminal=stream.isatty(),
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
 
 
 @contextmanager
@@ -57,21 +65,20 @@ def progress() -> Iterator[None]:
 def print_json(data: Mapping[str, Any]) -> None:
     from equipoise.formats.summary import plain
 
-    print(json.dumps(plain(data), allow_nan=False))
+    print(json.dumps(plain(data), allow_nan=False, default=str))
 
 
 def print_facts(facts: Facts) -> None:
     from rich.table import Table
 
-    screen = console()
-    screen.print(printable(facts.headline), style="bold green" if facts.good else "bold red")
+    _print(printable(facts.headline), "bold green" if facts.good else "bold red")
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
     for name, text in facts.lines:
         grid.add_row(name, printable(text))
     if facts.lines:
-        _print_trimmed(screen, grid)
+        _print(grid)
     for table in facts.tables:
         print_table(table.title, table.header, table.rows)
 
@@ -88,9 +95,8 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
         table.add_column(printable(name), justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(printable, row))
-    screen = console()
-    screen.print("\n" + printable(title), style="bold")
-    _print_trimmed(screen, table)
+    _print("\n" + printable(title), "bold")
+    _print(table)
 
 
 def printable(text: str) -> str:
@@ -98,7 +104,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def _print_trimmed(screen: Console, table: Any) -> None:
+def _print(content: Any, style: str | None = None) -> None:
+    """Through Rich, but without the spaces with which it pads each line."""
+    # Rich flushes its file as it renders, and on a closed pipe would exit; it gets a buffer.
+    screen = console()
+    screen.file = io.TextIOWrapper(io.BytesIO(), screen.encoding)
     with screen.capture() as captured:
-        screen.print(table)
+        screen.print(content, style=style)
     print(*map(str.rstrip, captured.get().splitlines()), sep="\n")

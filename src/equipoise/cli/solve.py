@@ -5,7 +5,7 @@ from __future__ import annotations
 import typer
 
 from equipoise.cli import display, options
-from equipoise.cli.deliver import deliver, show_solution
+from equipoise.cli.deliver import complete, deliver, show_solution
 from equipoise.cli.inputs import ConceptRequest, check_outputs, is_finite, open_game
 from equipoise.cli.parsing import method_of
 from equipoise.errors import Impossible, NotCertified
@@ -59,8 +59,7 @@ def solve(
             except NotCertified as error:
                 solution = error.solution
                 note = str(error) if isinstance(error, Impossible) or solution is None else None
-            # Computed on demand: asked for here, it keeps the time limit and is saved by --out.
-            getattr(solution, "closed_loop", None)
+            complete(solution)
     if solution is None:
         if as_json:
             figures = dict.fromkeys(("gap", "gain", "objective", "bound", "values"))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Annotated, Any
 
@@ -15,8 +13,9 @@ from equipoise.cli.deliver import deliver
 from equipoise.cli.inputs import ConceptRequest, check_outputs
 from equipoise.cli.options import option
 from equipoise.cli.parsing import assignments, method_of, values_of
-from equipoise.concepts import Concept
 from equipoise.errors import InputError
+from equipoise.formats.sources import source_of
+from equipoise.storage import is_stream
 
 
 def sweep(
@@ -59,7 +58,7 @@ def sweep(
     report: options.Report = None,
     plot: options.Plot = None,
 ) -> None:
-    """Solve or learn over a grid of parameters and seeds, and give one table.
+    """Solve or learn over a grid of parameters and seeds.
 
     A stopped sweep resumes when it is run again. Exit status 0 means that every case succeeded.
     """
@@ -76,10 +75,12 @@ def sweep(
         from equipoise import sweeps
         from equipoise.sweeps.executors import dask_executor
 
+        source = source_of(spec)
+        source.check(grid.keys() - request.placeholders)
         with dask_executor(scheduler) if scheduler else nullcontext() as executor:
             result = sweeps.sweep(
-                spec,
-                _concept_function(request, request.placeholders & grid.keys()),
+                source,
+                lambda game, **values: request.filled(values).for_game(game),
                 grid,
                 seeds=chosen_seeds,
                 method=chosen,
@@ -88,25 +89,12 @@ def sweep(
                 learn_steps=learn,
                 executor=executor,
                 workers=workers,
-                store=store or (out and f"{out}.cases"),
+                store=store or (f"{out}.cases" if out and not is_stream(out) else None),
             )
     if all(row["status"] == "bad input" for row in result.rows):
         raise InputError(result.rows[0]["reason"])
     deliver(result, lambda: _show(result, as_json), out=out, report=report, plot=plot)
     raise typer.Exit(0 if result.succeeded else 1)
-
-
-def _concept_function(request: ConceptRequest, names: set[str]) -> Callable[..., Concept]:
-    """A function of the game and of just these parameters, as `eq.sweep` reads its signature."""
-
-    def concept(game: Any, **values: Any) -> Concept:
-        return request.filled(values).for_game(game)
-
-    keywords = (
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in {"game", *names}
-    )
-    vars(concept)["__signature__"] = inspect.Signature(list(keywords))
-    return concept
 
 
 def _show(result: Any, as_json: bool) -> None:

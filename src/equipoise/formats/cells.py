@@ -99,12 +99,12 @@ def number(cell: str) -> float:
         if cell.endswith("%"):
             return float(cell[:-1].strip().replace(",", ".") + "e-2")
         if "/" in cell:
-            above, below = cell.split("/")
-            return float(above) / float(below)
+            above, below = (int(own) if own.isdecimal() else float(own) for own in cell.split("/"))
+            return above / below
         if not _EITHER_WAY.fullmatch(cell) and (grouped := _THOUSANDS.fullmatch(cell)):
             cell = cell.replace(grouped[1], "")
         return float(cell.replace(",", "."))
-    except (ValueError, ZeroDivisionError):
+    except (ValueError, ArithmeticError):
         return math.nan
 
 

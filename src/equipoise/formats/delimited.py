@@ -32,7 +32,7 @@ def read(path: Path) -> Sheet:
         if not any(map(str.strip, head)):
             raise InputError("the file is empty")
         for skipped, line in enumerate(head):
-            splits = {mark: next(_reader([line], mark, strict=False), []) for mark in _DELIMITERS}
+            splits = {mark: next(_reader([line], mark, strict=False)) for mark in _DELIMITERS}
             if fitting := [mark for mark, row in splits.items() if is_header(row)]:
                 delimiter = max(fitting, key=lambda mark: "state" in map(loose, splits[mark]))
                 # What stands above the header need not be well-formed.

@@ -65,11 +65,11 @@ def joint_actions(
         faults.add(f"row {later}: {describe(places[order[i]])} is repeated from row {earlier}")
     absent = np.ones(offsets[-1], bool)
     absent[places] = False
-    for place in faults.first_few(np.flatnonzero(absent)):
-        state = int(np.searchsorted(offsets, place, "right")) - 1
+    for gap in faults.first_few(np.flatnonzero(absent)):
+        state = int(np.searchsorted(offsets, gap, "right")) - 1
         seen = " by ".join(quoted(", ".join(own)) for own in menus[state])
         faults.add(
-            f"a row is missing for {describe(place)}, which starts at row "
+            f"a row is missing for {describe(int(gap))}, which starts at row "
             f"{sheet.row_numbers[np.argmax(row_states == state)]} and has the actions {seen}"
         )
     return menus, order

@@ -9,6 +9,7 @@ import numpy as np
 
 from equipoise.arrays import frozen
 from equipoise.formats import records
+from equipoise.games.tables import blocks
 from equipoise.learning import result
 
 _AS_THEY_ARE = "method", "objective", "steps", "violations", "stopped"
@@ -26,7 +27,9 @@ def encode(learned: result.Learned) -> tuple[records.Record, records.Arrays]:
         model: Any = learned.model
         record["model"], arrays = records.encode_game(model)
         record["certificate"] = _encode_bound(learned.certificate)
-        arrays["policy"] = model.policy_table(learned.policy)
+        # Its shapes need not be the model's, as where one agent picks several things at once.
+        arrays["policy"] = np.concatenate([own.ravel() for own in learned.policy])
+        arrays["policy_shapes"] = np.array([own.shape for own in learned.policy])
     return record, {**arrays, "values": learned.values}
 
 
@@ -38,11 +41,11 @@ def decode(record: records.Record, arrays: records.Arrays) -> result.Learned:
             records.decode_game(record["model"], arrays),
             _decode_bound(record["certificate"]),
         )
-        policy: Any = model.by_state(frozen(arrays["policy"]))
+        policy: Any = blocks(frozen(arrays["policy"]), arrays["policy_shapes"])
     else:
         from equipoise.formats.continuous import decode_policy
 
-        policy = decode_policy(record["policy"], arrays)
+        policy = decode_policy(record["policy"], dict(arrays))
     return result.Learned(
         policy=policy,
         concept=records.decode_concept(record["concept"]),

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -103,7 +103,7 @@ def read(path: Path) -> FiniteGame:
     faults.raise_any()
     # The first player's action varies fastest.
     payoffs = table.reshape(*reversed(counts), len(players)).T
-    labels = actions or [range(1, count + 1) for count in counts]
+    labels: list[Any] = actions or [range(1, count + 1) for count in counts]
     return FiniteGame.normal_form(payoffs, players, labels, name=title or path.stem)
 
 

@@ -41,8 +41,10 @@ def load_policy(path: PathLike, game: Game) -> tuple[Any, Concept | str | None]:
         raise InputError(f"{path} holds a {own} game's policy, but the game is {other}")
     if not isinstance(game, FiniteGame):
         return saved.policy, saved.concept
-    origin = saved.model if kind_of(saved) == "learned" else saved.game
-    table = origin.policy_table(saved.policy)
+    if kind_of(saved) == "learned":  # an environment has no labels, only positions
+        with reading(path):
+            return game.policy_table(saved.policy), saved.concept
+    origin, table = saved.game, saved.policy_table
     if (origin.players, origin.states, origin.actions) == (game.players, game.states, game.actions):
         return table, saved.concept
     # The objective's indices would mean other states now, so only the concept's name goes on.

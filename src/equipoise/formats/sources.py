@@ -48,8 +48,10 @@ class Source:
         return game
 
 
-def source_of(game: Game | Callable[..., Game] | PathLike) -> Source:
+def source_of(game: Source | Game | Callable[..., Game] | PathLike) -> Source:
     """The source for a game, a function, a built-in's name, a game file or `file.py:name`."""
+    if isinstance(game, Source):
+        return game
     if isinstance(game, Game):
         return Source(game.name or "the game", _variations(game))
     if callable(game):
@@ -57,8 +59,8 @@ def source_of(game: Game | Callable[..., Game] | PathLike) -> Source:
     if not isinstance(game, str | os.PathLike):
         raise InputError(f"expected a game, or a function or name that gives one, not {game!r}")
     spec = os.fspath(game)
-    if found := built_in(spec):
-        return Source(spec, found)
+    if function := built_in(spec):
+        return Source(spec, function)
     if python := _PYTHON_SPEC.fullmatch(spec):
         found = _defined(*python.groups())
     elif re.fullmatch(r"[\w-]*", spec) and not os.path.exists(spec):

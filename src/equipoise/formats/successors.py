@@ -16,6 +16,7 @@ from equipoise.formats.layout import matches
 from equipoise.formats.sheet import Faults, Sheet, quoted
 from equipoise.games.finite import SUM_TOLERANCE
 
+_EXACT = re.compile(r"\d\s*/\s*100+\s*(?:[,;\"'}]|\Z)")  # as `exact_fraction` writes
 _SINGLE_PRECISION = 1e-6
 _LARGEST_ROUNDING = 0.025
 
@@ -68,11 +69,10 @@ def check_sums(matrix: sparse.csr_array, sheet: Sheet, places: list[int], faults
             f"row {sheet.row_numbers[row]}: the probabilities sum to {sums[row]:.12g}, "
             f"which is over 1{hint}"
         )
-    exact = re.compile(r"\d\s*/\s*\d+\s*(?:[,;\"'}]|\Z)")
     for row in faults.first_few(
         row
         for row in np.flatnonzero(may_be_rounding(matrix))
-        if not any(exact.search(sheet.columns[place][row]) for place in places)
+        if not any(_EXACT.search(sheet.columns[place][row]) for place in places)
     ):
         faults.add(_rounding(sheet.row_numbers[row], matrix[[row]].data))
 
@@ -82,15 +82,16 @@ def may_be_rounding(matrix: sparse.csr_array) -> np.ndarray:
     short = 1 - matrix.sum(axis=1)
     suspect = (short > SUM_TOLERANCE) & (short < _LARGEST_ROUNDING)
     part = matrix[np.flatnonzero(suspect)]
-    unit = np.zeros(part.nnz)
-    for digits in range(12, 1, -1):
+    unit = np.zeros(part.nnz)  # of each number's last digit; 0 where it has all its digits
+    for digits in range(12, 0, -1):
         unit[np.abs(part.data - part.data.round(digits)) < 1e-15] = 10.0**-digits
     if part.nnz:
-        finest = np.minimum.reduceat(unit, part.indptr[:-1])
+        starts = part.indptr[:-1]
+        # A number such as 0.5 may have lost the zeros that made it as long as the others.
+        finest = np.repeat(np.minimum.reduceat(unit, starts), np.diff(part.indptr))
+        unit = np.where(unit > 0.05, finest, unit) * (part.data > 0)
         # Two digits may have been rounded; more may also have been cut off.
-        slack = np.add.reduceat(part.data > 0, part.indptr[:-1]) * np.where(
-            finest > 0.005, finest / 2, finest
-        )
+        slack = np.add.reduceat(np.where(unit > 0.005, unit / 2, unit), starts)
         suspect[suspect] = short[suspect] < slack * (1 - 1e-6)
     return suspect
 
@@ -112,7 +113,7 @@ def no_state(row: int, label: str) -> str:
 
 def exact_fraction(chance: float) -> str:
     digits = Decimal(repr(chance))
-    scale = 10 ** -int(digits.as_tuple().exponent)
+    scale = 10 ** max(2, -int(digits.as_tuple().exponent))
     return f"{int(digits * scale)}/{scale}"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -54,7 +55,9 @@ def write(pages: dict[str, Columns], file: IO[bytes]) -> None:
         with closing(page):
             for row in (table, *zip(*lists, strict=True)):
                 page.append([_cell(page, value) for value in row])
-    book.save(file)
+    # By way of memory, since openpyxl leaves its zip open where a write fails.
+    book.save(buffer := io.BytesIO())
+    file.write(buffer.getbuffer())
 
 
 def _records(title: str, book: Any) -> Iterator[list[str]]:

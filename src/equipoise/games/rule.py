@@ -162,7 +162,7 @@ def _labels(menu: list[list[Any]]) -> list[list[str]]:
     return [list(map(str, own)) for own in menu]
 
 
-def _per_player(numbers: Any, players: int) -> list[float]:
+def _per_player(numbers: Any, players: int) -> list[Any]:
     listed = [numbers] if players == 1 and np.isscalar(numbers) else list(numbers)
     if len(listed) != players:
         raise ValueError(f"there are {players} players")

@@ -39,7 +39,7 @@ def can_animate(result: Any) -> bool:
     return (
         kind_of(result).endswith("solution")
         and result.game is not None
-        and bool(np.isfinite(result.values).all())
+        and bool(np.isfinite(result.certificate.gain))
     )
 
 

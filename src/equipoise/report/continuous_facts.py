@@ -9,7 +9,7 @@ import numpy as np
 
 from equipoise.concepts import PotentialOptimum
 from equipoise.report.facts import Facts, Table, gap_text, headline, method_lines
-from equipoise.report.wording import counted, figure, vector
+from equipoise.report.wording import counted, figure, player_name, vector
 
 
 def facts(solution: Any, rows: int) -> Facts:
@@ -77,7 +77,8 @@ def certificate_lines(certificate: Any, players: Sequence[str]) -> list[tuple[st
 
 
 def _gain_text(certificate: Any, players: Sequence[str]) -> str:
-    return f"{players[certificate.player]} could gain {certificate.gain:.3g} from the start"
+    who = player_name(players[certificate.player])
+    return f"{who} could gain {certificate.gain:.3g} from the start"
 
 
 def _validity_lines(certificate: Any) -> list[tuple[str, str]]:

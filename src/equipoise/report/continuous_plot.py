@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from equipoise.concepts import PotentialOptimum
 from equipoise.errors import InputError
 from equipoise.report import style
 from equipoise.report.continuous_facts import players_of
 from equipoise.report.facts import picture_title
-from equipoise.report.style import BAD, GOOD, MUTED, colour, dress, literal
+from equipoise.report.style import BAD, GOOD, INK, MUTED, colour, dress, literal
+from equipoise.report.wording import player_name
 from equipoise.simulation import simulate
 
 _RUNS, _MOST_LINES, _MOST_STEPS = 200, 8, 100
@@ -45,7 +45,7 @@ def state_names(game: Any) -> list[str]:
 def action_names(game: Any) -> list[str]:
     return [
         name if box.size == 1 else f"{name} [{k}]"
-        for name, box in zip(game.players, game.actions, strict=True)
+        for name, box in zip(map(player_name, game.players), game.actions, strict=True)
         for k in range(box.size)
     ]
 
@@ -84,21 +84,21 @@ def _draw_policy(axes: Any, solution: Any, typical: np.ndarray) -> None:
 
 
 def _draw_gains(axes: Any, solution: Any) -> None:
-    potential = isinstance(solution.concept, PotentialOptimum)
-    certificate = solution.closed_loop if potential else solution.certificate
-    if certificate is None:
-        names, gains, holds = ["the potential"], [solution.certificate.gain], solution.certified
-    else:
-        order = np.argsort(-certificate.gains, kind="stable")[:_MOST_LINES]
-        names = [players_of(solution)[player] for player in order]
-        gains, holds = certificate.gains[order], certificate.holds
-    bars = axes.barh(range(len(names)), np.nan_to_num(gains), 0.55, color=GOOD if holds else BAD)
-    axes.bar_label(bars, fmt="%.3g", padding=3, size=9, color=MUTED)
-    axes.set_yticks(range(len(names)), [literal(name, 16) for name in names])
-    axes.set_ylim(max(len(names), 3) - 0.4, -0.6)
+    closed = solution.closed_loop
+    certificate = solution.certificate if closed is None else closed
+    names = ["the potential"] if closed is None else list(map(player_name, players_of(solution)))
+    order = np.argsort(-certificate.gains, kind="stable")[:_MOST_LINES]
+    gains, places = np.nan_to_num(certificate.gains[order], posinf=0), np.arange(len(order))
+    bars = axes.barh(places, gains, 0.55, color=GOOD if certificate.holds else BAD)
+    axes.bar_label(bars, [f"{gain:.3g}" for gain in certificate.gains[order]], padding=3, size=9)
+    if solution.game is not None:
+        allowed = certificate.tolerance * certificate.spreads[order] / (1 - solution.game.discount)
+        axes.vlines(allowed, places - 0.4, places + 0.4, INK, "--", label="tolerance")
+        style.legend(axes, loc="lower right")
+    axes.set_yticks(places, [literal(names[player], 16) for player in order])
+    axes.set_ylim(max(len(order) + 0.5, 3) - 0.4, -0.6)
     axes.margins(x=0.18)
     axes.set_xlim(left=0)
-    verdict = "certified" if holds else "not certified"
-    if potential and certificate is not None:
-        verdict += " as a Nash equilibrium"
+    verdict = "certified" if certificate.holds else "not certified"
+    verdict += " as a Nash equilibrium" * (closed is not None)
     dress(axes, f"Who could gain: {verdict}", "best gain found from the start", grid="x")

@@ -16,7 +16,7 @@ from equipoise.report.style import BAD, colour, dress, literal
 from equipoise.report.wording import figure as shown
 from equipoise.solutions.sweep import SUCCESSES, Sweep
 
-_NOT_PLOTTED = "seed", "status", "reason", "gain", "gap", "bound"
+_NOT_PLOTTED = "seed", "status", "reason", "gain", "bound"
 _MOST_PANELS = 6
 
 
@@ -47,14 +47,18 @@ def sweep_figure(sweep: Sweep) -> Figure:
     varied = [name for name in sweep.parameters if sizes[name] > 1]
     across = max(varied, key=sizes.__getitem__, default="seed")
     others = [name for name in varied if name != across]
+    # A certified gap is only noise, but a learner's is what more steps should lower.
+    left_out = {*_NOT_PLOTTED, "gap"} if "certified" in columns["status"] else {*_NOT_PLOTTED}
+    if not any(columns.get("violations", ())):
+        left_out.add("violations")
     names = [
         name
         for name, column in columns.items()
-        if name not in (*sweep.parameters, *_NOT_PLOTTED)
+        if name not in (*sweep.parameters, *left_out)
         and any(isinstance(value, Real) for value in column)
     ]
-    both = np.array([columns["objective"], columns["welfare"]], float)
-    if "objective" in names and np.allclose(*both, rtol=1e-9, atol=0, equal_nan=True):
+    objective, welfare = np.array([columns["objective"], columns["welfare"]], float)
+    if "objective" in names and np.allclose(objective, welfare, rtol=1e-9, atol=0, equal_nan=True):
         names.remove("objective")
     names = names[:_MOST_PANELS] or ["welfare"]
     wide = 2 if len(names) == 4 else min(len(names), 3)

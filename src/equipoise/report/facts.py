@@ -42,7 +42,9 @@ def headline(solution: Any) -> str:
     title = solution.concept.title
     if solution.certified:
         return f"CERTIFIED {title}"
-    return f"NOT CERTIFIED as a {title}"
+    return f"NOT CERTIFIED as a {title}" + " within the limits" * bool(
+        getattr(solution, "unmet", ())
+    )
 
 
 def picture_title(solution: Any) -> str:

@@ -25,8 +25,9 @@ def facts(solution: FiniteSolution, rows: int) -> Facts:
     lines = [("Game", game_text(game))]
     if certificate.defect:
         lines.append(("Defect", certificate.defect))
-    if np.isfinite(certificate.gain):
-        lines += [("Gap", gap_text(certificate)), ("Gain", _gain_text(solution))]
+    if not np.isfinite(certificate.gain):  # what is no distribution has no values either
+        return Facts(headline(solution), False, lines, [])
+    lines += [("Gap", gap_text(certificate)), ("Gain", _gain_text(solution))]
     lines += _objective_lines(solution) + method_lines(solution)
     states = shown_states(solution, rows).tolist()
     part = f" ({len(states)} of {len(game.states):,} states)" * (len(states) < len(game.states))

@@ -16,7 +16,14 @@ from equipoise.concepts import Mediated
 from equipoise.report import style
 from equipoise.report.facts import picture_title
 from equipoise.report.style import BAD, FAINT, GOOD, INK, MUTED, colour, dress, literal
-from equipoise.report.wording import joint_text, likely_rows, shown_states, state_indices, state_set
+from equipoise.report.wording import (
+    joint_text,
+    likely_rows,
+    player_name,
+    shown_states,
+    state_indices,
+    state_set,
+)
 from equipoise.solutions.finite import FiniteSolution
 
 _MOST_STATES, _MOST_ACTIONS, _MOST_REQUIREMENTS = 20, 10, 6
@@ -42,7 +49,7 @@ def figure(solution: FiniteSolution) -> Figure:
     asked = list(_requirements(solution))[:_MOST_REQUIREMENTS]
     heights = [0.55 + 0.3 * len(asked)] * bool(asked) + [1.3 + 0.3 * len(states)]
     picture = style.new_figure(11, 0.6 + sum(heights) + 0.3 * bool(asked), title, tone)
-    bands = np.atleast_1d(picture.subfigures(len(heights), height_ratios=heights))
+    bands = picture.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
     if asked:
         _draw_requirements(bands[0].subplots(), solution, asked)
     shares, policy, gains = bands[-1].subplots(1, 3, sharey=True, width_ratios=[1, 2.3, 1.1])
@@ -136,7 +143,7 @@ def _draw_policy(axes: Any, solution: FiniteSolution, states: Integers) -> None:
                 unnamed[name] = numbers[name]
     keys = [Patch(color=_tint(n), label=literal(name, 24)) for name, n in unnamed.items()]
     if keys:
-        wide = max(1, min(6, _LETTERS_PER_BAR // (9 + max(len(key.get_label()) for key in keys))))
+        wide = max(1, min(6, _LETTERS_PER_BAR // (9 + min(24, max(map(len, unnamed))))))
         axes.legend(
             handles=keys[: 2 * wide], ncols=wide, fontsize=7.5, frameon=False, loc="lower right",
             bbox_to_anchor=(1, 1), borderaxespad=0, handlelength=1, columnspacing=1,
@@ -146,7 +153,7 @@ def _draw_policy(axes: Any, solution: FiniteSolution, states: Integers) -> None:
     dress(axes, "Policy", f"probability of the actions of {', '.join(game.players)}", grid="")
 
 
-def _tint(number: int) -> np.ndarray:
+def _tint(number: int) -> Any:
     """Pale enough to write on, and paler each time the colours run out."""
     strength = (0.5, 0.25, 0.38)[number // len(style.COLOURS) % 3]
     return 1 - strength * (1 - np.array(to_rgb(colour(number))))
@@ -165,7 +172,7 @@ def _draw_gains(axes: Any, solution: FiniteSolution, states: Integers) -> None:
     players = solution.game.players
     for player, name in enumerate(players):
         places = np.arange(len(states)) + 0.6 * ((player + 0.5) / len(players) - 0.5)
-        label = literal(name, 12) if player < len(style.COLOURS) else None
+        label = literal(player_name(name), 12) if player < len(style.COLOURS) else None
         axes.plot(gaps[states, player], places, "o", ms=4, color=colour(player), label=label)
     _gap_axis(axes, solution, floor)
     style.legend(axes, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0, borderaxespad=0)

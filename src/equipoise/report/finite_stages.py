@@ -11,7 +11,7 @@ from matplotlib.patches import Circle, FancyArrowPatch, FancyBboxPatch, Rectangl
 from equipoise import evaluation
 from equipoise.report.animation import Show
 from equipoise.report.style import BAD, FAINT, INK, MUTED, colour, literal
-from equipoise.report.wording import joint_text
+from equipoise.report.wording import joint_text, player_name
 from equipoise.simulation import simulate
 from equipoise.solutions.finite import FiniteSolution
 
@@ -76,7 +76,7 @@ def show(axes: Any, solution: FiniteSolution, steps: int, seed: int) -> Show:
         ]
 
     totals = np.vstack([np.zeros(len(game.players)), rewards.cumsum(axis=0)])
-    return Show(pose, 4, totals, game.players, "Rewards so far", pause=0.6)
+    return Show(pose, 4, totals, list(map(player_name, game.players)), "Rewards so far", pause=0.6)
 
 
 def _run(

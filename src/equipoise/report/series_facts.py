@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from equipoise.report.facts import Facts, Table, gap_text, method_lines
+from equipoise.report.facts import Facts, Table, method_lines
 from equipoise.report.wording import counted, figure
 from equipoise.solutions.sweep import Sweep
 
@@ -18,7 +18,7 @@ def learning_facts(learned: Any, rows: int) -> Facts:
         lines.append(("Objective", f"{figure(learned.objective)} (an estimate)"))
     history = learned.history[:: -max(1, len(learned.history) // rows)][::-1]
     if history and history[-1].gap is not None:
-        lines.append(("Gap", gap_text(learned.certificate)))
+        lines.append(("Gap", f"at most {history[-1].gap:.3g} (a confidence bound)"))
     curve = Table(
         "Learning curve",
         ("steps", "value", "gap", "violations"),

@@ -26,6 +26,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def player_name(label: str) -> str:
+    """A label that reads as a player in a sentence or a legend."""
+    return f"player {label}" if label.isdigit() else label
+
+
 def state_indices(game: FiniteGame, states: Iterable[Any] | int) -> list[int]:
     return sorted({game.state_index(state) for state in states})  # type: ignore[union-attr]
 

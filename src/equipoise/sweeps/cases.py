@@ -52,7 +52,7 @@ def run_case(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -
         game = study.source.build(accepted(study.source.function, case.parameters))
         concept = study.concept
         if callable(concept):
-            concept = concept(**accepted(concept, {"game": game, **case.parameters}))
+            concept = concept(**accepted(concept, {**case.parameters, "game": game}))
         mark = fingerprint(game, checked_concept(concept), study.measure)
         if earlier is not None and earlier.fingerprint == mark:
             return earlier._replace(resumed=True)

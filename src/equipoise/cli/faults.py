@@ -1,0 +1,69 @@
+"""End each foreseeable fault with one message and its exit status."""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import typer
+
+from equipoise.errors import InputError, MissingExtra, NotCertified
+
+NOT_CERTIFIED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+# How JAX, the loader of libraries and the system say that memory has run out.
+_NO_MEMORY = re.compile(
+    "RESOURCE_EXHAUSTED|failed to map segment|cannot allocate memory|can't start new thread",
+    re.IGNORECASE,
+)
+
+
+def with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        try:
+            command(**options)
+        except (Exception, KeyboardInterrupt) as error:
+            if (ending := _ending(error)) is None:
+                raise
+            _give_up_stuck_output()
+            print(f"equipoise: {ending[0]}", file=sys.stderr)
+            raise typer.Exit(ending[1]) from None
+
+    return run
+
+
+def _ending(error: BaseException) -> tuple[str, int] | None:
+    if _is_out_of_memory(error):
+        return "error: out of memory: the game is too large for the memory at hand", BAD_INPUT
+    match error:
+        case InputError() | MissingExtra():
+            return f"error: {error}", BAD_INPUT
+        case NotCertified():
+            return f"not certified: {error}", NOT_CERTIFIED
+        case KeyboardInterrupt():
+            return "interrupted; no file is left half written", INTERRUPTED
+        case OSError() if not isinstance(error, BrokenPipeError):  # which Typer ends quietly
+            place = f"cannot write {error.filename}: " * bool(error.filename)
+            return f"error: {place}{error.strerror or error}", BAD_INPUT
+    return None
+
+
+def _is_out_of_memory(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    told = not isinstance(error, InputError) and _NO_MEMORY.search(str(error))
+    return isinstance(error, MemoryError) or bool(told) or _is_out_of_memory(error.__context__)
+
+
+def _give_up_stuck_output() -> None:
+    """Close standard output if it is what failed, or Python would complain again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()
