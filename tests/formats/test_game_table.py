@@ -101,6 +101,8 @@ WRONG = [
     (CLEAN.removesuffix("5,low\n"), "row 7 has 5 cells.*cut short"),
     (CLEAN[: CLEAN.index("0.6")], "row 5: .*cut short"),
     (CLEAN.replace('"', ""), "row 3 has 7 cells.*quotation marks"),
+    (CLEAN.replace('"', "").replace("to_state", "to_state,"), "row 3: 'high: 0.75' stands beside"),
+    (PHI.replace("1250.5", "1250,0"), "row 4 has 8 cells"),
     (pairs("low: -0.25, high: 0.75"), "row 3: the probability of 'low' is '-0.25'"),
     (pairs("low: -0.25, low: 0.5, high: 0.75"), "row 3: the probability of 'low' is '-0.25'"),
     (pairs("low: 0.5, high: 0.75"), "row 3: the probabilities sum to 1.25"),

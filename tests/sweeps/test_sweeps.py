@@ -164,6 +164,19 @@ def test_ctrl_c_gives_the_table_so_far_and_a_second_run_resumes(tmp_path, cache)
     assert kept.stat().st_mtime_ns == written
 
 
+def test_workers_leave_when_their_sweep_is_killed(tmp_path):
+    (tmp_path / "model.py").write_text(
+        "import os, signal, time\n"
+        "def game():\n"
+        "    os.kill(os.getppid(), signal.SIGKILL)\n"
+        "    time.sleep(100)\n"
+    )
+    command = [sys.executable, "-m", "equipoise", "sweep", "model.py:game"]
+    # The pipes close only when the last process that holds them has gone.
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=60)
+    assert ran.returncode == -signal.SIGKILL
+
+
 def test_dask_with_a_worker_killed_on_the_way(tmp_path, threads, capsys):
     pytest.importorskip("distributed")
     (tmp_path / "model.py").write_text(

@@ -38,9 +38,13 @@ def data_rows(sheet: Sheet, layout: Layout) -> Sheet:
 
 def check_spill(sheet: Sheet, faults: Faults) -> None:
     """Cells beyond the header mean that a row's other cells are out of place."""
-    if sheet.widths is None or not "".join(beyond := sheet.columns[-1]).strip():
+    if sheet.widths is None:
         return
-    for row in faults.first_few(row for row, cell in enumerate(beyond) if cell.strip()):
+    # Blank ones too, unless most rows have them.
+    spilt = sheet.widths > max(len(sheet.header) - 1, np.median(sheet.widths))
+    if "".join(sheet.columns[-1]).strip():
+        spilt |= [bool(cell.strip()) for cell in sheet.columns[-1]]
+    for row in faults.first_few(np.flatnonzero(spilt)):
         faults.add(
             f"row {sheet.row_numbers[row]} has {sheet.widths[row]} cells, but the header has "
             f"{len(sheet.header) - 1}; put quotation marks around a cell that holds the separator"

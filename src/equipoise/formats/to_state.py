@@ -50,6 +50,7 @@ def from_to_state(
             if targets[entry] < 0
             else no_chance(row, f"the probability of {quoted(label)}", chance)
         )
+    _check_strays(sheet, place, finder.known, faults)
     parts = np.where(sound, chances, 0.0), np.maximum(targets, 0), ends
     return sparse.csr_array(parts, shape=(len(texts), len(states)))
 
@@ -75,6 +76,23 @@ def to_state_cells(matrix: sparse.csr_array, states: Sequence[str]) -> list[str]
         )
 
     return list(map(cell, ends[:-1], ends[1:]))
+
+
+def _check_strays(sheet: Sheet, place: int, known: Container[str], faults: Faults) -> None:
+    """Pairs typed without quotation marks run on into the next column, and play would end."""
+    if ":" not in "".join(beside := sheet.columns[place + 1]):
+        return
+    for row in faults.first_few(
+        row
+        for row, (own, cell) in enumerate(zip(sheet.columns[place], beside, strict=True))
+        if ":" in own
+        and cell.rpartition(":")[0].strip() in known
+        and is_chance(cells.numbers([cell.rpartition(":")[2]])).all()
+    ):
+        faults.add(
+            f"row {sheet.row_numbers[row]}: {quoted(beside[row])} stands beside to_state; "
+            f"put all pairs in one cell, with quotation marks around it"
+        )
 
 
 def _pairs(cell: str, known: Container[str]) -> tuple[list[str], list[str]]:

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -22,7 +23,6 @@ _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "NPROC"),
     "1",
 )
-_IDLE_SECONDS = 5  # after which a worker whose sweep was killed leaves by itself
 _CONNECT_SECONDS = 10
 
 
@@ -64,7 +64,7 @@ class LocalProcesses(Executor):
                 raise RuntimeError("the sweep was stopped")
             if (own := threading.get_ident()) not in self._pools:
                 self._pools[own] = loky.ProcessPoolExecutor(
-                    1, timeout=_IDLE_SECONDS, initializer=_prepare_worker, env=_ONE_THREAD
+                    1, initializer=_prepare_worker, initargs=(os.getpid(),), env=_ONE_THREAD
                 )
             return self._pools[own].submit(*call, **keywords)
 
@@ -92,6 +92,14 @@ def one_thread() -> Iterator[None]:
         yield
 
 
-def _prepare_worker() -> None:
+def _prepare_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep's own process answers Ctrl-C
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a game prints is no part of the result
+    threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
+
+
+def _leave_with(parent: int) -> None:
+    """A worker whose sweep was killed has nobody to give its result to."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
