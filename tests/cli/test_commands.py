@@ -102,6 +102,10 @@ def test_continuous_games(run):
     assert "NOT a Nash equilibrium" in ran.out
     assert run("certify duopoly s.eqp --concept nash").status == 1
     assert run("certify hunt s.eqp").status == 2
+    assert (
+        run("solve duopoly --concept potential --time-limit 1e-6 --json").json["closed_loop"]
+        is None
+    )
 
 
 @pytest.mark.parametrize(

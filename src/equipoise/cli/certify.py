@@ -10,6 +10,7 @@ from equipoise.cli import display, options
 from equipoise.cli.deliver import complete, deliver, show_solution
 from equipoise.cli.inputs import ConceptRequest, check_outputs, is_finite, open_game
 from equipoise.concepts import Concept
+from equipoise.progress import Budget
 from equipoise.storage import reading
 
 
@@ -46,7 +47,8 @@ def certify(
         elif concept not in (None, claimed.name):
             claimed = ConceptRequest(concept).for_game(game)
         solution = _assessed(game, policy, claimed, tolerance)
-        complete(solution)
+        with Budget() as budget:
+            complete(solution, budget)
     deliver(solution, lambda: show_solution(solution, as_json), report=report)
     raise typer.Exit(0 if solution.certified else 1)
 

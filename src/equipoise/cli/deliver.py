@@ -9,12 +9,15 @@ from contextlib import ExitStack
 from typing import Any
 
 from equipoise.cli import display
+from equipoise.concepts import PotentialOptimum
+from equipoise.progress import Budget
 
 
-def complete(solution: Any) -> None:
-    """Ask for what is computed on demand, so that it shows progress and is saved with the rest."""
-    for name in "bound", "closed_loop":
-        getattr(solution, name, None)
+def complete(solution: Any, budget: Budget) -> None:
+    """Settle a potential optimum's figures that are computed on demand, as far as time allows."""
+    if solution is not None and isinstance(solution.concept, PotentialOptimum):
+        for name in "closed_loop", "bound":
+            vars(solution)[name] = None if budget.spent else getattr(solution, name)
 
 
 def deliver(

@@ -46,7 +46,7 @@ def solve(
         chosen = method_of(method, effort, ["finite" if is_finite(game) else "continuous"])
         from equipoise import solvers
 
-        with Budget(time_limit):
+        with Budget(time_limit) as budget:
             try:
                 solution = solvers.solve(
                     game,
@@ -59,7 +59,7 @@ def solve(
             except NotCertified as error:
                 solution = error.solution
                 note = str(error) if isinstance(error, Impossible) or solution is None else None
-            complete(solution)
+            complete(solution, budget)
     if solution is None:
         if as_json:
             figures = dict.fromkeys(("gap", "gain", "objective", "bound", "values"))

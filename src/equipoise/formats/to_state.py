@@ -80,7 +80,7 @@ def to_state_cells(matrix: sparse.csr_array, states: Sequence[str]) -> list[str]
 
 def _check_strays(sheet: Sheet, place: int, known: Container[str], faults: Faults) -> None:
     """Pairs typed without quotation marks run on into the next column, and play would end."""
-    if ":" not in "".join(beside := sheet.columns[place + 1]):
+    if place + 1 == len(sheet.columns) or ":" not in "".join(beside := sheet.columns[place + 1]):
         return
     for row in faults.first_few(
         row

@@ -31,13 +31,14 @@ def facts(solution: Any, rows: int) -> Facts:
     gains = certificate.gains
     if isinstance(solution.concept, PotentialOptimum):
         closed = solution.closed_loop
-        gains = None if closed is None else closed.gains
-        if closed is not None:
+        settled = closed is not None and (closed.holds or closed.gap > closed.tolerance)
+        gains = closed.gains if settled else None
+        if settled:
             verdict = "also a Nash equilibrium" if closed.holds else "NOT a Nash equilibrium"
-            if not closed.holds and closed.gap <= closed.tolerance:
-                verdict = f"not certified as a Nash equilibrium, since {closed.defect}"
             text = f"{verdict}: {_gain_text(closed, players)}; gap {gap_text(closed)}"
-            lines.append(("Closed loop", text))
+        else:
+            text = "not checked" if closed is None else f"not certified: {closed.defect}"
+        lines.append(("Closed loop", text))
     part = f" ({rows} of {len(players)} players)" * (len(players) > rows)
     columns = {
         "player": players,
