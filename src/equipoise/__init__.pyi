@@ -3,6 +3,7 @@ from .adapters import as_gymnasium as as_gymnasium
 from .adapters import as_pettingzoo as as_pettingzoo
 from .certification import certify as certify
 from .certification.certificate import Certificate as Certificate
+from .certification.continuous.residuals import residuals as residuals
 from .concepts import CoarseCorrelated as CoarseCorrelated
 from .concepts import Correlated as Correlated
 from .concepts import Nash as Nash
@@ -38,6 +39,7 @@ from .objectives import Share as Share
 from .objectives import Value as Value
 from .objectives import Welfare as Welfare
 from .potentials import potential as potential
+from .potentials.plan import convex_plan as convex_plan
 from .progress import show_progress as show_progress
 from .report import animate as animate
 from .report import write_report as write_report

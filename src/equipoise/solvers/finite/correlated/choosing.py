@@ -10,7 +10,7 @@ from equipoise import progress
 from equipoise.arrays import Floats
 from equipoise.solvers.finite.correlated import bounds, descent, mixtures, settling
 from equipoise.solvers.finite.correlated.dbcpi import dbcpi
-from equipoise.solvers.finite.correlated.newton import Newton
+from equipoise.solvers.finite.correlated.newton import Newton, Steps
 from equipoise.solvers.finite.correlated.sweeper import Sweeper
 from equipoise.solvers.finite.correlated.task import Task
 
@@ -19,7 +19,10 @@ _TINY = 1000  # a millisecond
 _SMALL = 3000  # some hundredths of a second
 _MEDIUM = 12_000  # some tenths
 _LARGEST = 5_000_000  # minutes
-_MEDIUM_VALUES = 450  # Newton's steps also slow down with states times players
+# Newton's steps take time cubic in states times players, and memory quadratic.
+_NEWTON_VALUES = 2000
+_MOST_VALUES = 12_000
+_NEWTON_ENTRIES = 50_000
 _NEAR_FLOOR = 1e-3
 
 
@@ -50,7 +53,7 @@ def choose(task: Task, effort: int) -> None:
         return search.over or search.floor == math.inf
 
     if not over():
-        _hold_values(task)
+        _hold_values(task, search.policy)
     if task.vary and search.certified:
         return
     if not over() and task.entries <= _TINY:
@@ -66,51 +69,71 @@ def choose(task: Task, effort: int) -> None:
             _polish(task)
 
 
-def _hold_values(task: Task) -> None:
-    """The best of the equilibria that have the values of the best one so far."""
+def _hold_values(task: Task, policy: Floats) -> None:
+    """Offer the best of the equilibria that have the values of this one."""
     if not task.wide:
-        search = task.search
         progress.report("choosing among equilibria with these values")
-        choice = settling.holding_values(Sweeper(task, search.policy))
-        mixture = mixtures.best_mixture(task.game, task.goal, choice, search.policy, task.budget)
-        search.offer("choice at fixed values", mixture.policy)
+        choice = settling.holding_values(Sweeper(task, policy))
+        mixture = mixtures.best_mixture(task.game, task.goal, choice, policy, task.budget)
+        task.search.offer("choice at fixed values", mixture.policy)
 
 
 def _reach_floor(task: Task, policy: Floats, anywhere: bool) -> None:
     search = task.search
     ceiling = search.floor if search.has_objective else math.inf
-    search.offer("Newton steps", Newton(task, policy, anywhere).restore(policy, 1e-11, ceiling))
+    search.offer(
+        "Newton steps", _closest(Newton(task, policy, anywhere).restore_within(policy, ceiling))
+    )
+
+
+def _closest(steps: Steps) -> Floats:
+    return min(steps, key=lambda step: step[1])[0]
 
 
 def _descend(task: Task, level: int) -> None:
     search, values = task.search, task.game.action_counts.size
-    exact = task.entries <= _MEDIUM * level**2 and values <= _MEDIUM_VALUES * level
-    passes = descent.affordable(task, 3000 if exact else 1000 * level, level**2)
-    if passes < 300:
+    by_newton = task.entries <= _NEWTON_ENTRIES * level**2
+    by_newton &= values <= min(_NEWTON_VALUES * level, _MOST_VALUES)
+    passes = descent.affordable(task, 2500 if by_newton else 1000 * level, level**2)
+    # Without Newton's steps, what descent gains survives only where equilibria leave much room.
+    roomy = task.wide or not task.model.informed
+    if passes < 300 or not (by_newton or roomy or level > 1 or not search.certified):
         return
     least, most = (2, 5) if task.entries <= _SMALL else (1, 1)
     improved = False
     for attempt in range(1, most + 1):
         before = search.rank
         policy = descent.descend(task, task.random_policy(), descent.SEARCH, passes)
-        (_finish_by_newton if exact else _finish_by_release)(task, policy, passes)
+        if not search.certified or task.goal.at(task.game, policy)[0] < search.loss:
+            if by_newton:
+                _finish_by_newton(task, policy)
+            if search.rank == before and (roomy or not by_newton):
+                _finish_by_release(task, policy, passes)
         improved |= search.rank < before and search.certified
         if search.over or (improved and attempt >= least):
             break
     if improved and not search.over:
-        _hold_values(task)
+        _hold_values(task, search.policy)
 
 
-def _finish_by_newton(task: Task, policy: Floats, _passes: int) -> None:
-    search, loss = task.search, task.goal.at(task.game, policy)[0]
-    if search.certified and loss >= search.loss:
-        return
-    if loss < search.floor + _NEAR_FLOOR and task.entries <= _SMALL:
+def _finish_by_newton(task: Task, policy: Floats) -> None:
+    search, small = task.search, task.entries <= _SMALL
+    if small and task.goal.at(task.game, policy)[0] < search.floor + _NEAR_FLOOR:
         _reach_floor(task, policy, anywhere=False)
-    if not search.over:
-        accuracy = 1e-11 if task.entries <= _TINY else task.slack
-        newton = Newton(task, policy, anywhere=task.entries <= _TINY)
-        search.offer("descent", newton.restore(policy, accuracy))
+    if search.over:
+        return
+    newton = Newton(task, policy, anywhere=task.entries <= _TINY)
+    if task.entries <= _TINY or (small and task.concept.subject_to):
+        search.offer("descent", _closest(newton.restore_within(policy)))
+        return
+    for stepped, error in newton.restore(policy):
+        # The gap averages over play, so it is often within the tolerance before the worst state is.
+        if error <= 30 * search.tolerance and search.offer("descent", stepped) and search.certified:
+            return
+        if error <= task.slack:
+            if task.concept.subject_to:  # the steps may have crossed a limit by a little
+                _hold_values(task, stepped)
+            return
 
 
 def _finish_by_release(task: Task, policy: Floats, passes: int) -> None:
@@ -138,7 +161,7 @@ def _polish(task: Task) -> None:
         loss, moved = search.loss, newton.improve(search.policy, radius)
         if moved is None or abs(task.goal.at(task.game, moved)[0] - loss) < 1e-10:
             return
-        restored = newton.restore(moved, 1e-11)
+        restored = _closest(newton.restore_within(moved))
         better = task.goal.at(task.game, restored)[0] < loss - 1e-10
         taken = better and search.offer("descent", restored)
         radius = min(2 * radius, 1.0) if taken else radius / 5

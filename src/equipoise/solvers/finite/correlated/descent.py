@@ -24,6 +24,7 @@ from equipoise.solvers.finite.correlated.stage import fill_payoffs
 _LEARNING = 0.05  # how fast multipliers follow
 _MOMENTUM = 0.95
 _STRETCH = 200  # the passes between two exact evaluations
+_INSIDE = 1e-5  # aim this far within a limit, which Newton's steps may then use up
 _WORK = 400_000_000
 
 
@@ -145,7 +146,7 @@ def _price_measures(goal: Goal, at: _State, stiffness: float, weight: float) -> 
     for measure in range(len(at.prices)):
         at.prices[measure] = 0.0
     for function in range(len(goal.constants)):
-        total = goal.constants[function]
+        total = goal.constants[function] + _INSIDE
         for term in range(len(goal.function)):
             if goal.function[term] == function:
                 first, last, highest = goal.term_starts[term], goal.term_starts[term + 1], -np.inf

@@ -64,7 +64,9 @@ class Sweeper:
         game, memory = self.game, self.memory
         weights = evaluation.by_state(game, memory.policy)
         play = weights @ game.transitions
-        residual = weights @ game.unit_rewards + play @ (self.values * game.discounts) - self.values
+        residual = (
+            weights @ self.model.rewards + play @ (self.values * game.discounts) - self.values
+        )
         chances = play.data
         for player, discount in enumerate(game.discounts):
             free = (memory.strain[:, player] != 0) & (memory.step > 0.3)
