@@ -74,7 +74,7 @@ class NetworkEnv(gymnasium.Env):
 
 
 def pendulum_return(policy, episodes=50):
-    """A batch policy's mean return on Gymnasium's Pendulum, from starts that are always the same."""
+    """A batch policy's mean return on Gymnasium's Pendulum, always from the same starts."""
     envs = gymnasium.make_vec("Pendulum-v1", episodes, vectorization_mode="sync")
     seen, total = envs.reset(seed=1000)[0], 0.0
     for _ in range(200):

@@ -75,7 +75,7 @@ class Exa:
     trace: float = 0.9
     exploration: float = 0.05
     penalty_power: int = 1
-    penalty_weight: float = 10.0
+    penalty_weight: float = 30.0
     episode_steps: int = 50
 
     def __post_init__(self) -> None:

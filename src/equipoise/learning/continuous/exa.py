@@ -48,8 +48,11 @@ class ExaLearner(Learner):
                 f"most {MAX_VALUES:,} values; lower state_points or action_points"
             )
         self._guard = Guard(view, task.constraints)
-        self._radius = np.where(spans[:states] > 0, spans[:states] / 2, 1)
-        self._points = _grid(np.full(states, -1), np.ones(states), options.state_points)
+        # Distances count in grid cells. On a coarser scale the neighbours weigh nearly alike, and
+        # none can tell its own vote's effect within the paper's run.
+        cells = options.state_points - 1
+        self._cell = np.where(spans[:states] > 0, spans[:states], 1) / cells
+        self._points = _grid(np.zeros(states), np.full(states, cells), options.state_points)
         self._actions = _grid(view.action_low, view.action_high, options.action_points)
         # The faint noise breaks ties, so that the grid states do not all try the same action.
         self._set_values(1e-6 * np.random.default_rng(task.seed).random(shape))
@@ -101,7 +104,7 @@ class ExaLearner(Learner):
         self._table = exa_kernel.new_table(self._points, self._actions, values, neighbours)
 
     def _scaled(self, state: Floats) -> Floats:
-        return np.asarray((state - self._view.state_low) / self._radius - 1)
+        return np.asarray((state - self._view.state_low) / self._cell)
 
     def _episode(self, seed: int | None, rng: np.random.Generator) -> float:
         """Play and learn; return the discounted reward, without the penalty."""
@@ -138,7 +141,7 @@ class ExaLearner(Learner):
         """The greedy vote on a fine grid: a rule that JAX can trace and a file can hold."""
         low, table = self._view.state_low, self._table
         count = max(self._options.state_points, int(_NODES ** (1 / len(low))))
-        axes = np.linspace(low, low + 2 * self._radius, count).T
+        axes = np.linspace(low, low + self._cell * self._points.max(), count).T
         votes, greedy = [], np.ones(len(table.near))
         for node in self._scaled(np.array(list(product(*axes)))):
             exa_kernel.locate(table, node)

@@ -20,7 +20,7 @@ class Table(NamedTuple):
     action after an update reads about sqrt(M) values.
     """
 
-    points: Floats  # (G, S), in [-1, 1]
+    points: Floats  # (G, S), in grid cells
     actions: Floats  # (M, A)
     values: Floats  # (G, M)
     block_best: Integers  # (G, blocks)

@@ -49,6 +49,10 @@ def fitted_game(
         following = model.following(x[:size], u, noise if noisy else 0)
         return jnp.append(following, x[size] * model.survival(following)) if ends else following
 
+    def constraints(x: Any, u: Any) -> Any:
+        # The limits of the states are kept by `dynamics`, so a solver may look beyond them.
+        return feasible.margins(jnp.clip(x[:size], model.low, model.high), u)
+
     steps = (samples.following - samples.states).std(axis=0)
     noisy = (model.change.spread(samples.inputs).mean(axis=0) > _STILL * steps + 1e-12).any()
     lowest, highest = samples.states.min(axis=0), samples.states.max(axis=0)
@@ -57,7 +61,7 @@ def fitted_game(
     return ContinuousGame(
         rewards=rewards,
         dynamics=dynamics,
-        constraints=(lambda x, u: feasible.margins(x[:size], u)) if len(feasible.scale) else None,
+        constraints=constraints if len(feasible.scale) else None,
         actions=[Box(low[a:b], high[a:b]) for a, b in pairwise(np.cumsum([0, *sizes]))],
         states=Box(-np.inf, np.inf),
         region=Box(np.append(lowest, [0.5] * ends), np.append(highest, [1.0] * ends)),

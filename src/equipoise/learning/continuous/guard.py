@@ -80,7 +80,7 @@ class Guard:
             regression, safety = self._fitted
             if (_errors(regression, inputs, limits) <= safety).all():
                 return
-        regression = fit(inputs, limits, self._view.input_low, np.random.default_rng(0))
+        regression = fit(inputs, limits, self._view.input_low, np.random.default_rng(0)).pruned()
         rounding = _ROUNDINGS * max(self._view.precision, 1e-9) * np.abs(limits).max(axis=0)
         self._fitted = regression, 1.5 * _errors(regression, inputs, limits) + rounding
         self.fitted_to = len(inputs)

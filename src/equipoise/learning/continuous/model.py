@@ -13,6 +13,7 @@ from equipoise.learning.continuous.regression import Regression, fit, fit_odds
 from equipoise.learning.continuous.samples import Samples
 from equipoise.learning.continuous.view import ContinuousView
 
+_BEYOND = 0.05  # of their range, by which rewards may pass those that were seen
 _RUNS, _REMAINDER, _MAX_STEPS = 256, 1e-3, 300
 
 
@@ -81,9 +82,12 @@ class Fit(NamedTuple):
         model, rng = self.model, np.random.default_rng(0)
         chosen = np.arange(_RUNS // 2) * len(self.starts) // (_RUNS // 2)
         x, weights, total = np.tile(self.starts[chosen], (2, 1)), np.ones(_RUNS), 0.0
+        lowest, highest = self.samples.rewards.min(axis=0), self.samples.rewards.max(axis=0)
+        spare = _BEYOND * (highest - lowest)
         for _ in range(min(horizon(discount, _REMAINDER), _MAX_STEPS)):
             u, _ = policy.feasible(x, policy.rule(x))
-            rewards = model.reward(x, u)
+            # A long run can drift from the samples, to where the model promises anything.
+            rewards = model.reward(x, u).clip(lowest - spare, highest + spare)
             total += weights @ rewards
             x = model.following(x, u, self.noise(rng, 1, _RUNS)[0])
             weights *= discount * model.survival(x)
@@ -99,7 +103,7 @@ def fit_model(view: ContinuousView, taken: Samples, rng: np.random.Generator) ->
     lowest, highest = visited.min(axis=0), visited.max(axis=0)
     reach = 2 * (highest - lowest)
     inputs, changes = samples.inputs, samples.following - samples.states
-    change = fit(inputs, changes, view.input_low, rng)
+    change = fit(inputs, changes, view.input_low, rng).pruned()
     model = Model(
         fit(inputs, samples.rewards, view.input_low, rng),
         change,

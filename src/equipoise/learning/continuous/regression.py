@@ -1,7 +1,7 @@
 """Regression for fitted games: a sparse quadratic, and hidden units where that falls short.
 
-The quadratic is exact for many models and adds little variance under noise. The arrays keep their
-shapes as long as the same families of units are used, so code compiled for one fit serves the next.
+The quadratic is exact for many models and adds little variance under noise. All arrays keep their
+shapes from fit to fit, so code that is compiled for one fit serves the next.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class Regression(NamedTuple):
     scale: Any  # (D,)
     floor: Any  # (D,)
     polynomial: Any  # (terms, K)
-    layers: tuple[Any, ...]  # by family: (weights, units) and (units, K), or None if unused
+    layers: tuple[Any, ...]  # by family: (weights, units) and (units, K), or None if pruned
     variance: Any  # (2 D + 1, K)
 
     def mean(self, inputs: Any) -> Any:
@@ -45,6 +45,10 @@ class Regression(NamedTuple):
     def spread(self, inputs: Any) -> Any:
         """The residuals' standard deviation."""
         return (_sizes(inputs, self.floor) @ self.variance + 1e-100) ** 0.5
+
+    def pruned(self) -> Regression:
+        """The same without idle families of units: faster to run, but with shapes of its own."""
+        return self._replace(layers=tuple(own if own[1].any() else None for own in self.layers))
 
     def seen(self, inputs: Any) -> tuple[Any, Any]:
         """The inputs as each family of units takes them."""
@@ -66,7 +70,7 @@ def fit(inputs: Floats, outputs: Floats, low: Floats, rng: np.random.Generator) 
     ]
     return frame._replace(
         polynomial=np.hstack([part.polynomial for part in parts]),
-        layers=tuple(layer if layer[1].any() else None for layer in layers),
+        layers=tuple(layers),
         variance=np.hstack([part.variance for part in parts]),
     )
 

@@ -90,16 +90,15 @@ class Tally:
         Otherwise the noise of a fair bet would be an incentive, and would rule out equilibria.
         A row that was never tried gets the lowest reward.
         """
-        tried = self.tries > 0
+        tried, pairs = self.tries > 0, (self.tries * (self.tries - 1)).clip(1)[:, None]
         means = np.where(self.low == self.high, self.low, self.mean)
-        errors = np.where(self.low < self.high, self.squares, 0) / (
-            self.tries * (self.tries - 1)
-        ).clip(1).reshape(-1, 1)
-        for mean, error in zip(means.T, errors.T, strict=True):
-            if error.any():
-                by_state = _pooled(*(a.reshape(self.states, -1) for a in (mean, error, tried)))
-                overall = _pooled(mean[None], error[None], tried[None])[0]
-                mean[:] = overall if np.ptp(overall[tried]) == 0 else by_state.ravel()
+        variances = np.where(self.low < self.high, self.squares / pairs, 0)
+        for player in np.flatnonzero(variances.any(axis=0)):
+            columns = [table[:, player] for table in (means, variances, self.low, self.high)]
+            pooled = _pooled(*(column[None] for column in columns))[0]
+            if np.ptp(pooled[tried]):
+                pooled = _pooled(*(column.reshape(self.states, -1) for column in columns)).ravel()
+            means[:, player] = pooled
         return np.where(tried[:, None], means, means[tried].min(axis=0))
 
     def memory(self) -> Arrays:
@@ -114,14 +113,16 @@ class Tally:
         self.moves = sparse.csr_array((counts, (rows, successors)), shape=self.moves.shape)
 
 
-def _pooled(means: Floats, variances: Floats, tried: np.ndarray) -> Floats:
-    """Give each group (a row) one mean, where a chi-squared test finds its means alike."""
-    noisy = tried & (variances > 0)
+def _pooled(means: Floats, variances: Floats, low: Floats, high: Floats) -> Floats:
+    """Give each group (a row) one mean, unless a chi-squared test or one member speaks against it."""
+    noisy, steady = variances > 0, low == high
     weights = np.divide(1, variances, out=np.zeros_like(means), where=noisy)
     weighted = (weights * means).sum(axis=1) / np.where(noisy.any(axis=1), weights.sum(axis=1), 1)
-    lowest = means.min(axis=1, where=tried & ~noisy, initial=np.inf)
-    highest = means.max(axis=1, where=tried & ~noisy, initial=-np.inf)
-    centre = np.where(np.isfinite(lowest), lowest, weighted)[:, None]
-    statistic = (weights * (means - centre) ** 2).sum(axis=1)
-    alike = (highest <= lowest) & (statistic <= special.chdtri(noisy.sum(axis=1), _POOLING_LEVEL))
-    return np.where(alike[:, None], centre, means)
+    centre = means.min(axis=1, where=steady, initial=np.inf)
+    centre = np.where(steady.any(axis=1), centre, weighted)[:, None]
+    misses = weights * (means - centre) ** 2
+    # A reward that is never below 0 and sometimes above has no mean of 0, however few its tries.
+    against = np.where(noisy, (centre <= low) | (centre >= high), steady & (means != centre))
+    against |= misses > special.chdtri(1, _POOLING_LEVEL / means.shape[1])
+    alike = misses.sum(axis=1) <= special.chdtri(noisy.sum(axis=1), _POOLING_LEVEL)
+    return np.where((alike & ~against.any(axis=1))[:, None], centre, means)

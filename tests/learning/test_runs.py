@@ -1,0 +1,159 @@
+"""Refusals, failing environments, stops and checkpoints."""
+
+import signal
+
+import gymnasium
+import numpy as np
+import pytest
+from pettingzoo.classic.rps import rps
+
+import equipoise as eq
+from benchmarks.learning_environments import Network, NetworkEnv
+
+
+class Sabotage(gymnasium.Wrapper):
+    """Passes the reply of one step through `spoil`."""
+
+    def __init__(self, env, step, spoil):
+        super().__init__(env)
+        self.left, self.spoil = step, spoil
+
+    def step(self, action):
+        reply = self.env.step(action)
+        self.left -= 1
+        return reply if self.left else self.spoil(*reply)
+
+
+def lake():
+    return gymnasium.make("FrozenLake-v1")
+
+
+def interrupt(*reply):
+    signal.raise_signal(signal.SIGINT)
+    return reply
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda *reply: 1 / 0, "step raised ZeroDivisionError"),
+        (lambda state, reward, *rest: (state, np.nan, *rest), "a reward is nan"),
+        (lambda state, reward, *rest: (state, [1, 2], *rest), "a reward must be one number"),
+        (lambda state, *rest: (16, *rest), "no whole number from 0 to 15"),
+        (lambda state, *rest: (np.nan, *rest), "no whole number from 0 to 15"),
+        (lambda state, *rest: (np.zeros(2), *rest), "no whole number from 0 to 15"),
+        (lambda *reply: reply[:4], "step must return 5 values"),
+    ],
+)
+def test_a_failing_finite_environment_keeps_what_was_learned(spoil, message):
+    with pytest.raises(eq.EnvironmentFailed, match=f"at step 1,550: .*{message}") as caught:
+        eq.learn(Sabotage(lake(), 1550, spoil), steps=3000, discount=0.9)
+    assert caught.value.result.policy.sum(axis=1) == pytest.approx(1)
+    assert caught.value.result.values[0, 0] > 0
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda state, *rest: (state * np.nan, *rest), "the state is not finite"),
+        (lambda state, *rest: (state[:1], *rest), r"the state has the shape \(1,\), not \(2,\)"),
+        (lambda *reply: (*reply[:4], {"constraints": [0]}), "has 1 values, and had 4 before"),
+    ],
+)
+def test_a_failing_continuous_environment_is_named(spoil, message):
+    env = Sabotage(NetworkEnv(Network()), 2, spoil)
+    with pytest.raises(eq.EnvironmentFailed, match=message) as caught:
+        eq.learn(env, steps=100, discount=0.9)
+    assert caught.value.result is None
+
+
+def test_a_continuous_run_resumes_after_its_environment_fails(tmp_path):
+    network = Network()
+    options = {"steps": 120, "discount": 0.9, "checkpoint": tmp_path / "run"}
+    with pytest.raises(eq.EnvironmentFailed) as caught:
+        eq.learn(Sabotage(NetworkEnv(network), 101, lambda *_: None), **options)
+    assert network.value(caught.value.result.policy, 100) > 15.5
+    again = Sabotage(NetworkEnv(network), -1, None)
+    result = eq.learn(again, **options)
+    assert (again.env.steps, result.steps) == (19, 120)
+    assert network.value(result.policy, 100) > 15.5
+
+
+@pytest.mark.parametrize("method", [None, eq.DBCPI(td_steps=100)])
+def test_a_stopped_run_resumes_where_it_was(tmp_path, method):
+    options = {"steps": 1500, "discount": 0.9, "method": method}
+    whole = eq.learn(Sabotage(lake(), -1, None), **options)
+    options["checkpoint"] = tmp_path / "run.eqp"
+    stopped = eq.learn(Sabotage(lake(), 700, interrupt), **options)
+    assert (stopped.stopped, stopped.steps) == ("interrupted", 700)
+    env = Sabotage(lake(), -1, None)
+    resumed = eq.learn(env, **options)
+    assert (resumed.stopped, resumed.steps, -1 - env.left) == (None, 1500, 800)
+    assert np.array_equal(resumed.model.reward_table, whole.model.reward_table)
+    assert (resumed.model.transitions != whole.model.transitions).nnz == 0
+
+
+def test_exa_resumes_exactly(tmp_path):
+    def run(steps, checkpoint=None):
+        method, env = eq.Exa(action_points=3), NetworkEnv(Network())
+        return eq.learn(env, steps=steps, discount=0.9, method=method, checkpoint=checkpoint)
+
+    run(500, tmp_path / "run")
+    resumed, whole = run(1000, tmp_path / "run"), run(1000)
+    assert resumed.history == whole.history
+    assert np.array_equal(resumed.policy.rule.actions, whole.policy.rule.actions)
+
+
+def test_a_checkpoint_of_something_else_is_refused_and_left_alone(tmp_path):
+    def run(game, path, discount=0.9):
+        return eq.learn(eq.as_pettingzoo(game), steps=50, discount=discount, checkpoint=path)
+
+    game, other = (eq.FiniteGame.normal_form(np.eye(2)[None].repeat(2, 0) * k) for k in (1, 2))
+    run(game, tmp_path / "run")
+    eq.save(game, tmp_path / "game.eqp")
+    (tmp_path / "notes").write_text("mine")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for arguments, message in [
+        ((other, tmp_path / "run"), "whose environment was"),
+        ((game, tmp_path / "run", 0.8), "whose discount was 0.9"),
+        ((game, tmp_path / "game.eqp"), "not a checkpoint"),
+        ((game, tmp_path / "notes"), "damaged"),
+    ]:
+        with pytest.raises(eq.InputError, match=message):
+            run(*arguments)
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_one_seed_gives_one_answer():
+    first, again, other = (eq.learn(lake(), steps=2000, discount=0.9, seed=s) for s in (1, 1, 2))
+    assert np.array_equal(first.values, again.values)
+    assert not np.array_equal(first.values, other.values)
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "message"),
+    [
+        (lambda: gymnasium.make("CartPole-v1"), {}, "both must be Discrete, or both Box"),
+        (lambda: gymnasium.make("Blackjack-v1"), {}, "does not support the observation space"),
+        (lambda: gymnasium.make_vec("FrozenLake-v1", 2), {}, "not a vector"),
+        (rps.env, {}, "parallel form"),
+        (lambda: eq.games.hunt(), {}, "as_pettingzoo"),
+        (lake, {"steps": 0}, "steps must be a whole number"),
+        (lake, {"discount": 1}, "discount must lie in"),
+        (lake, {"confidence": 1}, "confidence must lie"),
+        (lake, {"method": eq.Exa()}, "a finite environment takes"),
+        (lake, {"concept": eq.PotentialOptimum()}, "belongs to continuous games"),
+        (lake, {"constraints": abs}, "belongs to continuous environments"),
+        (lake, {"concept": eq.Correlated(eq.Safety([99]))}, "unknown state 99"),
+        (lake, {"method": eq.RewardPenalty()}, "needs the objective Safety"),
+        (lake, {"method": eq.DBCPI(), "concept": eq.Nash()}, "learns correlated equilibria"),
+        (lambda: NetworkEnv(Network()), {"method": eq.DBCPI()}, "takes the method Exa"),
+        (lambda: NetworkEnv(Network()), {"concept": eq.Correlated()}, "not a correlated"),
+        (lambda: NetworkEnv(Network(users=5)), {"method": eq.Exa()}, "lower state_points"),
+        (lambda: NetworkEnv(Network()), {"constraints": lambda x, u: np.sqrt(u)}, "jax.numpy"),
+        (lambda: NetworkEnv(Network()), {"constraints": lambda x, u: 1 + u}, "no action keeps"),
+    ],
+)
+def test_bad_input_is_refused(make, options, message):
+    with pytest.raises(eq.InputError, match=message):
+        eq.learn(make(), **{"steps": 1000, "discount": 0.9} | options)
