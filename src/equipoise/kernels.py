@@ -5,14 +5,17 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from threadpoolctl import ThreadpoolController
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -22,7 +25,6 @@ _Result = TypeVar("_Result")
 # Sums may be reordered, so that loops vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 _OPTIONS: dict[str, Any] = {
-    "cache": True,
     "nogil": True,
     "error_model": "numpy",
     "fastmath": _FAST_MATH,
@@ -32,9 +34,42 @@ _THREAD_NAME = "equipoise-kernel"
 _single = ContextVar("single", default=False)
 
 
+class _Cache(FunctionCache):
+    """Numba's cache, made safe against a damaged file, a full disk and a stale callee."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # whatever a damaged file raises, compiling again mends it
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        # Numba watches only a kernel's own file, but kernels call those of the files beside it.
+        folder = Path(self._py_func.__code__.co_filename).parent
+        return super()._index_key(sig, codegen), _kernel_sources(folder)
+
+
+@cache
+def _kernel_sources(folder: Path) -> int:
+    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return zlib.crc32(b"".join(source for source in sources if b"kernel\ndef " in source))
+
+
+def _cached(dispatcher: Any) -> Any:
+    with suppress(RuntimeError, OSError):  # no folder can be written: compile in each process
+        dispatcher._cache = _Cache(dispatcher.py_func)
+    return dispatcher
+
+
 def kernel(function: _Function) -> _Function:
     """Compile on first use, cache on disk, and run without the interpreter lock."""
-    return cast(_Function, numba.njit(**_OPTIONS)(function))
+    return cast(_Function, _cached(numba.njit(**_OPTIONS)(function)))
 
 
 def bare_kernel(function: _Function) -> _Function:
@@ -42,7 +77,7 @@ def bare_kernel(function: _Function) -> _Function:
 
     Counting costs an atomic operation per array and call, which would outweigh small kernels.
     """
-    return cast(_Function, numba.njit(_nrt=False, **_OPTIONS)(function))
+    return cast(_Function, _cached(numba.njit(_nrt=False, **_OPTIONS)(function)))
 
 
 def cores() -> int:

@@ -33,6 +33,8 @@ def bound_by_incentives(task: Task) -> None:
         change = game.transitions[entries.played] - game.transitions[entries.told]
         least = change @ ((low + high) / 2) - abs(change) @ ((high - low) / 2)
         gains += game.discounts[entries.player] * least[np.arange(len(gains)), entries.player]
+    if not (game.is_one_shot or task.has_one_value) and gains.max(initial=0) <= 0:
+        return  # the limits are so wide that no incentive binds
     answer = program.optimum(gains, task.budget.seconds_left)
     if answer.status == "infeasible" and task.concept.subject_to:
         search.floor = math.inf

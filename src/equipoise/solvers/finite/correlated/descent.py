@@ -38,6 +38,7 @@ class Schedule(NamedTuple):
 
 
 SEARCH = Schedule(stiffness=(100, 1e5), step=(0.2, 2e-4), weight=(1, 1))
+ADAPT = Schedule(stiffness=(3e3, 3e5), step=(0.03, 2e-4), weight=(1, 1))
 RELEASE = Schedule(stiffness=(3e4, 3e4), step=(2e-3, 2e-5), weight=(0.1, 1e-6), margin=1e-4)
 
 
@@ -58,6 +59,7 @@ class _State(NamedTuple):
     pull: Floats  # (N, joint actions): the Lagrangian's slope in the payoffs
     gradient: Floats  # (joint actions,)
     forces: Floats  # (recommendations * actions,)
+    selfish: np.ndarray  # (S,)
 
 
 def affordable(task: Task, passes: int, effort: int) -> int:
@@ -68,8 +70,13 @@ def affordable(task: Task, passes: int, effort: int) -> int:
     return min(passes, _WORK * effort // work)
 
 
-def descend(task: Task, start: Floats, schedule: Schedule, passes: int) -> Floats:
-    """A policy of low loss that is within about 1e-4 of an equilibrium, with luck."""
+def descend(
+    task: Task, start: Floats, schedule: Schedule, passes: int, selfish: np.ndarray | None = None
+) -> Floats:
+    """A policy of low loss that is within about 1e-4 of an equilibrium, with luck.
+
+    States marked `selfish` heed their own incentives alone.
+    """
     game, model, goal = task.game, task.model, task.goal
     if not passes:
         return start
@@ -92,6 +99,7 @@ def descend(task: Task, start: Floats, schedule: Schedule, passes: int) -> Float
         pull=np.empty((players, joint)),
         gradient=np.empty(joint),
         forces=np.empty(deviations),
+        selfish=np.zeros(states, bool) if selfish is None else selfish,
     )
     settings = np.geomspace(*np.transpose(schedule[:3]), passes)
     length = max(1, affordable(task, 10 * _STRETCH, 1) // 10)
@@ -129,6 +137,9 @@ def _passes(
         for state in range(states):
             fill_payoffs(model, state, at.values, at.payoffs)
             _start_gradient(model, goal, state, at)
+            if at.selfish[state]:
+                for j in range(len(at.gradient)):
+                    at.gradient[j] = 0.0
             _add_incentives(model, state, at, stiffness, margin)
             _pass_on(model, state, at)
             _step(model, state, at, step)

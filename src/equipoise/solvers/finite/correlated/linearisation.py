@@ -62,6 +62,12 @@ class Linearisation:
         gains = entries.gains(payoffs) * policy[entries.told]
         return Point(policy, payoffs, np.bincount(entries.constraint, gains, entries.constraints))
 
+    def worst_regrets(self, policy: Floats) -> Floats:
+        """(S,): the largest gain of one deviation in each state."""
+        regrets, worst = self.at(policy).regrets, np.zeros(len(self._game.states))
+        np.maximum.at(worst, self.states[: len(regrets)], regrets)
+        return worst
+
     def by_policy(self, point: Point) -> Entries:
         game, entries, rows = self._game, self._incentives, self.rows
         states, players = game.action_counts.shape

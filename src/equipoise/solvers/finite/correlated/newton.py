@@ -22,7 +22,7 @@ from equipoise.solvers.finite.correlated.task import Task
 from equipoise.solvers.finite.goal_program import Body, Entries
 from equipoise.solvers.finite.program import Program
 
-EXACT = 1e-11
+_EXACT = 1e-11
 _STEPS = 10
 # A step asks only for this share of the error to remain. The constraints of a mixed equilibrium
 # depend on each other, and their linear models may admit no point where the true ones do.
@@ -31,6 +31,10 @@ _LOOSE = 3000  # constraints with this many times the error to spare are left ou
 _PENALTY = 1e6
 
 Steps = Iterator[tuple[Floats, float]]  # each policy, and the most by which it breaks a constraint
+
+
+def closest(steps: Steps) -> Floats:
+    return min(steps, key=lambda step: step[1])[0]
 
 
 class Newton:
@@ -77,9 +81,9 @@ class Newton:
             error = error_at(point)
             progress.report(f"Newton steps: error {error:.1e}")
             yield policy, error
-            setbacks += error > 0.5 * least
+            setbacks += (error > 0.5 * least) + (error > 10 * least)
             least = min(least, error)
-            if error <= EXACT or setbacks > 3 or self._task.budget.spent:
+            if error <= _EXACT or setbacks > 3 or self._task.budget.spent:
                 return
             if (change := step(point, error)) is None:
                 return

@@ -82,10 +82,17 @@ class Sweeper:
             sweep(self.model, states, values, self.memory, settings, self._thread.scratch, alone)
 
 
+def nearest_equilibria(
+    task: Task, policy: Floats, slack: float, values: Floats | None = None
+) -> Floats:
+    """Solve anew each state in which a deviation gains more than `slack`, with the values held."""
+    sweeper = Sweeper(task, policy, values)
+    sweeper.sweep(Settings(slack, 0.0, math.inf, math.inf, appeal=False, force=False))
+    return sweeper.memory.policy
+
+
 def completed(
     task: Task, occupancy: Floats, otherwise: Floats, values: Floats | None = None
 ) -> Floats:
     """The policy with this occupancy; where play never goes, each state solves its own program."""
-    sweeper = Sweeper(task, policy_of(task.game, occupancy, otherwise), values)
-    sweeper.sweep(Settings(1e-8, 0.0, math.inf, math.inf, appeal=False, force=False))
-    return sweeper.memory.policy
+    return nearest_equilibria(task, policy_of(task.game, occupancy, otherwise), 1e-8, values)

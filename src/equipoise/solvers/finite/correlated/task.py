@@ -11,6 +11,10 @@ from equipoise.concepts import Correlated, Mediated
 from equipoise.solvers.finite.correlated.model import model_of
 from equipoise.solvers.finite.search import Search
 
+# Sizes of a task, by what a linear program over the whole game then costs.
+TINY = 1000  # a millisecond
+SMALL = 3000  # some hundredths of a second
+MEDIUM = 12_000  # some tenths
 _WIDE = 15_000  # joint actions times constraints at which a state's program takes a millisecond
 
 
@@ -21,8 +25,9 @@ class Task:
     ----------
     chooses
         There is an objective or a limit.
-    entries
-        The non-zeros of all incentive constraints: the size of a program over the whole game.
+    entries, size
+        The non-zeros of all incentive constraints; and with the values, which weigh more, the
+        size of a program over the whole game.
     wide
         Some state is too large for sweeps to be quick.
     slack
@@ -38,6 +43,7 @@ class Task:
         counts, joint = self.game.action_counts, np.diff(self.game.offsets)
         self.chooses = len(self.goal.function) > 0
         self.entries = int(joint @ (counts - 1).sum(axis=1))
+        self.size = self.entries + 10 * counts.size
         constraints = (counts * (counts - 1) if informed else counts).sum(axis=1)
         self.wide = bool((joint * constraints).max() > _WIDE)
         self.slack = search.tolerance / (2 + int(counts.max()) * informed)
