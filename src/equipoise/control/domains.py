@@ -66,8 +66,11 @@ class Domain(NamedTuple):
         return np.asarray(~near.any(axis=(1, 2)))
 
 
-def domain_around(game: ContinuousGame, reach: Box, padding: float = 0.2) -> Domain:
-    """A domain that holds `reach`, and as much padding as the limits and constraints allow."""
+def domain_around(game: ContinuousGame, reach: Box, nodes: int, padding: float) -> Domain:
+    """A domain that holds `reach`, and as much padding as the limits and constraints allow.
+
+    It is meant for so many `nodes` along each axis.
+    """
     inner = np.array([reach.low, reach.high])
     limits = np.array([game.states.low, game.states.high])
     edges = np.clip(inner - _SIDES * padding * reach.width, *limits)
@@ -83,6 +86,8 @@ def domain_around(game: ContinuousGame, reach: Box, padding: float = 0.2) -> Dom
             depth = max(depth, min(depths[max(usable - 1, 0)], max(kept, 1e-3 * depths[0])))
         if distance is not None:
             depth = max(depth, kept / 5, depths[0] * (2e-7 if bounded else probes.EDGE))
+            # A spline rings unless neighbouring cells are of like size.
+            distance = max(distance, bounded * depths[0] * np.exp(-nodes / 3.5) - depth)
             poles[side, k] = face - inward * distance
             pulls[side, k] = 1 / max(np.log((depths[0] + distance) / (depth + distance)), 2)
             level = bounded and depth < 1e-6 * depths[0]
@@ -111,6 +116,7 @@ def _approach(
     if usable < 7:
         return usable, None, True
     rewards = rewards.reshape(3, len(places), -1)[lines, :usable]
+    rewards[:, 0] = np.where(fine[lines, :1], rewards[:, 0], rewards[:, 1])
     changes = np.abs(np.diff(rewards, axis=1))
     changes *= changes > 1e-11 * np.abs(rewards).max(axis=1, keepdims=True)
     changes = changes / np.maximum(changes[:, :3].max(axis=1, keepdims=True), 1e-300)

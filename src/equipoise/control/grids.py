@@ -18,6 +18,8 @@ from equipoise.games.spaces import Box
 
 MOST_STATES = 3
 MOST_ACTIONS = 16
+# Splines overshoot, and where play moves slowly policy iteration learns to live off that.
+_DISSIPATION = 0.05
 
 
 def suits_grid(game: ContinuousGame) -> bool:
@@ -41,7 +43,7 @@ class StateGrid:
     def __init__(self, game: ContinuousGame, reach: Box, side: int) -> None:
         self.reach, self.side, size = reach, side, game.states.size
         for padding in (0.2, 0.0):
-            self.domain = domain_around(game, reach, padding)
+            self.domain = domain_around(game, reach, side, padding)
             first, last = self.domain.warp(self.domain.edges)
             self.axes = tuple(self.domain.unwarp(np.linspace(first, last, side)).T.copy())
             self.nodes = np.stack(np.meshgrid(*self.axes, indexing="ij"), -1).reshape(-1, size)
@@ -52,7 +54,7 @@ class StateGrid:
             probes.require_feasible(game, self.nodes[~found], "the reachable state")
         self.chart = Chart(self.domain, first, (last - first) / (side - 1))
         self._shape = np.array([side + 2] * size + [1] * (3 - size))
-        self._fit = _not_a_knot(side)
+        self._fit = _not_a_knot(side) @ smoothing(side, _DISSIPATION)
 
     def table(self, actions: Floats) -> Table:
         return Table(self.axes, actions.reshape(*[self.side] * len(self.axes), -1))
@@ -64,7 +66,7 @@ class StateGrid:
         return values.ravel()
 
     def spline(self, values: Floats) -> Floats:
-        """The coefficients of the spline through `values` at the nodes."""
+        """The coefficients of the spline through `values` at the nodes, less their zigzags."""
         shape = [self.side + 2] * len(self.axes)
         return self.along_axes(self._fit, values).reshape(shape).ravel(order="F")
 
@@ -110,6 +112,12 @@ class StateGrid:
         if failed or not np.linalg.norm(residual - apply(change)) <= 100 * goal:
             change = linalg.gcrotmk(system, residual, rtol=0, atol=goal, maxiter=30, m=40)[0]
         return np.asarray(guess + change)
+
+
+def smoothing(side: int, strength: float) -> Floats:
+    """(side, side): a filter that penalises fourth differences, and so leaves cubics alone."""
+    differences = np.diff(np.eye(side), 4, axis=0)
+    return np.linalg.inv(np.eye(side) + strength * differences.T @ differences)
 
 
 def _not_a_knot(side: int) -> Floats:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
+from scipy import optimize
 
 from equipoise.arrays import Floats
 from equipoise.compiled import compiled, precise
@@ -57,32 +58,62 @@ class Trainer:
             self._unravel = ravel_pytree((template.layers, template.bypass))[1]
 
     def train(
-        self, network: Network, learners: list[int], rates: Floats, seed: int, budget: Budget
+        self,
+        network: Network,
+        learners: list[int],
+        rates: Floats,
+        seed: int,
+        budget: Budget,
+        affine: bool = False,
     ) -> Network:
-        """One step of Adam per rate, on runs from `initial` and from across the region."""
-        game, rng = self._game, np.random.default_rng(seed)
-        weights = np.diag(self._payoffs.weights)[learners]
-        controls = self._payoffs.controls[learners]
-        flat = np.concatenate(
-            [np.ravel(a) for a in jax.tree.leaves((network.layers, network.bypass))]
-        )
+        """One step of Adam per rate. With `affine`, only the bypass and the output's bias learn."""
+        rng, (flat, is_affine) = np.random.default_rng(seed), _flattened(network)
         state = optax.ScaleByAdamState(np.zeros((), np.int32), 0 * flat, 0 * flat)
-        at_start = _RUNS // 4 if game.chance.random else 1
         for count, rate in enumerate(rates):
             if budget.spent:
                 break
-            pairs = 2 if game.chance.random else 1
-            starts = game.region.at(rng.uniform(1e-3, 1 - 1e-3, (_RUNS // pairs, game.states.size)))
-            starts[:at_start] = game.initial
-            noise = game.chance.mirrored(rng, self._steps * _RUNS).reshape(self._steps, _RUNS, -1)
-            batch = np.repeat(starts, pairs, axis=0), noise
-            flat, state = self._update(flat, state, rate, weights, controls, *batch)
+            shares = rate * (is_affine | (not affine))
+            flat, state, _ = self._update(flat, state, shares, *self._problem(learners, rng))
+            if count % 10 == 0:
+                jax.block_until_ready(flat)  # or the budget would see only queued work
             if count % 100 == 0:
                 report(f"gradient step {count} of {len(rates)}")
-                jax.block_until_ready(flat)
+        return self._network(flat)
+
+    def settle(self, network: Network, learners: list[int], seed: int, budget: Budget) -> Network:
+        """Drive the gradient in the affine part to zero on one batch, by quasi-Newton steps."""
+        problem = self._problem(learners, np.random.default_rng(seed))
+        flat, is_affine = _flattened(network)
+        state = optax.ScaleByAdamState(np.zeros((), np.int32), 0 * flat, 0 * flat)
+
+        def gradient(part: Floats) -> Floats:
+            if budget.spent:
+                return 0 * part
+            flat[is_affine] = part
+            return np.array(self._update(flat, state, 0 * flat, *problem)[2])[is_affine]
+
+        start = flat[is_affine]
+        options = {"maxfev": 3 * len(start) + 30, "factor": 0.1, "xtol": 1e-6}
+        found = optimize.root(gradient, start, method="hybr", options=options).x
+        flat[is_affine] = start if budget.spent else found
+        return self._network(flat)
+
+    def _problem(self, learners: list[int], rng: np.random.Generator) -> tuple[Any, ...]:
+        """Whose returns count, and a batch of runs from `initial` and from across the region."""
+        game = self._game
+        pairs, at_start = (2, _RUNS // 4) if game.chance.random else (1, _RUNS // 8)
+        # Some starts lie on the region's faces, which a uniform draw would hardly ever visit.
+        shares = rng.uniform(-0.05, 1.05, (_RUNS // pairs, game.states.size))
+        starts = game.region.at(np.clip(shares, 1e-3, 1 - 1e-3))
+        starts[:at_start] = game.initial
+        noise = game.chance.mirrored(rng, self._steps * _RUNS).reshape(self._steps, _RUNS, -1)
+        roles = np.diag(self._payoffs.weights)[learners], self._payoffs.controls[learners]
+        return *roles, np.repeat(starts, pairs, axis=0), noise
+
+    def _network(self, flat: Any) -> Network:
         with precise():
             layers, bypass = jax.tree.map(np.array, self._unravel(flat))
-        return network._replace(layers=layers, bypass=bypass)
+        return self._template._replace(layers=layers, bypass=bypass)
 
     def _action(self, parameters: Any, free: Any, x: Any) -> tuple[Any, Any]:
         """The action, and how far the proposal lay from it."""
@@ -106,7 +137,7 @@ class Trainer:
         That keeps a step's arrays in the cache, and lets every learner pull only its own actions.
         """
         free = self._base is None or controls.any(axis=0)
-        world, tether = jax.vmap(self._world), _TETHER / controls.sum() / self._template.unit**2
+        world, tether = jax.vmap(self._world), _TETHER / controls.sum()
 
         def act(parameters: Any, x: Any) -> tuple[Any, Any]:
             return jax.vmap(lambda x: self._action(parameters, free, x))(x)
@@ -121,19 +152,19 @@ class Trainer:
             values = jnp.repeat(discount * weights[:, None], _RUNS, axis=1)
             by_x, by_u = map(_finite, jax.vmap(through_world)((values, costates)))
             own = jnp.where(controls[:, None], by_u, 0).sum(axis=0)
-            restraint = -discount * tether * _finite(overshoot)
-            if len(weights) == 1:
-                change, reaction = through_policy((by_u[0], restraint))
-            else:
-                change = through_policy((own, restraint))[0]
-                reaction = jax.vmap(lambda pull: through_policy((pull, 0 * restraint))[1])(by_u)
+            # The feasible map hides any wish to move back inside, so that wish is handed on.
+            outward = _finite(overshoot) / self._template.unit**2
+            wish = (own * overshoot).sum(axis=1) / ((outward * overshoot).sum(axis=1) + 1e-12)
+            restraint = (jnp.minimum(_finite(wish), 0)[:, None] - discount * tether) * outward
+            change = through_policy((own, restraint))[0]
+            reaction = jax.vmap(lambda pull: through_policy((pull, 0 * restraint))[1])(by_u)
             return (by_x + _finite(reaction), jax.tree.map(jnp.add, total, change)), None
 
         visited = jax.lax.scan(forward, starts, noise)[1]
         end = jnp.zeros((len(weights), *starts.shape)), jax.tree.map(jnp.zeros_like, parameters)
         return jax.lax.scan(backward, end, (visited, noise, self._discounts), reverse=True)[0][1]
 
-    def _updated(self, flat: Any, state: Any, rate: Any, *problem: Any) -> tuple[Any, Any]:
+    def _updated(self, flat: Any, state: Any, rate: Any, *problem: Any) -> tuple[Any, Any, Any]:
         gradient = _finite(ravel_pytree(self._gradient(self._unravel(flat), *problem))[0])
         # A rare huge gradient, from a run near a singularity, must not swamp the others.
         usual = jnp.sqrt(state.nu.sum() / (1 - 0.99 ** jnp.maximum(state.count, 1)))
@@ -141,7 +172,14 @@ class Trainer:
             usual > 0, jnp.minimum(1, 4 * usual / (jnp.linalg.norm(gradient) + 1e-300)), 1
         )
         change, state = self._adam.update(gradient, state)
-        return flat + rate * change, state
+        return flat + rate * change, state, gradient
+
+
+def _flattened(network: Network) -> tuple[Floats, np.ndarray]:
+    """The weights as one vector, and which of them make the affine part."""
+    leaves = jax.tree.leaves((network.layers, network.bypass))
+    flat = np.concatenate([leaf.ravel() for leaf in leaves])
+    return flat, np.arange(len(flat)) >= sum(leaf.size for leaf in leaves[:-2])
 
 
 def advanced(game: ContinuousGame, x: Any, u: Any, noise: Any) -> Any:

@@ -154,7 +154,7 @@ class FeasibleMap:
         by_x, by_u = (jnp.nan_to_num(a / length, posinf=0, neginf=0) for a in (by_x, by_u))
         dx, du = x - still, u - start
         shift = jnp.concatenate([by_x @ dx + by_u @ du, -du / self.span, du / self.span])
-        return found + du - self.span * (_least_step(normals, np.eye(len(normals))) @ shift)
+        return found + du - self.span * _least_step(normals, shift)
 
 
 def _least_step(normals: Any, target: Any) -> Any:
@@ -170,7 +170,7 @@ def _least_step(normals: Any, target: Any) -> Any:
         table = jnp.where(
             np.arange(len(gram))[:, None] == k, pivot, table - table[:, k, None] * pivot
         )
-    return table[:, len(gram) :].reshape(right.shape)
+    return table[:, -1]
 
 
 def _entries_by_row(matrix: Floats) -> tuple[np.ndarray, Floats]:

@@ -83,7 +83,7 @@ class Network(NamedTuple):
         for limit, side in ((self.low, 1), (self.high, -1)):
             if (finite := np.isfinite(limit)).any():
                 past = side * (np.where(finite, limit, 0) - u) / self.unit
-                u = u + side * finite * self.unit * (past + xp.sqrt(past**2 + 0.01)) / 2
+                u = u + side * finite * self.unit * (past + xp.sqrt(past**2 + 0.002)) / 2
         return u
 
 

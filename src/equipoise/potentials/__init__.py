@@ -86,8 +86,8 @@ def potential(game: ContinuousGame, *, tolerance: float | None = None) -> Potent
     """Test a game for a potential, after rescaling the players' rewards if that is needed.
 
     The potential's constant makes it equal the players' mean reward at `initial` with every
-    action at its lower limit. Where that is not finite, the mean of a few feasible actions at
-    `initial` (`games.probes.inner_actions`) takes the place of the lower limits.
+    action at its lower limit, or at 0 if it has none. If that reward is not finite, the mean of a
+    few feasible actions at `initial` (`games.probes.inner_actions`) takes their place.
 
     Parameters
     ----------

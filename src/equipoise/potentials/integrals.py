@@ -121,8 +121,10 @@ def anchored(source: Derivatives, weights: Floats, form: Form) -> Callable[..., 
 
     nodes, masses = game.reward_rule
     shortfall = rowwise(lambda z, noise: mean_reward(z, noise) - integral(z, noise), chunk=8)
-    for z in (np.append(game.initial, game.action_box.low), source.reference):
+    low, high = game.action_box.low, game.action_box.high
+    lowest = np.where(np.isfinite(low), low, np.minimum(0, high))
+    for z in (np.append(game.initial, lowest), source.reference):
         constant = float(masses @ shortfall(np.tile(z, (len(nodes), 1)), nodes))
-        if np.isfinite(z).all() and np.isfinite(constant):
+        if np.isfinite(constant):
             break
     return lambda x, u, noise: integral(jnp.concatenate([x, u]), noise) + constant

@@ -135,7 +135,7 @@ def _estimates(
         )
 
     if not game.chance.random:
-        exact = returns(game, policy, game.initial[None], 0, measure, remainder=1e-12)[0]
+        exact = returns(game, policy, game.initial[None], 0, measure, remainder=1e-9)[0]
         return exact, np.zeros(len(exact))
     samples, starts = [], np.tile(game.initial, (512, 1))
     for seed in range(

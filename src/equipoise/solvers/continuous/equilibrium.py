@@ -10,11 +10,13 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.arrays import Floats
+from equipoise.control.grids import smoothing
 from equipoise.control.iteration import evaluate
 from equipoise.control.stages import Model, Stage
 from equipoise.progress import Budget, report
 
-_SMOOTHING = 30, 3, 0.3, 0.03, 0.0  # penalties on fourth differences, for about 24 nodes a side
+# Penalties on fourth differences, for about 24 nodes a side. One state affords a stiffer start.
+_SMOOTHING = 3000, 300, 30, 3, 0.3, 0.0
 _DAMPING = 0.5
 
 
@@ -52,14 +54,16 @@ def stage_equilibrium(
 def smoothed(stage: Stage, values: Floats, strength: float) -> list[Floats]:
     """Each player's spline, through its values with their ripples filtered out."""
     side = stage.grid.side
-    differences = np.diff(np.eye(side), 4, axis=0)
-    penalty = strength * max(side / 24, 1) ** 4 * differences.T @ differences
-    filter_ = np.linalg.inv(np.eye(side) + penalty)
+    filter_ = smoothing(side, strength * max(side / 24, 1) ** 4)
     return [stage.grid.spline(stage.grid.along_axes(filter_, value)) for value in values]
 
 
+def _strengths(stage: Stage) -> tuple[float, ...]:
+    return _SMOOTHING if len(stage.grid.axes) == 1 else _SMOOTHING[2:]
+
+
 def first_splines(stage: Stage, values: Floats) -> list[Floats]:
-    return smoothed(stage, values, _SMOOTHING[0] if len(values) > 1 else 0)
+    return smoothed(stage, values, _strengths(stage)[0] if len(values) > 1 else 0)
 
 
 def equilibrium(
@@ -67,7 +71,7 @@ def equilibrium(
 ) -> tuple[Floats, list[Floats]]:
     """The actions of least regret, and the splines against which they were chosen."""
     best, goal = (np.inf, actions, first_splines(stage, values)), 1e-6 * tolerance
-    for strength in _SMOOTHING:
+    for strength in _strengths(stage):
         actions, values = _iterated(stage, actions, values, strength, goal / 100, budget)
         regret = _regret(stage, stage_equilibrium(stage, actions, smoothed(stage, values, 0), 1)[1])
         report(f"smoothing {strength:g}: mean regret {regret:.2g}")

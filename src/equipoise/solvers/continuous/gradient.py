@@ -1,8 +1,8 @@
-"""Network policies, trained through the simulator's gradients."""
+"""Affine and network policies, trained through the simulator's gradients."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax.numpy as jnp
@@ -16,24 +16,36 @@ from equipoise.games.policies import Network
 from equipoise.methods.continuous import Gradient, Penalty
 from equipoise.progress import Budget
 
+_MOST_FOR_NEWTON = 200  # weights; each costs one gradient to differentiate
+
 
 def gradient_rules(
     payoffs: Payoffs, method: Gradient, seed: int, budget: Budget
 ) -> Iterator[Network]:
-    game = payoffs.game
-    x, u = probes.feasible_points(game, 256)
-    origin = probes.inner_actions(game, x)[0].mean(axis=0)
+    """The affine part is trained first: it settles fast, and in many games it is the answer."""
+    game, everyone = payoffs.game, list(range(len(payoffs)))
+    x, u = probes.feasible_points(game, 256 + 2 * game.states.size)
     unit = np.maximum(u.std(axis=0), game.feasible.span / 300)
-    network = new_network(game.region, origin, unit, game.action_box, method.width, seed)
+    blank = new_network(game.region, u.mean(axis=0), unit, game.action_box, method.width, seed)
+    seen = np.column_stack([np.ones(len(x)), (x - blank.centre) / blank.radius])
+    fit = np.linalg.lstsq(seen, probes.inner_actions(game, x)[0])[0]
+    network = blank._replace(origin=fit[0], bypass=fit[1:] / unit)
+    trainer = Trainer(payoffs, network, penalty=_penalty(method))
 
-    def penalty(margins: Any) -> Any:
-        assert isinstance(method, Penalty)
-        return method.weight * (jnp.maximum(margins, 0) ** method.power).sum()
-
-    trainer = Trainer(payoffs, network, penalty=penalty if isinstance(method, Penalty) else None)
-    everyone = list(range(len(payoffs)))
+    rates = schedule(method.steps // 2, 3 * method.rate)
+    network = trainer.train(network, everyone, rates, seed, budget, affine=True)
+    proposals = network(x)
+    on_a_limit = np.minimum(proposals - network.low, network.high - proposals) < 0.02 * unit
+    if ((game.feasible.breach(x, proposals) > 0) | on_a_limit.any(axis=1)).mean() < 0.05:
+        few = fit.size <= _MOST_FOR_NEWTON
+        yield trainer.settle(network, everyone, seed, budget) if few else network
     for level in range(method.rounds):
         rates = schedule(method.steps * (1 + level), method.rate / 2**level)
-        yield (
-            network := trainer.train(network, everyone, rates, seed + 1000 * (level + 1), budget)
-        )
+        network = trainer.train(network, everyone, rates, seed + 1000 * (level + 1), budget)
+        yield network
+
+
+def _penalty(method: Gradient) -> Callable[[Any], Any] | None:
+    if not isinstance(method, Penalty):
+        return None
+    return lambda margins: method.weight * (jnp.maximum(margins, 0) ** method.power).sum()

@@ -8,11 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from equipoise.arrays import Floats
-from equipoise.control.domains import hull
+from equipoise.control.domains import Domain, hull
 from equipoise.control.grids import StateGrid
 from equipoise.control.iteration import best_response, evaluate, wider_reach
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.stages import Stage
+from equipoise.games.continuous import ContinuousGame
 from equipoise.games.policies import Table
 from equipoise.methods.continuous import Grid
 from equipoise.progress import Budget, report
@@ -41,7 +42,23 @@ def grid_rules(payoffs: Payoffs, method: Grid, tolerance: float, budget: Budget)
             return
         fine = StateGrid(game, reach, max(_TABLE_SIDES[size - 1], 2 * side))
         stage = replace(stage, x=fine.nodes, inner=fine.inner)
-        yield fine.table(_improved(stage, _interpolated(stage, rule), splines, 8))
+        table = fine.table(_improved(stage, _interpolated(stage, rule), splines, 8))
+        yield _up_to_poles(game, fine.domain, table)
+
+
+def _up_to_poles(game: ContinuousGame, domain: Domain, table: Table) -> Table:
+    """Add nodes on the limits where rewards are singular, which the grid must stop short of.
+
+    Extrapolation could miss by a hair there, and so empty a stock.
+    """
+    limits = np.array([game.states.low, game.states.high])
+    singular = (domain.pulls > 0) & (np.abs(domain.edges - limits) < 1e-4 * domain.width)
+    axes = tuple(np.union1d(axis, limits[singular[:, k], k]) for k, axis in enumerate(table.axes))
+    x = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+    actions, added = table(x), (singular & (x[..., None, :] == limits)).any(axis=(-2, -1))
+    u, found = game.feasible(x[added], actions[added])
+    actions[added] = np.where(found[:, None], u, actions[added])
+    return Table(axes, actions)
 
 
 def _solved(
