@@ -80,16 +80,17 @@ class Stage:
     rule: Rule
     x: Floats
     inner: Floats
+    resolution: float  # the least gain worth a step, relative to a payoff's scale
 
     @classmethod
-    def on_nodes(cls, payoffs: Payoffs, grid: StateGrid, seed: int) -> Stage:
+    def on_nodes(cls, payoffs: Payoffs, grid: StateGrid, resolution: float, seed: int) -> Stage:
         chance = payoffs.game.chance
         size = (
             (24, 16, 16)[len(grid.axes) - 1]
             if chance.size == 1
             else (36, 16, 16)[len(grid.axes) - 1]
         )
-        return cls(payoffs, grid, chance.rule(size, seed), grid.nodes, grid.inner)
+        return cls(payoffs, grid, chance.rule(size, seed), grid.nodes, grid.inner, resolution)
 
     def __getitem__(self, rows: np.ndarray) -> Stage:
         return replace(self, x=self.x[rows], inner=self.inner[rows])
@@ -157,7 +158,7 @@ class Stage:
         self, u: Floats, player: int, spline: Floats, rounds: int = 30
     ) -> tuple[Floats, Floats]:
         """From `u` up to a local maximum for `player`: the actions and their stage values."""
-        free, least = self.payoffs.controls[player], 1e-10 * self.payoffs.scales[player]
+        free, least = self.payoffs.controls[player], self.resolution * self.payoffs.scales[player]
         u, outcome = u.copy(), self.outcome(u)
         places, worth = outcome.places, self.worth(outcome, player, spline)
         prices = np.zeros((len(u), len(self.payoffs.game.feasible.scale)))
@@ -211,5 +212,5 @@ class Stage:
             ] = -np.inf
             best, most = np.where((value > most)[:, None], trial, best), np.maximum(value, most)
         other, rival = self.climb(best, player, spline, rounds=6)
-        better = rival > worth + 1e-9 * self.payoffs.scales[player]
+        better = rival > worth + 10 * self.resolution * self.payoffs.scales[player]
         return np.where(better[:, None], other, u), np.where(better, rival, worth)

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
-from scipy import optimize
 
 from equipoise.arrays import Floats
 from equipoise.compiled import compiled, precise
@@ -73,29 +72,11 @@ class Trainer:
             if budget.spent:
                 break
             shares = rate * (is_affine | (not affine))
-            flat, state, _ = self._update(flat, state, shares, *self._problem(learners, rng))
+            flat, state = self._update(flat, state, shares, *self._problem(learners, rng))
             if count % 10 == 0:
                 jax.block_until_ready(flat)  # or the budget would see only queued work
             if count % 100 == 0:
                 report(f"gradient step {count} of {len(rates)}")
-        return self._network(flat)
-
-    def settle(self, network: Network, learners: list[int], seed: int, budget: Budget) -> Network:
-        """Drive the gradient in the affine part to zero on one batch, by quasi-Newton steps."""
-        problem = self._problem(learners, np.random.default_rng(seed))
-        flat, is_affine = _flattened(network)
-        state = optax.ScaleByAdamState(np.zeros((), np.int32), 0 * flat, 0 * flat)
-
-        def gradient(part: Floats) -> Floats:
-            if budget.spent:
-                return 0 * part
-            flat[is_affine] = part
-            return np.array(self._update(flat, state, 0 * flat, *problem)[2])[is_affine]
-
-        start = flat[is_affine]
-        options = {"maxfev": 3 * len(start) + 30, "factor": 0.1, "xtol": 1e-6}
-        found = optimize.root(gradient, start, method="hybr", options=options).x
-        flat[is_affine] = start if budget.spent else found
         return self._network(flat)
 
     def _problem(self, learners: list[int], rng: np.random.Generator) -> tuple[Any, ...]:
@@ -145,8 +126,8 @@ class Trainer:
         def forward(x: Any, noise: Any) -> tuple[Any, Any]:
             return world(x, act(parameters, x)[0], noise)[1], x
 
-        def backward(carry: tuple[Any, Any], step: tuple[Any, Any, Any]) -> tuple[Any, None]:
-            (costates, total), (x, noise, discount) = carry, step
+        def backward(carry: tuple[Any, Any], step: tuple[Any, ...]) -> tuple[Any, None]:
+            (costates, total), (x, noise, discount, emphasis) = carry, step
             (u, overshoot), through_policy = jax.vjp(act, parameters, x)
             through_world = jax.vjp(lambda x, u: world(x, u, noise), x, u)[1]
             values = jnp.repeat(discount * weights[:, None], _RUNS, axis=1)
@@ -156,15 +137,19 @@ class Trainer:
             outward = _finite(overshoot) / self._template.unit**2
             wish = (own * overshoot).sum(axis=1) / ((outward * overshoot).sum(axis=1) + 1e-12)
             restraint = (jnp.minimum(_finite(wish), 0)[:, None] - discount * tether) * outward
-            change = through_policy((own, restraint))[0]
+            change = through_policy((emphasis * own, emphasis * restraint))[0]
             reaction = jax.vmap(lambda pull: through_policy((pull, 0 * restraint))[1])(by_u)
             return (by_x + _finite(reaction), jax.tree.map(jnp.add, total, change)), None
 
+        # Play soon leaves most of the region, so the first step counts extra.
+        emphases = 1 + (np.arange(self._steps) == 0) * 0.3 / (1 - self._game.discount)
         visited = jax.lax.scan(forward, starts, noise)[1]
         end = jnp.zeros((len(weights), *starts.shape)), jax.tree.map(jnp.zeros_like, parameters)
-        return jax.lax.scan(backward, end, (visited, noise, self._discounts), reverse=True)[0][1]
+        return jax.lax.scan(
+            backward, end, (visited, noise, self._discounts, emphases), reverse=True
+        )[0][1]
 
-    def _updated(self, flat: Any, state: Any, rate: Any, *problem: Any) -> tuple[Any, Any, Any]:
+    def _updated(self, flat: Any, state: Any, rate: Any, *problem: Any) -> tuple[Any, Any]:
         gradient = _finite(ravel_pytree(self._gradient(self._unravel(flat), *problem))[0])
         # A rare huge gradient, from a run near a singularity, must not swamp the others.
         usual = jnp.sqrt(state.nu.sum() / (1 - 0.99 ** jnp.maximum(state.count, 1)))
@@ -172,7 +157,7 @@ class Trainer:
             usual > 0, jnp.minimum(1, 4 * usual / (jnp.linalg.norm(gradient) + 1e-300)), 1
         )
         change, state = self._adam.update(gradient, state)
-        return flat + rate * change, state, gradient
+        return flat + rate * change, state
 
 
 def _flattened(network: Network) -> tuple[Floats, np.ndarray]:

@@ -29,7 +29,8 @@ def grid_findings(payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budge
     visited = seen.states.reshape(-1, game.states.size)
     reach = hull(game, np.nanquantile(np.clip(visited, -1e100, 1e100), [0.001, 0.999], axis=0))
     path, findings = _path(payoffs, seen.policy), []
-    board = _Board(payoffs, seen.policy, reach)
+    resolution = 3e-4 * (allowed * (1 - game.discount) / payoffs.scales).min()
+    board = _Board(payoffs, seen.policy, reach, resolution)
     for player in range(len(payoffs)):
         report(f"searching deviations {player + 1} of {len(payoffs)}")
         precision = 0.03 * allowed[player] * (1 - game.discount)
@@ -40,7 +41,7 @@ def grid_findings(payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budge
             wider = wider_reach(board.stage, best.actions)
             if wider is None or widenings == 3 or budget.spent:
                 break
-            board = _Board(payoffs, seen.policy, wider)
+            board = _Board(payoffs, seen.policy, wider, resolution)
         findings.append(board.finding(player, best, *path, allowed[player]))
     return findings
 
@@ -60,10 +61,10 @@ def _path(payoffs: Payoffs, policy: AnyPolicy) -> tuple[Floats, Floats]:
 class _Board:
     """A policy's actions and values on a grid."""
 
-    def __init__(self, payoffs: Payoffs, policy: AnyPolicy, reach: Box) -> None:
+    def __init__(self, payoffs: Payoffs, policy: AnyPolicy, reach: Box, resolution: float) -> None:
         self.game, self.policy = payoffs.game, policy
         grid = StateGrid(self.game, reach, _SIDES[self.game.states.size - 1])
-        self.stage = Stage.on_nodes(payoffs, grid, seed=1)
+        self.stage = Stage.on_nodes(payoffs, grid, resolution, seed=1)
         # Beyond where it plays, a policy need not be feasible.
         everyone = np.ones(self.game.action_box.size, bool)
         self.actions = self.stage.allowed(policy.actions(grid.nodes), everyone, grid.inner)

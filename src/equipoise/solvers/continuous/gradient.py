@@ -16,8 +16,6 @@ from equipoise.games.policies import Network
 from equipoise.methods.continuous import Gradient, Penalty
 from equipoise.progress import Budget
 
-_MOST_FOR_NEWTON = 200  # weights; each costs one gradient to differentiate
-
 
 def gradient_rules(
     payoffs: Payoffs, method: Gradient, seed: int, budget: Budget
@@ -37,8 +35,7 @@ def gradient_rules(
     proposals = network(x)
     on_a_limit = np.minimum(proposals - network.low, network.high - proposals) < 0.02 * unit
     if ((game.feasible.breach(x, proposals) > 0) | on_a_limit.any(axis=1)).mean() < 0.05:
-        few = fit.size <= _MOST_FOR_NEWTON
-        yield trainer.settle(network, everyone, seed, budget) if few else network
+        yield network
     for level in range(method.rounds):
         rates = schedule(method.steps * (1 + level), method.rate / 2**level)
         network = trainer.train(network, everyone, rates, seed + 1000 * (level + 1), budget)

@@ -19,17 +19,19 @@ from equipoise.methods.continuous import Grid
 from equipoise.progress import Budget, report
 from equipoise.solvers.continuous.equilibrium import equilibrium, first_splines, stage_equilibrium
 
-_SIDES = (32, 96, 256), (22, 32, 48, 64), (10, 14, 20)
-_TABLE_SIDES = 1000, 80, 28  # a policy is linear between nodes, so it needs more than a spline
+_SIDES = (32, 96, 256), (22, 32, 48, 64), (12, 16, 22)
+_RESOLUTIONS = 1e-6, 1e-5, 3e-4
+_TABLE_SIDES = 1000, 80, 24  # a policy is linear between nodes, so it needs more than a spline
 
 
 def grid_rules(payoffs: Payoffs, method: Grid, tolerance: float, budget: Budget) -> Iterator[Table]:
     game, rule = payoffs.game, None
     reach, size = hull(game), game.states.size
+    resolution = tolerance * _RESOLUTIONS[size - 1]
     for side in (method.nodes,) if method.nodes else _SIDES[size - 1]:
         for widenings in range(5):
             report(f"solving on a grid of {side**size} states")
-            stage = Stage.on_nodes(payoffs, StateGrid(game, reach, side), seed=0)
+            stage = Stage.on_nodes(payoffs, StateGrid(game, reach, side), resolution, seed=0)
             actions, splines = _solved(stage, rule, tolerance, budget)
             rule = stage.grid.table(actions)
             wider = wider_reach(stage, actions)
@@ -76,7 +78,7 @@ def _solved(
     values = evaluate(stage, stage.outcome(actions), values)
     if len(payoffs) > 1:
         return equilibrium(stage, actions, values, tolerance, budget)
-    precision = 1e-4 * tolerance * payoffs.scales[0]
+    precision = 100 * stage.resolution * payoffs.scales[0]
     best = best_response(stage, actions, values[0], 0, precision, budget)
     return best.actions, [stage.grid.spline(best.values)]
 
