@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 
-from equipoise.solvers.finite.correlated import descent, settling
+from equipoise.solvers.finite.correlated import descent, improving, settling
 from equipoise.solvers.finite.correlated.sweeper import Sweeper
 from equipoise.solvers.finite.correlated.task import Task
 from equipoise.solvers.finite.nash import nash_candidates
@@ -29,6 +29,10 @@ def find_equilibrium(task: Task) -> None:
         passes = descent.affordable(task, 300 * (1 + attempt), 1 + attempt)
         search.offer("descent", descent.descend(task, task.random_policy(), schedule, passes))
 
+    def optimise(attempt: int) -> None:
+        # Its Newton steps need no chain reaction to die out.
+        improving.descend_and_finish(task, 1 + attempt // 2)
+
     def sweep(attempt: int) -> None:
         _sweep(task, attempt)
 
@@ -36,9 +40,11 @@ def find_equilibrium(task: Task) -> None:
         first, then = [nash, nash], [sweep, nash]
     elif task.wide:
         first, then = [descend, nash, nash], [descend, nash, nash, nash, sweep]
+    elif len(game.states) <= _FEW_STATES:
+        first, then = [sweep] * 4, [nash, sweep, sweep, nash, optimise]
     else:
-        first, then = [sweep] * (4 if len(game.states) <= _FEW_STATES else 6), [nash, sweep, sweep]
-    attempts = dict.fromkeys([nash, descend, sweep], 0)
+        first, then = [sweep, sweep, optimise], [sweep, sweep, optimise, sweep, nash]
+    attempts = dict.fromkeys([nash, descend, optimise, sweep], 0)
     for method in itertools.chain(first, itertools.cycle(then)):
         method(attempts[method])
         attempts[method] += 1

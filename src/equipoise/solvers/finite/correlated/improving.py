@@ -81,7 +81,7 @@ def descend_and_finish(task: Task, level: int) -> None:
         kept |= search.certified and search.loss <= reached + _KEPT
         if search.over or (kept and attempt >= least):
             break
-    if search.rank < start and not search.over:
+    if search.rank < start and search.has_equilibrium and not search.over:
         hold_values(task, search.policy)
 
 

@@ -91,6 +91,7 @@ class _Elimination:
         self._place[order] = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
         self._row = np.full((len(sizes), sizes.max()), -1)
         self._row[problem.states, self._place] = np.arange(len(order))
+        self._system = np.empty((problem.shared.shape[1],) * 2)
         used = self._row >= 0
         self._triangle = np.nonzero(np.tril(used[:, :, None] & used[:, None, :]))
 
@@ -107,7 +108,8 @@ class _Elimination:
         if ties.nnz > 0.05 * ties.shape[0] * ties.shape[1]:
             system = (dense := ties.toarray()).T @ dense
         else:
-            system = np.zeros((ties.shape[1],) * 2)
+            system = self._system
+            system.fill(0)
             _add_squares(ties.indptr, ties.indices, ties.data, system)
         system[np.diag_indices_from(system)] *= 1 + 1e-13
         factor = linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
@@ -123,10 +125,11 @@ class _Elimination:
 
 @kernel
 def _add_squares(starts: Integers, columns: Integers, data: Floats, total: Floats) -> None:
-    """Add the outer product of each sparse row with itself, without building a sparse result."""
+    """Add each sparse row's outer product to the upper triangle, with no sparse result between."""
     for row in range(len(starts) - 1):
         first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
         for one in range(first, last):
-            target, factor = np.uint64(columns[one]), data[one]
-            for two in range(first, last):
-                total[target, np.uint64(columns[two])] += factor * data[two]
+            own, factor = np.uint64(columns[one]), data[one]
+            for two in range(one, last):
+                other = np.uint64(columns[two])
+                total[min(own, other), max(own, other)] += factor * data[two]
