@@ -41,10 +41,10 @@ def run(env: Any, steps: int, task: Task, path: PathLike | None) -> Learned:
     if failure:
         failure.result = result
         raise failure
+    if result is None and stopped:
+        raise KeyboardInterrupt
     if result is None:
-        raise (
-            KeyboardInterrupt if stopped else InputError(f"{box.steps} steps are too few to learn")
-        )
+        raise InputError(f"steps is {steps}, which is too few to learn anything")
     return replace(result, stopped=stopped)
 
 

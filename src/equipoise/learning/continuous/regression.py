@@ -12,16 +12,15 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from equipoise.arrays import Floats
-from equipoise.learning.continuous.units import BENDS, DECAY, POWERS, fit_layer
+from equipoise.learning.continuous.stepwise import EXACT, shrunk, stepwise
+from equipoise.learning.continuous.units import BENDS, POWERS, fit_layer
 
 _FAMILIES = POWERS, BENDS
 _MAX_CROSSED = 24  # with more inputs than this, the quadratic has squares only
-_MAX_TERMS = 60
-_SIGNIFICANT = 12.0  # the squared t statistic that a term needs
-_EXACT = 1e-6  # relative error; 32-bit environments round about a tenth as much
 _PRECISE = 5e-5  # the relative error at which hidden units have done enough
 _HELD_OUT = 6  # every sixth sample judges them
 _MAX_SAMPLES = 2000
+_ODDS_DECAY = 0.05  # the prior precision of a logistic fit's weights
 _LEAST_VARIANCE = 0.03  # of the mean variance, when samples are weighted
 
 
@@ -63,13 +62,17 @@ def fit(inputs: Floats, outputs: Floats, low: Floats, rng: np.random.Generator) 
     lowest = inputs.min(axis=0)
     floor = np.where(lowest - low < 10 * scale, np.minimum(low, lowest), lowest - scale)
     frame = Regression(centre, scale, floor, None, (), None)
-    parts = [_fit_one(frame, inputs, output, rng) for output in outputs.T]
+    parts, doubts = zip(*(_fit_one(frame, inputs, own, rng) for own in outputs.T), strict=True)
+    polynomial, linear = np.hstack([part.polynomial for part in parts]), slice(1, len(scale) + 1)
+    units = scale[:, None]
+    slopes = shrunk(polynomial[linear] / units, np.transpose(doubts)[linear] / units)
+    polynomial[linear] = slopes * units
     layers = [
         (np.hstack([inner for inner, _ in own]), linalg.block_diag(*(outer for _, outer in own)))
         for own in zip(*(part.layers for part in parts), strict=True)
     ]
     return frame._replace(
-        polynomial=np.hstack([part.polynomial for part in parts]),
+        polynomial=polynomial,
         layers=tuple(layers),
         variance=np.hstack([part.variance for part in parts]),
     )
@@ -77,22 +80,27 @@ def fit(inputs: Floats, outputs: Floats, low: Floats, rng: np.random.Generator) 
 
 def _fit_one(
     frame: Regression, inputs: Floats, output: Floats, rng: np.random.Generator
-) -> Regression:
+) -> tuple[Regression, Floats]:
+    """One output's fit, and its polynomial's standard errors if the rest is noise."""
     (count, width), seen = inputs.shape, frame.seen(inputs)
     terms, sizes = _terms(seen[1]), _sizes(inputs, frame.floor)
     unit = output.std() if np.ptp(output) else abs(output[0]) or 1.0
     shift = output.mean() if abs(output.mean()) > 100 * unit else 0.0
     target = (output - shift) / unit
-    weights = _sparse(terms, target, width, np.ones(count))
+    weights, doubts = stepwise(terms, target, width, np.ones(count))[0], np.zeros(terms.shape[1])
     errors = target - terms @ weights
     inners = [family.first_weights(own, rng) for family, own in zip(_FAMILIES, seen, strict=True)]
     unused = [(inner, np.zeros(inner.shape[1])) for inner in inners]
     layers, held = unused, np.arange(0, count, _HELD_OUT)
     used = rng.permutation(np.setdiff1d(np.arange(count), held))[:_MAX_SAMPLES]
     linear = np.arange(width + 1)
-    for k, chosen in enumerate([linear, np.union1d(np.flatnonzero(weights), linear)]):
-        if len(held) < 5 or np.abs(errors[held]).mean() <= 4 * _PRECISE:
+    beside, winner = [linear, np.union1d(np.flatnonzero(weights), linear)], None
+    # Powers often stall short of an exact fit, so where they win they get more starts.
+    for attempt, k in enumerate([0, 1, 0, 0, 0]):
+        precise = np.abs(errors[held]).mean() <= 4 * _PRECISE
+        if len(held) < 5 or precise or (attempt > 1 and winner != 0):
             break
+        chosen = beside[k]
         found = fit_layer(
             _FAMILIES[k], seen[k], terms[:, chosen], target, used, held, _PRECISE, rng
         )
@@ -102,17 +110,18 @@ def _fit_one(
         better = (np.abs(errors) - np.abs(left))[held]
         if better.mean() > 3 * better.std() / np.sqrt(len(held)):
             weights, errors = np.bincount(chosen, found.linear, len(weights)), left
-            layers = [*unused[:k], (found.inner, found.outer), *unused[k + 1 :]]
-    if layers is unused and errors.std() > _EXACT:
+            layers, winner = [*unused[:k], (found.inner, found.outer), *unused[k + 1 :]], k
+    if winner is None and errors.std() > EXACT:
         trust = (sizes @ _variance(sizes, errors) + _LEAST_VARIANCE * errors.var()) ** -0.5
-        weights = _sparse(terms, target, width, trust / np.sqrt(np.mean(trust**2)))
+        weights, doubts = stepwise(terms, target, width, trust / np.sqrt(np.mean(trust**2)))
         errors = target - terms @ weights
     weights[0] += shift / unit
-    return frame._replace(
+    part = frame._replace(
         polynomial=unit * weights[:, None],
         layers=tuple((inner, unit * outer[:, None]) for inner, outer in layers),
         variance=_variance(sizes, unit * errors)[:, None],
     )
+    return part, unit * doubts
 
 
 def fit_odds(inputs: Floats, events: np.ndarray) -> Regression:
@@ -123,8 +132,8 @@ def fit_odds(inputs: Floats, events: np.ndarray) -> Regression:
     def loss(weights: Floats) -> tuple[float, Floats]:
         odds = terms @ weights
         total = np.logaddexp(0, np.where(events, -odds, odds)).sum()
-        slope = terms.T @ (special.expit(odds) - events) + DECAY * weights
-        return total + DECAY * weights @ weights / 2, slope
+        slope = terms.T @ (special.expit(odds) - events) + _ODDS_DECAY * weights
+        return total + _ODDS_DECAY * weights @ weights / 2, slope
 
     weights = optimize.minimize(loss, np.zeros(terms.shape[1]), jac=True, method="L-BFGS-B").x
     return Regression(centre, scale, centre, weights[:, None], (), None)
@@ -156,37 +165,3 @@ def _variance(sizes: Floats, errors: Floats) -> Floats:
         weights = optimize.nnls(sizes * trust[:, None], squares * trust)[0]
         trust = 1 / (sizes @ weights + _LEAST_VARIANCE)
     return np.asarray(weights * size / norms)
-
-
-def _sparse(terms: Floats, target: Floats, width: int, trust: Floats) -> Floats:
-    """Weighted least squares on the terms that stepwise selection finds significant."""
-    terms, target, count = terms * trust[:, None], target * trust, len(target)
-    lengths, chosen = (terms**2).sum(axis=0), []
-    rest, errors = terms.copy(), target.copy()
-
-    def noise(errors: Floats) -> float:
-        return max(float(errors @ errors) / max(count - len(chosen), 1), _EXACT**2)
-
-    # The linear terms enter first, so that no product stands in for them when samples are few.
-    linear = list(range(width + 1))
-    while len(chosen) < min(len(linear) + _MAX_TERMS, max(count - 1, 1)):
-        left = (rest**2).sum(axis=0)
-        fresh = left > 1e-10 * lengths
-        gains = np.divide((errors @ rest) ** 2, left, out=np.zeros(len(left)), where=fresh)
-        term = next((t for t in linear if fresh[t]), int(gains.argmax()))
-        if not fresh[term] or (term not in linear and gains[term] < _SIGNIFICANT * noise(errors)):
-            break
-        direction = rest[:, term] / np.sqrt(left[term])
-        errors -= direction * (direction @ errors)
-        rest -= np.outer(direction, direction @ rest)
-        chosen.append(term)
-    weights = np.zeros(terms.shape[1])
-    while chosen:
-        inverse = np.linalg.pinv(terms[:, chosen])
-        fitted = inverse @ target
-        losses = fitted**2 / (inverse**2).sum(axis=1)
-        if losses.min() >= _SIGNIFICANT * noise(target - terms[:, chosen] @ fitted):
-            weights[chosen] = fitted
-            break
-        del chosen[losses.argmin()]
-    return weights

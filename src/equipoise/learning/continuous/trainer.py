@@ -24,11 +24,12 @@ from equipoise.progress import Budget
 
 _RUN_STEPS = 32
 _WIDTH = 32
-_RATE = 0.01
+_RATE = 0.005
 _TRACE = 0.95
-_PULL = 0.02  # draws infeasible proposals back, to where the gradient can move them again
+_PULL = 0.005  # draws infeasible proposals back, to where the gradient can move them again
 _DEEP = 0.5  # how far past a limit of the box a proposal may go before it is drawn back
-_STARTS = 4, 12  # pairs of runs from an episode's start, and from anywhere
+_STARTS = 4, 14  # pairs of runs from an episode's start, and from any state that was seen
+_CARRIED = 6  # of the latter, those that may go on from where the last runs ended
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(0.8, 0.98))
 
 
@@ -74,10 +75,15 @@ class Trainer:
             shapes = [jax.eval_shape(_OPTIMISER.init, own) for own in weights]
             moments = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), shapes)
             fixed = jax.device_put((frames, model))
+        # A new policy goes to new states, but only plain dynamics can be trusted that far.
+        plain, ends = not any(model.change.layers), None
         for done, x in enumerate(starts):
+            carried = ends if plain and ends is not None else x[-_CARRIED:]
             rate = _RATE * min((done + 1) / 10, 1, 0.02 + 1.5 * (1 - done / iterations))
             noise = fitted.noise(rng, _RUN_STEPS, 2 * len(x))
-            weights, moments = self._step(weights, moments, *fixed, np.tile(x, (2, 1)), noise, rate)
+            weights, moments, ends = self._step(
+                weights, moments, *fixed, (x[:-_CARRIED], carried), noise, rate
+            )
             if budget.spent:
                 break
         trained = zip(jax.tree.map(np.array, weights), agent, strict=True)
@@ -85,21 +91,22 @@ class Trainer:
 
     def _improved(
         self, weights: Any, moments: Any, frames: Any, model: Model, x: Any, noise: Any, rate: Any
-    ) -> tuple[Any, Any]:
+    ) -> tuple[Any, Any, Any]:
         box, endless = self.feasible.box, np.full(1, np.inf)
 
         def loss(weights: Any) -> Any:
             actor = Network(*weights[0], *frames[0], box.low, box.high)
             critic = Network(*weights[1], *frames[1], -endless, endless)
-            return self._loss(Agent(actor, critic), model, x, noise)
+            return self._loss(Agent(actor, critic), model, jnp.concatenate([*x, *x]), noise)
 
-        slopes = jax.tree.map(
-            lambda a: jnp.nan_to_num(a, posinf=0, neginf=0), jax.grad(loss)(weights)
-        )
+        slopes, last = jax.grad(loss, has_aux=True)(weights)
+        slopes = jax.tree.map(lambda a: jnp.nan_to_num(a, posinf=0, neginf=0), slopes)
         steps, moments = zip(*map(_OPTIMISER.update, slopes, moments), strict=True)
-        return jax.tree.map(lambda a, step: a - rate * step, weights, list(steps)), list(moments)
+        weights = jax.tree.map(lambda a, step: a - rate * step, weights, list(steps))
+        return weights, list(moments), last[:_CARRIED]
 
-    def _loss(self, agent: Agent, model: Model, starts: Any, noise: Any) -> Any:
+    def _loss(self, agent: Agent, model: Model, starts: Any, noise: Any) -> tuple[Any, Any]:
+        """The loss of both networks, and the states in which the runs end."""
         actor, critic = agent
         still = jax.lax.stop_gradient
 
@@ -130,4 +137,4 @@ class Trainer:
         ahead = jnp.concatenate([guesses[1:], closing[None]])
         targets = jax.lax.scan(earlier, *still((closing, (rewards, kept, ahead))), reverse=True)[1]
         misfit = ((guesses - targets) / critic.unit) ** 2
-        return misfit.mean() + _PULL * overshoot.mean() - returns.mean() / critic.unit[0]
+        return misfit.mean() + _PULL * overshoot.mean() - returns.mean() / critic.unit[0], last

@@ -14,7 +14,7 @@ from scipy import linalg
 
 from equipoise.arrays import Floats
 
-DECAY = 0.05  # the weights' prior precision
+_DECAY = 3.0  # the weights' prior precision
 _ITERATIONS, _PATIENCE = 120, 10
 _LEAST_BASE = 1e-9
 
@@ -63,7 +63,7 @@ def _power_slopes(distances: Floats, weights: Floats) -> Floats:
 
 def _first_powers(distances: Floats, rng: np.random.Generator) -> Floats:
     sizes = rng.uniform(0.1, 1, (distances.shape[1], 10)) ** 2
-    return np.vstack([np.full(10, 0.3), sizes, np.zeros(10)])
+    return np.vstack([np.full(10, 0.05), sizes, np.zeros(10)])
 
 
 def _lifted(inputs: Floats) -> Floats:
@@ -119,7 +119,7 @@ def fit_layer(
         _, inner, outer = layer(weights)
         slopes = (family.slopes(inputs, inner) * outer).reshape(len(used), -1)
         jacobian = np.hstack([basis, slopes, family.values(inputs, inner)])
-        prior = DECAY * np.mean(residual**2)
+        prior = _DECAY * np.mean(residual**2)
         curvature, downhill = jacobian.T @ jacobian, jacobian.T @ residual - prior * weights
         while damping < 1e4:
             ridge = (prior + damping * curvature.trace() / len(weights)) * np.eye(len(weights))

@@ -114,7 +114,7 @@ class Tally:
 
 
 def _pooled(means: Floats, variances: Floats, low: Floats, high: Floats) -> Floats:
-    """Give each group (a row) one mean, unless a chi-squared test or one member speaks against it."""
+    """Give each group (a row) one mean, unless a chi-squared test or a member is against it."""
     noisy, steady = variances > 0, low == high
     weights = np.divide(1, variances, out=np.zeros_like(means), where=noisy)
     weighted = (weights * means).sum(axis=1) / np.where(noisy.any(axis=1), weights.sum(axis=1), 1)
