@@ -118,7 +118,7 @@ class Trainer:
         That keeps a step's arrays in the cache, and lets every learner pull only its own actions.
         """
         free = self._base is None or controls.any(axis=0)
-        world, tether = jax.vmap(self._world), _TETHER / controls.sum()
+        world, tether = jax.vmap(self._world), _TETHER / controls.sum() / self._template.unit**2
 
         def act(parameters: Any, x: Any) -> tuple[Any, Any]:
             return jax.vmap(lambda x: self._action(parameters, free, x))(x)
@@ -133,10 +133,7 @@ class Trainer:
             values = jnp.repeat(discount * weights[:, None], _RUNS, axis=1)
             by_x, by_u = map(_finite, jax.vmap(through_world)((values, costates)))
             own = jnp.where(controls[:, None], by_u, 0).sum(axis=0)
-            # The feasible map hides any wish to move back inside, so that wish is handed on.
-            outward = _finite(overshoot) / self._template.unit**2
-            wish = (own * overshoot).sum(axis=1) / ((outward * overshoot).sum(axis=1) + 1e-12)
-            restraint = (jnp.minimum(_finite(wish), 0)[:, None] - discount * tether) * outward
+            restraint = -discount * tether * _finite(overshoot)
             change = through_policy((emphasis * own, emphasis * restraint))[0]
             reaction = jax.vmap(lambda pull: through_policy((pull, 0 * restraint))[1])(by_u)
             return (by_x + _finite(reaction), jax.tree.map(jnp.add, total, change)), None

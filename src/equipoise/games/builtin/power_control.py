@@ -18,7 +18,7 @@ def power_control(
     battery: float = 5.0,
     top_power: float = 2.0,
     recharge: float = 0.1,
-    signal: float = 2.0,
+    signal: float = 0.5,
     reserve: float = 0.02,
     discount: float = 0.9,
 ) -> ContinuousGame:

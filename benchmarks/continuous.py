@@ -1,0 +1,177 @@
+"""Continuous games: `python -m benchmarks.continuous [PART ...]`.
+
+`speed` and `scale` are timed. `closed-forms`, `network`, `nash` and `certificates` measure quality.
+"""
+
+import sys
+import time
+from collections import defaultdict
+
+import numpy as np
+
+import equipoise as eq
+from benchmarks import continuous_families as families
+from benchmarks import continuous_oracle as oracle
+from equipoise.potentials.plan import Planner, convex_plan
+
+TRIALS, STEPS, HORIZON = 500, 100, 200
+
+
+def header(*names):
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def best_effort(game, concept):
+    try:
+        return eq.solve(game, concept)
+    except eq.NotCertified as error:
+        return error.solution
+
+
+def speed():
+    """Solve and play, compilation included, beside replanning every step with CVXPY."""
+    began = time.perf_counter()
+    game = eq.games.network_flow()
+    solution = eq.solve(game, eq.PotentialOptimum())
+    eq.simulate(game, solution.policy, steps=STEPS, runs=TRIALS)
+    ours = time.perf_counter() - began
+
+    planner, rng, trials = Planner(game, HORIZON), np.random.default_rng(0), 4
+    planner.plan(game.initial)  # the program is compiled once, and that is not counted
+    noise = game.chance.mirrored(rng, STEPS * trials).reshape(STEPS, trials, -1)
+
+    def value(act):
+        x, total = np.tile(game.initial, (trials, 1)), 0.0
+        for t in range(STEPS):
+            u = act(x)
+            total += game.discount**t * eq.potential(game).function(x, u).mean()
+            x = np.maximum(game.step(x, u, noise[t])[1], 0)
+        return total
+
+    spent = []
+
+    def replanned(x):
+        began = time.perf_counter()
+        first = np.array([planner.plan(state)[2][0] for state in x])
+        spent.append(time.perf_counter() - began)
+        return game.feasible(x, first)[0]
+
+    values = value(solution.policy), value(replanned)
+    theirs = sum(spent) * TRIALS / trials
+    header("Network flow, 500 trials of 100 steps", "Seconds", "Ratio", "Value on 4 shared trials")
+    row("Solve, certify and play", f"{ours:.1f}", "1", f"{values[0]:.4f}")
+    row(
+        "Replan with CVXPY (extrapolated)",
+        f"{theirs:.0f}",
+        f"{theirs / ours:.0f}",
+        f"{values[1]:.4f}",
+    )
+
+
+def scale():
+    """Four random paths a user and as many relays as users, at top gain 2."""
+    header("Users", "Paths", "Seconds", "Ratio", "Potential", "Certified")
+    first = None
+    for users in (20, 200):
+        began = time.perf_counter()
+        game = eq.games.network_flow(users=users, relays=users, paths=4, top_gain=2)
+        solution = best_effort(game, eq.PotentialOptimum())
+        seconds = time.perf_counter() - began
+        first = first or seconds
+        figures = f"{seconds:.0f}", f"{seconds / first:.1f}", f"{solution.objective:.2f}"
+        row(users, 4 * users, *figures, solution.certified)
+
+
+def closed_forms():
+    header("Family", "Games", "Worst error: optimum", "Nash policy", "Gain")
+    makers = {
+        "fish war": families.fish_war,
+        "fish war, 2 stocks": lambda seed: families.fish_war(seed, stocks=2),
+        "regulator": families.regulator,
+        "regulator, disguised": lambda seed: families.regulator(seed, disguised=True),
+    }
+    for name, make in makers.items():
+        errors = [_errors(make(seed)) for seed in range(5)]
+        row(name, len(errors), *(f"{error:.1e}" for error in np.max(errors, axis=0)))
+
+
+def _errors(known):
+    from equipoise.compiled import precise
+
+    game = known.game
+    x = game.region.at(np.random.default_rng(0).random((200, game.states.size)))
+    errors = []
+    for concept, truth in ((eq.PotentialOptimum(), known.optimum), (eq.Nash(), known.policy(0))):
+        with precise():
+            exact = np.array([truth(state) for state in x])
+        # A regulator's action passes through 0, where a relative error has no meaning.
+        size = np.maximum(np.abs(exact), 0.05 * np.abs(exact).max())
+        errors.append((np.abs(eq.solve(game, concept).policy(x) - exact) / size).max())
+    found = eq.certify(game, known.policy(0.1), eq.Nash()).gains
+    return [*errors, abs(found.max() / known.gains(0.1).max() - 1)]
+
+
+def network():
+    header("Users", "Top gain", "Potential", "Grid optimum", "Convex plan", "Worst breach")
+    for users, top_gain in ((2, 0.625), (2, 1.25), (2, 2.5), (20, 1.25), (20, 2)):
+        game = eq.games.network_flow(
+            users=users, relays=users, paths=min(users, 4), top_gain=top_gain
+        )
+        solution = eq.solve(game, eq.PotentialOptimum())
+        row(
+            users,
+            top_gain,
+            f"{solution.objective:.4f} ± {solution.objective_error:.4f}",
+            f"{oracle.optimum(top_gain):.4f}" if users == 2 else "",
+            f"{convex_plan(game).value:.4f}",
+            f"{solution.certificate.violation:.0e}",
+        )
+
+
+def nash():
+    header("Top gain", "Value", "Independent gain / value", "Gap", "Certified")
+    for top_gain in (0.6, 1.0, 1.25, 1.5, 1.8, 2.0, 2.5):
+        solution = best_effort(eq.games.network_flow(top_gain=top_gain), eq.Nash())
+        checks = [oracle.value_and_gain(solution.policy, user, top_gain) for user in (0, 1)]
+        share = max(gain / value for value, gain in checks)
+        figures = f"{solution.values.mean():.3f}", f"{share:.1e}", f"{solution.certificate.gap:.1e}"
+        row(top_gain, *figures, solution.certified)
+
+
+def certificates():
+    """In each of 100 games: the equilibrium, and one planted at 1.1 times the tolerance."""
+    results = defaultdict(list)
+    for seed in range(100):
+        known = families.member(seed)
+        exact = eq.certify(known.game, known.policy(0), eq.Nash())
+        error = families.planted(known, 1.1 * exact.tolerance, exact.spreads, (-1) ** (seed // 20))
+        wrong = eq.certify(known.game, known.policy(error), eq.Nash())
+        truth = known.gains(error) * (1 - known.game.discount) / wrong.spreads
+        false = wrong.holds and truth.max() > wrong.tolerance
+        results[wrong.search].append((exact.holds, false, wrong.gap / truth.max()))
+    header("Search", "Games", "Equilibria passed", "False certificates", "Gap found / true gap")
+    for search, rows in results.items():
+        passed, false, found = np.array(rows).T
+        row(
+            search,
+            len(rows),
+            int(passed.sum()),
+            int(false.sum()),
+            f"{found.min():.3f} to {found.max():.3f}",
+        )
+
+
+PARTS = {
+    part.__name__.replace("_", "-"): part
+    for part in (speed, scale, closed_forms, network, nash, certificates)
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()
+        print()
