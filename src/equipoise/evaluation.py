@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from equipoise.arrays import Floats
+from equipoise.arrays import Floats, Integers
 from equipoise.games.finite import FiniteGame
+from equipoise.kernels import kernel
 
 _DENSE_STATES = 250  # up to here a dense factorisation beats iteration
 _KRYLOV_STEPS = 300
@@ -55,15 +56,17 @@ def _iterate(
 ) -> Floats:
     from scipy.sparse.linalg import LinearOperator, bicgstab, splu
 
-    def apply(x: Floats) -> Floats:
-        return x - discount * (chain @ x)
-
-    operator = LinearOperator(chain.shape, apply, dtype=float)
+    chain = chain.tocsr()
+    moves, nothing = (chain.indptr, chain.indices, chain.data), np.zeros(len(right))
+    # Krylov steps on the system that Gauss-Seidel sweeps leave, which is far better conditioned.
+    operator = LinearOperator(
+        chain.shape, lambda x: x - _swept(*moves, discount, nothing, x), dtype=float
+    )
     # A constant start keeps the first residual dense, so that BiCGSTAB does not break down.
     total = np.full(len(right), np.abs(right).mean()) if start is None else start.copy()
     previous = np.inf
     while True:
-        residual = right - apply(total)
+        residual = right + discount * (chain @ total) - total
         size = np.abs(residual).max()
         scale = max(np.abs(total).max(), np.abs(right).max())
         if size <= accuracy * scale:
@@ -72,12 +75,37 @@ def _iterate(
             break
         goal = max(0.3 * accuracy * scale / size, 1e-12)
         with np.errstate(all="ignore"):
-            step, _ = bicgstab(operator, residual / size, rtol=goal, maxiter=_KRYLOV_STEPS)
+            target = _swept(*moves, discount, residual / size, nothing)
+            step, _ = bicgstab(operator, target, rtol=goal, maxiter=_KRYLOV_STEPS)
         total, previous = total + size * step, size
     if size <= 100 * _ROUNDING * scale:  # long rows round more
         return total
     # Long paths and cycles stall Krylov methods, and are where a factorisation stays sparse.
     return splu((sparse.eye_array(len(right)) - discount * chain).tocsc()).solve(right)
+
+
+@kernel
+def _swept(
+    starts: Integers,
+    successors: Integers,
+    chances: Floats,
+    discount: float,
+    right: Floats,
+    start: Floats,
+) -> Floats:
+    """A Gauss-Seidel sweep from the last state to the first, and one back."""
+    total, states = start.copy(), len(right)
+    for index in range(2 * states):
+        state = np.uint64(states - 1 - index if index < states else index - states)
+        following = staying = 0.0
+        for entry in range(np.uint64(starts[state]), np.uint64(starts[state + np.uint64(1)])):
+            successor = np.uint64(successors[entry])
+            if successor == state:
+                staying += chances[entry]
+            else:
+                following += chances[entry] * total[successor]
+        total[state] = (right[state] + discount * following) / (1 - discount * staying)
+    return total
 
 
 def values(game: FiniteGame, policy: Floats, rewards: Floats | None = None) -> Floats:

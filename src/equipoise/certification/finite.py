@@ -169,13 +169,14 @@ def _best_replies(
         for low in range(0, actions, together):
             for action in range(actions):
                 expected[action] = 0.0
-            for told in range(low, low + together):
-                for outer in range(first, last, block):
-                    for row in range(outer, outer + inner):
-                        chance = policy[row + told * inner]
-                        if chance != 0.0:
-                            for action in range(actions):
-                                expected[action] += chance * payoffs[row + action * inner]
+            for outer in range(first, last, block):
+                for row in range(outer, outer + inner):
+                    chance = 0.0
+                    for told in range(low, low + together):
+                        chance += policy[np.uint64(row + told * inner)]
+                    if chance != 0.0:
+                        for action in range(actions):
+                            expected[action] += chance * payoffs[np.uint64(row + action * inner)]
             reply = low
             for action in range(actions):
                 if expected[action] > expected[reply]:
@@ -185,4 +186,5 @@ def _best_replies(
                 replies[state, told] = reply
                 for outer in range(first, last, block):
                     for row in range(outer, outer + inner):
-                        deviated[row + reply * inner] += policy[row + told * inner]
+                        chance = policy[np.uint64(row + told * inner)]
+                        deviated[np.uint64(row + reply * inner)] += chance

@@ -17,9 +17,9 @@ from equipoise import evaluation, progress
 from equipoise.arrays import Floats
 from equipoise.goals import Goal
 from equipoise.kernels import bare_kernel
-from equipoise.solvers.finite.correlated.task import Task
 from equipoise.solvers.finite.correlated.model import Model
 from equipoise.solvers.finite.correlated.stage import fill_payoffs
+from equipoise.solvers.finite.correlated.task import Task
 
 _LEARNING = 0.05  # how fast multipliers follow
 _MOMENTUM = 0.95
@@ -101,7 +101,8 @@ def descend(
         forces=np.empty(deviations),
         selfish=np.zeros(states, bool) if selfish is None else selfish,
     )
-    settings = np.geomspace(*np.transpose(schedule[:3]), passes)
+    ends = np.array([schedule.stiffness, schedule.step, schedule.weight], float)
+    settings = np.geomspace(ends[:, 0], ends[:, 1], passes)
     length = max(1, affordable(task, 10 * _STRETCH, 1) // 10)
     for done in range(0, passes, length):
         if task.budget.spent:

@@ -20,7 +20,7 @@ def find_equilibrium(task: Task) -> None:
     # A Nash equilibrium is a correlated one, and its solver has a path that always leads to one.
     independent = nash_candidates(game, search.tolerance, task.rng, task.budget)
 
-    def nash(_attempt: int) -> None:
+    def nash(attempt: int) -> None:
         search.offer(*next(independent, ("uniform play", search.policy)))
 
     def descend(attempt: int) -> None:

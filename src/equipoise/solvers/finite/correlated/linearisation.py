@@ -60,7 +60,8 @@ class Linearisation:
         payoffs = evaluation.action_values(game, values, game.unit_rewards)
         payoffs -= values[game.row_states]
         gains = entries.gains(payoffs) * policy[entries.told]
-        return Point(policy, payoffs, np.bincount(entries.constraint, gains, entries.constraints))
+        regrets = np.bincount(entries.constraint, gains, entries.constraints)
+        return Point(policy, payoffs, np.asarray(regrets, float))
 
     def worst_regrets(self, policy: Floats) -> Floats:
         """(S,): the largest gain of one deviation in each state."""

@@ -52,7 +52,7 @@ def any_row(game: FiniteGame, allowed: np.ndarray | bool = True) -> Choice:
 def cheapest(
     game: FiniteGame, costs: Floats, discount: float, choose: Choice, policy: Floats, budget: Budget
 ) -> tuple[Floats, Floats]:
-    """Policy iteration. Returns a policy, and a lower limit on each state's least discounted cost."""
+    """Policy iteration. Returns a policy, and a floor under each state's least discounted cost."""
     to_go = np.zeros(len(game.states))
     for _ in range(_ITERATIONS):
         weights = evaluation.by_state(game, policy)

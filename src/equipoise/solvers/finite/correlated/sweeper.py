@@ -12,9 +12,9 @@ from equipoise.arrays import Floats, Integers
 from equipoise.kernels import in_parallel
 from equipoise.solvers.finite.correlated.model import blocks_of
 from equipoise.solvers.finite.correlated.occupancy import policy_of
-from equipoise.solvers.finite.correlated.task import Task
 from equipoise.solvers.finite.correlated.stage import scratch_for
 from equipoise.solvers.finite.correlated.sweep import JUMPS, Memory, Settings, sweep
+from equipoise.solvers.finite.correlated.task import Task
 
 
 class Sweeper:
