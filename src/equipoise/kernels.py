@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 from threadpoolctl import ThreadpoolController
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -78,6 +79,11 @@ def bare_kernel(function: _Function) -> _Function:
     Counting costs an atomic operation per array and call, which would outweigh small kernels.
     """
     return cast(_Function, _cached(numba.njit(_nrt=False, **_OPTIONS)(function)))
+
+
+def inner_kernel(function: _Function) -> _Function:
+    """A bare kernel that only other kernels call, which saves compiling its way in from Python."""
+    return cast(_Function, register_jitable(_nrt=False, **_OPTIONS)(function))
 
 
 def cores() -> int:

@@ -5,8 +5,14 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import equipoise as eq
+from equipoise.kernels import bare_kernel
 from equipoise.solvers.finite.correlated.model import model_of
 from equipoise.solvers.finite.correlated.stage import scratch_for, solve_stage
+
+
+@bare_kernel
+def compiled_stage(model, state, scratch, price, slack, policy):
+    return solve_stage(model, state, scratch, price, slack, policy)
 
 
 def deviation_rows(payoffs, informed):
@@ -32,7 +38,7 @@ def test_the_simplex_finds_the_optimum_that_highs_does(seed, actions, informed, 
     model = model_of(eq.FiniteGame.normal_form(payoffs), informed)
     scratch, policy = scratch_for(model), np.empty(len(price))
     scratch.payoffs[:] = flat
-    assert solve_stage(model, 0, scratch, price, 0.0, policy)
+    assert compiled_stage(model, 0, scratch, price, 0.0, policy)
 
     gains = np.array([row.ravel() for row in deviation_rows(payoffs, informed)])
     distance = -np.eye(players)

@@ -16,7 +16,7 @@ import numpy as np
 from equipoise import evaluation, progress
 from equipoise.arrays import Floats
 from equipoise.goals import Goal
-from equipoise.kernels import bare_kernel
+from equipoise.kernels import bare_kernel, inner_kernel
 from equipoise.solvers.finite.correlated.model import Model
 from equipoise.solvers.finite.correlated.stage import fill_payoffs
 from equipoise.solvers.finite.correlated.task import Task
@@ -151,7 +151,7 @@ def _passes(
                 at.density[0, state, group] = at.density[1, state, group]
 
 
-@bare_kernel
+@inner_kernel
 def _price_measures(goal: Goal, at: _State, stiffness: float, weight: float) -> None:
     """Each measure's price: the slope of the loss and the limits, smoothed at their kinks."""
     multipliers, weights = at.weights[0], at.weights[1]
@@ -182,7 +182,7 @@ def _price_measures(goal: Goal, at: _State, stiffness: float, weight: float) -> 
         at.measures[measure] = 0.0
 
 
-@bare_kernel
+@inner_kernel
 def _start_gradient(model: Model, goal: Goal, state: int, at: _State) -> None:
     """The slope in this state's probabilities through the loss and through its values."""
     first, last = model.offsets[state], model.offsets[state + 1]
@@ -212,7 +212,7 @@ def _start_gradient(model: Model, goal: Goal, state: int, at: _State) -> None:
         at.to_go[state, group] = to_go
 
 
-@bare_kernel
+@inner_kernel
 def _add_incentives(model: Model, state: int, at: _State, stiffness: float, margin: float) -> None:
     first, last = model.offsets[state], model.offsets[state + 1]
     payoffs, forces = at.payoffs, at.forces
@@ -253,7 +253,7 @@ def _add_incentives(model: Model, state: int, at: _State, stiffness: float, marg
             at.pull[player, j] -= total * chance
 
 
-@bare_kernel
+@inner_kernel
 def _pass_on(model: Model, state: int, at: _State) -> None:
     """Hand the slope in this state's payoffs to the values of the states that follow."""
     first = model.offsets[state]
@@ -266,7 +266,7 @@ def _pass_on(model: Model, state: int, at: _State) -> None:
                     at.shadow[1, following, player] += pull * model.chances[entry]
 
 
-@bare_kernel
+@inner_kernel
 def _step(model: Model, state: int, at: _State, step: float) -> None:
     """A projected step with momentum, scaled by the state's own recent gradients."""
     first, last = model.offsets[state], model.offsets[state + 1]
@@ -291,7 +291,7 @@ def _step(model: Model, state: int, at: _State, step: float) -> None:
         at.values[state, player] += change
 
 
-@bare_kernel
+@inner_kernel
 def _project(point: Floats, first: int, last: int) -> None:
     """Move these entries to the nearest distribution (Michelot's method)."""
     threshold, above = -np.inf, last - first + 1

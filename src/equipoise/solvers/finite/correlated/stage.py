@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.arrays import Floats, Integers
-from equipoise.kernels import bare_kernel
+from equipoise.kernels import inner_kernel
 from equipoise.solvers.finite.correlated.model import Model
 
 _FEASIBLE = 2e-12
@@ -65,7 +65,7 @@ def scratch_for(model: Model) -> Scratch:
     )
 
 
-@bare_kernel
+@inner_kernel
 def fill_payoffs(model: Model, state: int, values: Floats, payoffs: Floats) -> None:
     """Each player's reward plus discounted next value, less its value here, by joint action."""
     first, players = model.offsets[state], values.shape[1]
@@ -84,7 +84,7 @@ def fill_payoffs(model: Model, state: int, values: Floats, payoffs: Floats) -> N
                 payoffs[player, row - first] = model.rewards[row, player] + change
 
 
-@bare_kernel
+@inner_kernel
 def worst_deviation(
     model: Model, state: int, scratch: Scratch, policy: Floats
 ) -> tuple[float, int, int, int]:
@@ -97,7 +97,7 @@ def worst_deviation(
     return _worst_on_support(model, state, scratch, size)
 
 
-@bare_kernel
+@inner_kernel
 def _worst_on_support(
     model: Model, state: int, scratch: Scratch, size: int
 ) -> tuple[float, int, int, int]:
@@ -125,7 +125,7 @@ def _worst_on_support(
     return worst, who, told, action
 
 
-@bare_kernel
+@inner_kernel
 def solve_stage(
     model: Model, state: int, scratch: Scratch, price: Floats, slack: float, policy: Floats
 ) -> bool:
@@ -167,7 +167,7 @@ def solve_stage(
     return False
 
 
-@bare_kernel
+@inner_kernel
 def _most_broken(model: Model, state: int, scratch: Scratch, rows: int, slack: float) -> int:
     """The row of a negative variable, formed at the end if it is a constraint's; 0 if none."""
     payoffs, tableau, basic, weights = (
@@ -230,7 +230,7 @@ def _most_broken(model: Model, state: int, scratch: Scratch, rows: int, slack: f
     return rows
 
 
-@bare_kernel
+@inner_kernel
 def _entering(tableau: Floats, row: int, columns: int) -> int:
     """Harris's ratio test: the largest pivot among those that keep the costs nearly positive."""
     reach = 1e300
@@ -246,7 +246,7 @@ def _entering(tableau: Floats, row: int, columns: int) -> int:
     return column
 
 
-@bare_kernel
+@inner_kernel
 def _pivot(tableau: Floats, rows: int, columns: int, row: int, column: int) -> None:
     inverse = 1.0 / tableau[row, column]
     tableau[row, column] = -1.0
@@ -260,7 +260,7 @@ def _pivot(tableau: Floats, rows: int, columns: int, row: int, column: int) -> N
                 tableau[other, j] += factor * tableau[row, j]
 
 
-@bare_kernel
+@inner_kernel
 def _read_policy(scratch: Scratch, rows: int, first: int, joint: int, policy: Floats) -> None:
     total = 0.0
     for j in range(joint):

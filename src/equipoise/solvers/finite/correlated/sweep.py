@@ -11,7 +11,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from equipoise.arrays import Floats, Integers
-from equipoise.kernels import bare_kernel
+from equipoise.kernels import bare_kernel, inner_kernel
 from equipoise.solvers.finite.correlated.model import Model
 from equipoise.solvers.finite.correlated.stage import (
     Scratch,
@@ -106,7 +106,7 @@ def sweep(
             _move(state, values, memory, settings)
 
 
-@bare_kernel
+@inner_kernel
 def _move(state: int, values: Floats, memory: Memory, settings: Settings) -> None:
     agreement = size = 0.0
     for player in range(values.shape[1]):
@@ -124,7 +124,7 @@ def _move(state: int, values: Floats, memory: Memory, settings: Settings) -> Non
         values[state, player] += memory.step[state] * memory.residual[state, player]
 
 
-@bare_kernel
+@inner_kernel
 def _fill_residual(model: Model, state: int, memory: Memory, scratch: Scratch) -> float:
     first, size = model.offsets[state], 0.0
     for player in range(len(scratch.payoffs)):
@@ -136,7 +136,7 @@ def _fill_residual(model: Model, state: int, memory: Memory, scratch: Scratch) -
     return size
 
 
-@bare_kernel
+@inner_kernel
 def _appeal(
     model: Model,
     state: int,
@@ -185,7 +185,7 @@ def _appeal(
     return False
 
 
-@bare_kernel
+@inner_kernel
 def _ask(
     model: Model, row: int, change: float, most: float, serves: int, scratch: Scratch, requests: int
 ) -> int:
@@ -200,7 +200,7 @@ def _ask(
     return requests
 
 
-@bare_kernel
+@inner_kernel
 def _shift(
     model: Model,
     state: int,
@@ -230,13 +230,13 @@ def _shift(
     return True
 
 
-@bare_kernel
+@inner_kernel
 def _keep(policy: Floats, first: int, last: int, kept: Floats) -> None:
     for row in range(first, last):
         kept[row - first] = policy[row]
 
 
-@bare_kernel
+@inner_kernel
 def _restore(policy: Floats, first: int, last: int, kept: Floats) -> None:
     for row in range(first, last):
         policy[row] = kept[row - first]

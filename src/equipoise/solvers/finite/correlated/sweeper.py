@@ -16,6 +16,8 @@ from equipoise.solvers.finite.correlated.stage import scratch_for
 from equipoise.solvers.finite.correlated.sweep import JUMPS, Memory, Settings, sweep
 from equipoise.solvers.finite.correlated.task import Task
 
+_RARE = 1e-3  # of the mean occupancy; below it, a program's tolerance shows in the policy
+
 
 class Sweeper:
     """Values and a policy that sweeps bring into agreement."""
@@ -95,4 +97,7 @@ def completed(
     task: Task, occupancy: Floats, otherwise: Floats, values: Floats | None = None
 ) -> Floats:
     """The policy with this occupancy; where play never goes, each state solves its own program."""
-    return nearest_equilibria(task, policy_of(task.game, occupancy, otherwise), 1e-8, values)
+    policy = policy_of(task.game, occupancy, otherwise)
+    if np.add.reduceat(occupancy, task.game.offsets[:-1]).min() * len(task.game.states) > _RARE:
+        return policy
+    return nearest_equilibria(task, policy, 1e-8, values)
