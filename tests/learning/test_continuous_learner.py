@@ -122,3 +122,36 @@ def test_exa_finds_a_limit_by_its_penalty_and_reports_its_violations():
     assert result.policy([0.0])[0] <= 0.3
     assert 0 < result.violations < 5000
     assert result.certificate is None and result.model is None
+
+
+class Pair:
+    """A PettingZoo environment without a state: each agent sees and steers its own number.
+
+    Play ends one time in five, so that the discount 0.9 acts as 0.72.
+    """
+
+    possible_agents = ("left", "right")
+
+    def observation_space(self, agent):
+        return gymnasium.spaces.Box(-np.inf, np.inf, (1,), np.float64)
+
+    def action_space(self, agent):
+        return gymnasium.spaces.Box(-2, 2, (1,), np.float64)
+
+    def reset(self, seed=None, options=None):
+        if seed is not None:
+            self.rng = np.random.default_rng(seed)
+        self.x = {agent: self.rng.uniform(-1, 1, 1) for agent in self.possible_agents}
+        return self.x, {}
+
+    def step(self, actions):
+        rewards = {agent: -(x[0] ** 2) - actions[agent][0] ** 2 for agent, x in self.x.items()}
+        self.x = {agent: x + actions[agent] for agent, x in self.x.items()}
+        ends = dict.fromkeys(self.x, self.rng.random() < 0.2), dict.fromkeys(self.x, False)
+        return self.x, rewards, *ends, {}
+
+
+def test_separate_observations_and_endings_serve_a_nash_equilibrium():
+    result = eq.learn(Pair(), steps=1000, discount=0.9, concept=eq.Nash())
+    # Each agent's Riccati equation at the discount 0.72 gives the gain 0.523.
+    assert result.policy([0.5, -0.5]) == pytest.approx([-0.262, 0.262], abs=0.04)

@@ -1,6 +1,8 @@
 """Refusals, failing environments, stops and checkpoints."""
 
+import shutil
 import signal
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -157,3 +159,11 @@ def test_one_seed_gives_one_answer():
 def test_bad_input_is_refused(make, options, message):
     with pytest.raises(eq.InputError, match=message):
         eq.learn(make(), **{"steps": 1000, "discount": 0.9} | options)
+
+
+def test_a_checkpoint_of_format_version_1_resumes(tmp_path):
+    path = shutil.copy(Path(__file__).parent / "v1-checkpoint.eqp", tmp_path)
+    env = eq.as_pettingzoo(eq.games.collect_and_explore())
+    result = eq.learn(env, steps=1, discount=0.99, checkpoint=path)
+    assert result.steps == 500
+    assert result.values == pytest.approx(160, rel=0.05)

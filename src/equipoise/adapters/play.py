@@ -49,7 +49,7 @@ class Play(ABC):
         """Record what tells this game from others, so that no checkpoint mixes two."""
         digest = hashlib.sha256()
         for array in arrays:
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         self.metadata["fingerprint"] = digest.hexdigest()[:16]
 
     @abstractmethod

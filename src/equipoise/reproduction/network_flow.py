@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
 from equipoise import games, progress
 from equipoise.adapters import as_gymnasium
@@ -12,7 +13,7 @@ from equipoise.arrays import Floats
 from equipoise.concepts import PotentialOptimum
 from equipoise.errors import NotCertified, optional
 from equipoise.games.continuous import ContinuousGame
-from equipoise.games.policies import Affine, Policy
+from equipoise.games.policies import Policy
 from equipoise.learning import learn, learn_game
 from equipoise.methods.learning import Exa
 from equipoise.potentials import potential
@@ -25,6 +26,7 @@ from equipoise.solvers import solve
 _HORIZON, _SHOWN = 200, 50
 _EXA_TOP_FLOW = 0.5  # the paper's action grid reaches past the relays' capacity
 _DEFAULT_STEPS = 1000
+_ON_TOP: dict[str, Any] = {"ls": "--", "zorder": 3}
 _PLAN, _OPTIMUM, _RULE = "convex plan", "optimal policy", "always send the most"
 
 
@@ -45,18 +47,18 @@ def reproduce(*, runs: int = 500, steps: int = 1_500_000, seed: int = 0) -> Resu
     plan = convex_plan(game, _HORIZON)
     progress.report("solving the known game")
     try:
-        best = solve(game, PotentialOptimum(), seed=seed)
+        best: Any = solve(game, PotentialOptimum(), seed=seed)
     except NotCertified as failure:
         best = failure.solution
     top = game.action_box.high
-    greedy = Policy(Affine(top, np.zeros((len(top), game.states.size))), game.feasible, 2)
+    greedy = Policy(lambda x: top + 0 * x[..., :1], game.feasible, game.states.size)
     lines = {
         _PLAN: _Line(plan.actions, plan.states, np.array([plan.value])),
         _OPTIMUM: _played(game, best.policy, runs, seed),
         _RULE: _played(game, greedy, runs, seed),
     }
     env = as_gymnasium(game)
-    env.action_space = type(env.action_space)(0, _EXA_TOP_FLOW, top.shape, np.float64)
+    env.action_space = spaces.Box(0, _EXA_TOP_FLOW, top.shape, np.float64)
     for name, learned in {
         "default": learn_game(game, PotentialOptimum(), steps=_DEFAULT_STEPS, seed=seed),
         "Exa": learn(env, steps=steps, discount=game.discount, method=Exa(), seed=seed),
@@ -100,8 +102,7 @@ def _figure(game: ContinuousGame, lines: dict[str, _Line]) -> Any:
     figure = style.new_figure(11, 6.5, "Network flow: mean flows and batteries")
     panels = figure.subplots(2, 2, sharex=True, sharey="row")
     for number, (name, line) in enumerate(lines.items()):
-        look = {"color": style.colour(number), "label": name, "ls": "--" if name == _PLAN else "-"}
-        look["zorder"] = 3 if name == _PLAN else 2
+        look = {"color": style.colour(number), "label": name, **(_ON_TOP if name == _PLAN else {})}
         for k, player in enumerate(game.players):
             panels[0, k].plot(line.actions[:_SHOWN, game.owners == k].sum(axis=1), **look)
             panels[1, k].plot(line.states[:_SHOWN, k], **look)

@@ -60,7 +60,7 @@ class ExaLearner(Learner):
         self._samples: Samples | None = None
 
     def play_round(self, rng: np.random.Generator) -> None:
-        box, returns = self.box, []
+        box, returns = self.box, list[float]()
         goal = box.steps + max(box.limit // 100, 10 * self._options.episode_steps)
         try:
             while box.open and box.steps < goal:
@@ -111,7 +111,7 @@ class ExaLearner(Learner):
         view, table, options, discount = self._view, self._table, self._options, self.task.discount
         self._episodes += 1
         rate = options.rate / self._episodes**options.rate_decay
-        state, total, rows = view.reset(seed), 0.0, []
+        state, total, rows = view.reset(seed), 0.0, list[tuple[object, ...]]()
         table.traces[:] = 0
         exa_kernel.locate(table, self._scaled(state))
         for step, draws in enumerate(rng.random((options.episode_steps, len(table.near)))):

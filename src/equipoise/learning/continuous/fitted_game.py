@@ -1,7 +1,8 @@
 """A fitted model as a `ContinuousGame`, for the potential test, the Nash solver and the certifier.
 
-A game's play never ends. Where the environment's does, the game gets one more state entry: the
-chance that play still goes on, which multiplies the rewards and starts at 1.
+A game's play never ends. A steady chance that the environment's does lowers the discount. One that
+depends on the state gives the game one more state entry: the chance that play still goes on, which
+multiplies the rewards and starts at 1.
 """
 
 from __future__ import annotations
@@ -40,7 +41,8 @@ def fitted_game(
     discount: float,
 ) -> ContinuousGame:
     """Its region is where the samples lie, and its initial state is their first."""
-    size, ends = samples.states.shape[1], model.ending is not None
+    size = samples.states.shape[1]
+    ends = model.ending is not None and bool(model.ending.polynomial[1:].any())
 
     def rewards(x: Any, u: Any, _: Any) -> Any:
         return model.reward(x[:size], u) * (x[size] if ends else 1)
@@ -67,7 +69,7 @@ def fitted_game(
         region=Box(np.append(lowest, [0.5] * ends), np.append(highest, [1.0] * ends)),
         noise=Uniform(np.full(size, -(3**0.5)), 3**0.5) if noisy else None,
         initial=np.append(samples.states[0], [1.0] * ends),
-        discount=discount,
+        discount=discount if ends else discount * float(model.survival(samples.states[0])),
         players=list(players),
         name="fitted game",
     )
@@ -79,7 +81,7 @@ def nash_policy(
     """The solver's best policy for states of `size` entries, and its verdict on the fitted game."""
     try:
         with quietly():
-            found = solve(
+            found: Any = solve(
                 game, Nash(), tolerance=task.tolerance or DEFAULT_TOLERANCE, seed=task.seed
             )
     except NotCertified as failure:  # the certificate says so

@@ -53,7 +53,7 @@ class Guard:
         self.fitted_to = 0
         self._rebuild()
 
-    def policy(self, rule: Callable[[Any], Any]) -> Policy:
+    def policy(self, rule: Any) -> Policy:
         return Policy(rule, self.feasible, len(self._view.first_state))
 
     def safe(self, state: Floats, proposal: Floats) -> Floats | None:

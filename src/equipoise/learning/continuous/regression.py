@@ -21,6 +21,7 @@ _PRECISE = 5e-5  # the relative error at which hidden units have done enough
 _HELD_OUT = 6  # every sixth sample judges them
 _MAX_SAMPLES = 2000
 _ODDS_DECAY = 0.05  # the prior precision of a logistic fit's weights
+_ODDS_LEVEL = 0.01  # how often constant odds are taken for varying ones
 _LEAST_VARIANCE = 0.03  # of the mean variance, when samples are weighted
 
 
@@ -109,7 +110,8 @@ def _fit_one(
         # Compare sizes, not squares, so that one bad corner does not hide a better fit elsewhere.
         better = (np.abs(errors) - np.abs(left))[held]
         if better.mean() > 3 * better.std() / np.sqrt(len(held)):
-            weights, errors = np.bincount(chosen, found.linear, len(weights)), left
+            weights, errors = np.zeros(len(weights)), left
+            weights[chosen] = found.linear
             layers, winner = [*unused[:k], (found.inner, found.outer), *unused[k + 1 :]], k
     if winner is None and errors.std() > EXACT:
         trust = (sizes @ _variance(sizes, errors) + _LEAST_VARIANCE * errors.var()) ** -0.5
@@ -125,7 +127,7 @@ def _fit_one(
 
 
 def fit_odds(inputs: Floats, events: np.ndarray) -> Regression:
-    """Fit the log-odds of (n,) events by a quadratic."""
+    """Fit the log-odds of (n,) events by a quadratic, or by a constant if that does as well."""
     centre, scale = standard_units(inputs)
     terms = _terms((inputs - centre) / scale)
 
@@ -136,6 +138,10 @@ def fit_odds(inputs: Floats, events: np.ndarray) -> Regression:
         return total + _ODDS_DECAY * weights @ weights / 2, slope
 
     weights = optimize.minimize(loss, np.zeros(terms.shape[1]), jac=True, method="L-BFGS-B").x
+    flat = np.zeros(len(weights))
+    flat[0] = special.logit((events.sum() + 0.5) / (len(events) + 1))
+    if 2 * (loss(flat)[0] - loss(weights)[0]) < special.chdtri(len(weights) - 1, _ODDS_LEVEL):
+        weights = flat
     return Regression(centre, scale, centre, weights[:, None], (), None)
 
 

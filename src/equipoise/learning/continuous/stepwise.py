@@ -21,7 +21,7 @@ def stepwise(terms: Floats, target: Floats, width: int, trust: Floats) -> tuple[
     The first terms are the constant and the `width` linear ones. `target` has a spread near 1.
     """
     terms, target, count = terms * trust[:, None], target * trust, len(target)
-    lengths, chosen = (terms**2).sum(axis=0), []
+    lengths, chosen = (terms**2).sum(axis=0), list[int]()
     rest, errors = terms.copy(), target.copy()
 
     def noise(errors: Floats) -> float:

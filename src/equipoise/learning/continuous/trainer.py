@@ -87,7 +87,7 @@ class Trainer:
             if budget.spent:
                 break
         trained = zip(jax.tree.map(np.array, weights), agent, strict=True)
-        return Agent(*(Network(*new, *old[2:]) for new, old in trained))
+        return Agent(*(Network._make((*new, *old[2:])) for new, old in trained))
 
     def _improved(
         self, weights: Any, moments: Any, frames: Any, model: Model, x: Any, noise: Any, rate: Any
@@ -95,8 +95,8 @@ class Trainer:
         box, endless = self.feasible.box, np.full(1, np.inf)
 
         def loss(weights: Any) -> Any:
-            actor = Network(*weights[0], *frames[0], box.low, box.high)
-            critic = Network(*weights[1], *frames[1], -endless, endless)
+            actor = Network._make((*weights[0], *frames[0], box.low, box.high))
+            critic = Network._make((*weights[1], *frames[1], -endless, endless))
             return self._loss(Agent(actor, critic), model, jnp.concatenate([*x, *x]), noise)
 
         slopes, last = jax.grad(loss, has_aux=True)(weights)

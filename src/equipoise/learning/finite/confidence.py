@@ -82,7 +82,7 @@ class _Successors:
         return np.where(self._tried, np.minimum(bound + self._missing * (best - mean), best), best)
 
     def _sum(self, entries: Floats) -> Floats:
-        return np.bincount(self._rows, entries, self._count)
+        return np.asarray(np.bincount(self._rows, entries, self._count), float)
 
 
 def confidence_bound(

@@ -7,6 +7,7 @@ for every joint action, so the explorer does. The program's transitions are the 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -69,20 +70,25 @@ class PolicyIteration:
             self.policy = policy_of(self._model, occupancy, self.policy)
         done = (first_step + np.arange(len(batch.rows))) / max(last_step - 1, 1)
         rates = rounds.first_rate * (rounds.last_rate / rounds.first_rate) ** done
-        policy = np.bincount(played, self.policy, len(played)).reshape(tally.states, -1)
+        policy = tally.folded(self.policy).reshape(tally.states, -1)
         rewards = batch.rewards - self._penalties[batch.rows, None]
         _evaluate(self.q, policy, batch.rows, rewards, batch.successors, rates, self._discount)
 
     def _build(self) -> None:
         model = estimated_game(self._explorer, self._discount)
-        self._penalties = np.zeros(len(self.policy))
+        self._penalties: np.ndarray = np.zeros(len(self.policy))
         if isinstance(self._method, RewardPenalty):
             assert isinstance(self._asked, Mediated) and isinstance(self._asked.objective, Safety)
-            marked = list(map(model.state_index, np.array(self._asked.objective.states, object)))
+            marked = list(map(model.state_index, cast(Any, self._asked.objective.states)))
             self._penalties = self._method.penalty * np.isin(model.row_states, marked)
             rewards = model.by_state(model.reward_table - self._penalties[:, None])
             model = FiniteGame(
-                rewards, model.transitions, self._discount, model.initial, model.states
+                rewards,
+                model.transitions,
+                self._discount,
+                model.initial,
+                model.states,
+                model.players,
             )
         self._model, self._program = model, OccupancyProgram(model, self._concept)
         self._built_at = int(self._explorer.tally.tries.sum())

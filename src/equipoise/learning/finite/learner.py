@@ -87,9 +87,8 @@ class FiniteLearner(Learner):
         if not tally.tries.any():
             return None
         model = estimated_game(self.explorer, task.discount)
-        table = self._policy(model, gap).reshape(tally.states, -1).copy()
-        table[~tally.tries.reshape(table.shape).any(axis=1)] = 1 / tally.width
-        table = np.bincount(tally.played_rows().ravel(), table.ravel(), table.size)
+        acted = np.bincount(model.row_states, tally.tries)[model.row_states] > 0
+        table = tally.folded(np.where(acted, self._policy(model, gap), 1 / tally.width))
         solution = assess(model, table, self.concept, method=self.name)
         bound = confidence_bound(
             tally,

@@ -76,6 +76,10 @@ class Tally:
             rows = (rows[:, :, None] * mask.shape[1] + action[:, None]).reshape(len(states), -1)
         return rows
 
+    def folded(self, policy: Floats) -> Floats:
+        """The (rows,) policy in which each copy of an action hands its chance to the action."""
+        return np.asarray(np.bincount(self.played_rows().ravel(), policy, len(policy)), float)
+
     def transitions(self) -> sparse.csr_array:
         """(rows, S): the observed frequencies. A row that was never tried stays in its state."""
         untried = np.flatnonzero(self.tries == 0)

@@ -78,7 +78,7 @@ class FiniteView:
 
     def allowed(self, reply: Reply) -> np.ndarray:
         """The masks of `info["action_mask"]` for all axes, end to end."""
-        masks = []
+        masks: list[Any] = []
         for player, sizes in enumerate(self._sizes):
             info = reply.infos[player] if reply.infos else None
             given = info.get("action_mask") if isinstance(info, dict) else None
