@@ -55,7 +55,8 @@ class Goal(NamedTuple):
         return self.functions(self.measures(self.occupancies(game, policy)))
 
     def objective(self, loss: float) -> float:
-        return self.unit * float(loss) + self.origin
+        value = self.unit * float(loss) + self.origin
+        return value if abs(value) > 1e-14 * abs(self.unit) else 0.0  # no -0 or 1e-17 in reports
 
 
 class _Piece(NamedTuple):

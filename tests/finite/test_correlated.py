@@ -228,3 +228,13 @@ def test_a_finite_solve_loads_no_heavy_library():
         "print({'jax', 'cvxpy', 'matplotlib', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_large_one_shot_game_gets_its_exact_optimum():
+    """A dominant pair of actions is planted below the best welfare, among random ones."""
+    payoffs = np.random.default_rng(0).random((2, 60, 60))
+    assert eq.solve(eq.FiniteGame.normal_form(payoffs), eq.Correlated(eq.Welfare())).optimal
+    payoffs[0, 0], payoffs[1, :, 0] = 1.5, 1.5
+    payoffs[:, 0, 0], payoffs[1, 0, 1:], payoffs[0, 1:, 0] = 0.5, 0.4, 0.4
+    solution = eq.solve(eq.FiniteGame.normal_form(payoffs), eq.Correlated(eq.Welfare()))
+    assert (solution.objective, solution.optimal) == (pytest.approx(1), True)

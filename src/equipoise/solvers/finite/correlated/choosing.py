@@ -8,9 +8,10 @@ import numpy as np
 
 from equipoise.solvers.finite.correlated import bounds, improving, mixtures
 from equipoise.solvers.finite.correlated.dbcpi import dbcpi
+from equipoise.solvers.finite.correlated.finding import find_equilibrium
 from equipoise.solvers.finite.correlated.task import MEDIUM, TINY, Task
 
-_LARGEST_PROGRAM = 5_000_000  # minutes
+_LARGEST_PROGRAM = 20_000_000  # about two gigabytes
 
 
 def bound_by_planner(task: Task) -> None:
@@ -26,6 +27,8 @@ def try_programs(task: Task) -> None:
     if len(task.goal.discounts) > 1 or task.search.floor == math.inf:
         return
     if task.game.is_one_shot:
+        if task.wide:  # so that a time limit ends with an equilibrium
+            find_equilibrium(task)
         if task.size <= (_LARGEST_PROGRAM if len(task.game.states) == 1 else 20 * MEDIUM):
             bounds.bound_by_incentives(task)
     elif task.size <= TINY:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from equipoise.solvers.finite.correlated.incentives import incentives_of
 from equipoise.solvers.finite.correlated.model import model_of
 from equipoise.solvers.finite.goal_program import Body, Entries
 from equipoise.solvers.finite.program import Answer, Program
+
+_EAGER_ENTRIES = 10_000
 
 
 class OccupancyProgram:
@@ -39,19 +42,35 @@ class OccupancyProgram:
         # Occupancies near 1 suit the solver's absolute tolerances.
         self._start = game.initial * len(game.states)
         self._unit = (1 - discount) / len(game.states)
-        self._program = Program()
+        # Few of a large one-shot game's constraints bind, so they are added as they are broken.
+        self._lazy = game.is_one_shot and len(self.incentives.told) > _EAGER_ENTRIES
+        self._program = Program(warm=not self._lazy)
 
     def optimum(self, gains: Floats, seconds: float = math.inf) -> Answer:
         """Solve for the gain of each entry of `incentives`; the value is the loss."""
+        incentives, deadline = self.incentives, time.monotonic() + seconds
+        held = np.full(incentives.constraints, not self._lazy)
+        while True:
+            answer = self._solve(gains, held, max(0.0, deadline - time.monotonic()))
+            if not self._lazy or answer.status != "optimal":
+                return answer
+            weighted = gains * answer.point[incentives.told] / self._unit
+            broken = np.bincount(incentives.constraint, weighted, len(held)) > 1e-10
+            if not (broken & ~held).any():
+                return answer
+            held |= broken
+
+    def _solve(self, gains: Floats, held: np.ndarray, seconds: float) -> Answer:
         incentives, rows = self.incentives, len(self._game.reward_table)
+        used, top = held[incentives.constraint], len(self._start)
         body = Body(
             entries=[
                 *self._flow,
-                Entries(len(self._start) + incentives.constraint, incentives.told, gains),
+                Entries(top + incentives.constraint[used], incentives.told[used], gains[used]),
             ],
             rows=(
-                np.concatenate([self._start, np.full(incentives.constraints, -np.inf)]),
-                np.concatenate([self._start, np.zeros(incentives.constraints)]),
+                np.concatenate([self._start, np.full(len(held), -np.inf)]),
+                np.concatenate([self._start, np.where(held, 0.0, np.inf)]),
             ),
             columns=(np.zeros(rows), np.full(rows, np.inf)),
             rates=self._goal.costs.T,
