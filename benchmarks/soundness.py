@@ -2,7 +2,8 @@
 
 Each seeded game is solved. The equilibrium is then spoiled until its true gap is just past the
 tolerance, and also shown to the certifier relabelled, rescaled and shifted. The true gap comes from
-a linear program that shares no code with the product.
+a linear program that shares no code with the product. A true gap within 0.01% of the tolerance may
+get either verdict: the program is no more accurate than that.
 """
 
 import sys
@@ -101,9 +102,8 @@ def trial(seed: int) -> Counter:
         counts["just past the tolerance"] += TOLERANCE < gap < 1.1 * TOLERANCE
         counts["certified wrongly"] += holds and gap > TOLERANCE * (1 + 1e-4)
         counts["refused wrongly"] += not holds and gap < TOLERANCE * (1 - 1e-4)
-        counts["changed by a disguise"] += (
-            eq.certify(eq.FiniteGame(*other), same, concept).holds != holds
-        )
+        changed = eq.certify(eq.FiniteGame(*other), same, concept).holds != holds
+        counts["changed by a disguise"] += changed and abs(gap / TOLERANCE - 1) > 1e-4
         return gap
 
     judge(policy)

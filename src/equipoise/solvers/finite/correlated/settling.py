@@ -8,8 +8,8 @@ import numpy as np
 
 from equipoise import evaluation, progress
 from equipoise.arrays import Floats
+from equipoise.solvers.finite.correlated.memory import Settings
 from equipoise.solvers.finite.correlated.mixtures import Choice
-from equipoise.solvers.finite.correlated.sweep import Settings
 from equipoise.solvers.finite.correlated.sweeper import Sweeper
 
 _TIE_BREAK = 1e-4  # prices this small choose among a state's equilibria without moving its values

@@ -10,10 +10,11 @@ import numpy as np
 from equipoise import evaluation
 from equipoise.arrays import Floats, Integers
 from equipoise.kernels import in_parallel
+from equipoise.solvers.finite.correlated.memory import Memory, Settings
 from equipoise.solvers.finite.correlated.model import blocks_of
 from equipoise.solvers.finite.correlated.occupancy import policy_of
 from equipoise.solvers.finite.correlated.stage import scratch_for
-from equipoise.solvers.finite.correlated.sweep import JUMPS, Memory, Settings, sweep
+from equipoise.solvers.finite.correlated.sweep import JUMPS, sweep
 from equipoise.solvers.finite.correlated.task import Task
 
 _RARE = 1e-3  # of the mean occupancy; below it, a program's tolerance shows in the policy
