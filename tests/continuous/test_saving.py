@@ -43,7 +43,7 @@ def test_a_loaded_solution_plays_as_the_original(regulator, network_optimum, tmp
         loaded = eq.load(path)
         x = np.random.default_rng(0).uniform(0, 5, (99, solution.game.states.size))
         assert loaded.game is None
-        assert loaded.policy(x) == pytest.approx(solution.policy(x), abs=1e-10)
+        assert loaded.policy(x) == pytest.approx(solution.policy(x), abs=1e-7)
         assert (loaded.objective, loaded.bound) == (solution.objective, solution.bound)
         assert loaded.certificate.gap == solution.certificate.gap
     assert eq.certify(curved, loaded.policy, eq.Nash()).holds

@@ -62,13 +62,18 @@ class StateGrid:
     def along_axes(self, matrix: Floats, values: Floats) -> Floats:
         """Apply a matrix to the values at the nodes, along each axis in turn."""
         for _ in self.axes:
-            values = values.reshape(self.side, -1).T @ matrix.T
+            values = values.reshape(matrix.shape[1], -1).T @ matrix.T
         return values.ravel()
 
     def spline(self, values: Floats) -> Floats:
         """The coefficients of the spline through `values` at the nodes, less their zigzags."""
         shape = [self.side + 2] * len(self.axes)
         return self.along_axes(self._fit, values).reshape(shape).ravel(order="F")
+
+    def unspline(self, weights: Floats) -> Floats:
+        """The transpose of `spline`: from weights on the coefficients to weights on the nodes."""
+        shape = [self.side + 2] * len(self.axes)
+        return self.along_axes(self._fit.T, weights.reshape(shape, order="F"))
 
     def at(self, spline: Floats, places: Floats) -> Floats:
         """The spline's values at chart coordinates (..., S)."""
@@ -114,9 +119,9 @@ class StateGrid:
         return np.asarray(guess + change)
 
 
-def smoothing(side: int, strength: float) -> Floats:
-    """(side, side): a filter that penalises fourth differences, and so leaves cubics alone."""
-    differences = np.diff(np.eye(side), 4, axis=0)
+def smoothing(side: int, strength: float, order: int = 4) -> Floats:
+    """(side, side): a filter that penalises differences, and so leaves low polynomials alone."""
+    differences = np.diff(np.eye(side), order, axis=0)
     return np.linalg.inv(np.eye(side) + strength * differences.T @ differences)
 
 

@@ -45,6 +45,7 @@ def evaluate_one(
     )
 
 
+@np.errstate(invalid="ignore")
 def best_response(
     stage: Stage, actions: Floats, values: Floats, player: int, precision: float, budget: Budget
 ) -> Response:

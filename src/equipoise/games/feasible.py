@@ -159,7 +159,7 @@ class FeasibleMap:
 
 def _least_step(normals: Any, target: Any) -> Any:
     """The shortest step whose products with `normals` come nearest to `target`."""
-    gram = normals.T @ normals + 1e-10 * np.eye(normals.shape[1])
+    gram = normals.T @ normals + 1e-8 * np.eye(normals.shape[1])
     right = normals.T @ target
     if len(gram) > 6:
         return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(gram), True), right)

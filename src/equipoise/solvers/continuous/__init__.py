@@ -43,12 +43,12 @@ def solve_continuous(
             policy = Policy(rule, game.feasible, game.states.size)
             certificate = certify_continuous(game, policy, concept, tolerance)
             report(f"{name}: gap {certificate.gap:.2g}")
-            was_certified = best is not None and best[0].holds
+            first = best is None
             if best is None or _rank(certificate) < _rank(best[0]):
                 best = certificate, policy, name
-            # A narrow pass earns one more refinement, as the certificate is only an estimate.
-            comfortable = certificate.holds and certificate.gap <= tolerance / 3
-            if comfortable or was_certified or budget.spent or searching.spent:
+            # A narrow pass at the first try earns one refinement, as the certificate is only an estimate.
+            narrow = first and certificate.gap > tolerance / 3
+            if (best[0].holds and not narrow) or budget.spent or searching.spent:
                 break
         if best is None:
             raise InputError(

@@ -67,9 +67,12 @@ def first_splines(stage: Stage, values: Floats) -> list[Floats]:
 
 
 def equilibrium(
-    stage: Stage, actions: Floats, values: Floats, tolerance: float, budget: Budget
+    stage: Stage, actions: Floats, values: Floats, tolerance: float, budget: Budget, stiff: bool
 ) -> tuple[Floats, list[Floats]]:
-    """The actions of least regret, and the splines against which they were chosen."""
+    """The actions of least regret, and the splines against which they were chosen.
+
+    With `stiff`, the smoothing is never weakened.
+    """
     best, goal = (np.inf, actions, first_splines(stage, values)), 1e-6 * tolerance
     for strength in _strengths(stage):
         actions, values = _iterated(stage, actions, values, strength, goal / 100, budget)
@@ -78,7 +81,7 @@ def equilibrium(
         improved = regret < 0.7 * best[0]
         if regret < best[0]:
             best = regret, actions, smoothed(stage, values, strength)
-        if not improved or regret <= goal or budget.spent:
+        if stiff or not improved or regret <= goal or budget.spent:
             break
     return best[1], best[2]
 

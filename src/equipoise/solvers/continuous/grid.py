@@ -17,22 +17,28 @@ from equipoise.games.continuous import ContinuousGame
 from equipoise.games.policies import Table
 from equipoise.methods.continuous import Grid
 from equipoise.progress import Budget, report
+from equipoise.solvers.continuous.descent import descended
 from equipoise.solvers.continuous.equilibrium import equilibrium, first_splines, stage_equilibrium
 
-_SIDES = (32, 96, 256), (22, 32, 48, 64), (12, 16, 22)
+_SIDES = (32, 96, 256), (22, 36, 56), (12, 16, 22)
+_DESCENT_SIDES = (128,), (40, 56), (16,)
 _RESOLUTIONS = 1e-6, 1e-5, 3e-4
 _TABLE_SIDES = 1000, 80, 24  # a policy is linear between nodes, so it needs more than a spline
 
 
 def grid_rules(payoffs: Payoffs, method: Grid, tolerance: float, budget: Budget) -> Iterator[Table]:
+    """Ever finer solutions. If the first is no equilibrium, descent comes before the others."""
     game, rule = payoffs.game, None
     reach, size = hull(game), game.states.size
     resolution = tolerance * _RESOLUTIONS[size - 1]
-    for side in (method.nodes,) if method.nodes else _SIDES[size - 1]:
+
+    def stage_of(side: int) -> Stage:
+        return Stage.on_nodes(payoffs, StateGrid(game, reach, side), resolution, seed=0)
+
+    for level, side in enumerate((method.nodes,) if method.nodes else _SIDES[size - 1]):
         for widenings in range(5):
             report(f"solving on a grid of {side**size} states")
-            stage = Stage.on_nodes(payoffs, StateGrid(game, reach, side), resolution, seed=0)
-            actions, splines = _solved(stage, rule, tolerance, budget)
+            actions, splines = _solved(stage := stage_of(side), rule, tolerance, budget)
             rule = stage.grid.table(actions)
             wider = wider_reach(stage, actions)
             if wider is None or widenings == 4 or budget.spent:
@@ -43,9 +49,24 @@ def grid_rules(payoffs: Payoffs, method: Grid, tolerance: float, budget: Budget)
             yield rule
             return
         fine = StateGrid(game, reach, max(_TABLE_SIDES[size - 1], 2 * side))
-        stage = replace(stage, x=fine.nodes, inner=fine.inner)
-        table = fine.table(_improved(stage, _interpolated(stage, rule), splines, 8))
-        yield _up_to_poles(game, fine.domain, table)
+        yield _up_to_poles(game, fine.domain, _tabulated(stage, actions, splines, fine))
+        if level == 0 and len(payoffs) > 1:
+            table = _tabulated(stage, *_solved(stage, None, tolerance, budget, stiff=True), fine)
+            for finer in map(
+                stage_of, (method.nodes,) if method.nodes else _DESCENT_SIDES[size - 1]
+            ):
+                finer = replace(finer, resolution=1e-3 * tolerance)
+                for actions in descended(finer, _interpolated(finer, table), 2, budget):
+                    table = finer.grid.table(actions)
+                    yield _up_to_poles(game, finer.grid.domain, table)
+
+
+def _tabulated(stage: Stage, actions: Floats, splines: list[Floats], fine: StateGrid) -> Table:
+    """The best actions against the splines at the nodes of a finer grid."""
+    between = replace(stage, x=fine.nodes, inner=fine.inner)
+    return fine.table(
+        _improved(between, _interpolated(between, stage.grid.table(actions)), splines, 8)
+    )
 
 
 def _up_to_poles(game: ContinuousGame, domain: Domain, table: Table) -> Table:
@@ -64,7 +85,7 @@ def _up_to_poles(game: ContinuousGame, domain: Domain, table: Table) -> Table:
 
 
 def _solved(
-    stage: Stage, rule: Table | None, tolerance: float, budget: Budget
+    stage: Stage, rule: Table | None, tolerance: float, budget: Budget, stiff: bool = False
 ) -> tuple[Floats, list[Floats]]:
     """Actions at the nodes and the splines of their values, starting from `rule` if there is one."""
     payoffs = stage.payoffs
@@ -77,7 +98,7 @@ def _solved(
             actions = _improved(stage, actions, first_splines(stage, values), 2)
     values = evaluate(stage, stage.outcome(actions), values)
     if len(payoffs) > 1:
-        return equilibrium(stage, actions, values, tolerance, budget)
+        return equilibrium(stage, actions, values, tolerance, budget, stiff)
     precision = 100 * stage.resolution * payoffs.scales[0]
     best = best_response(stage, actions, values[0], 0, precision, budget)
     return best.actions, [stage.grid.spline(best.values)]
