@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import numpy as np
 from scipy import sparse
 
@@ -13,7 +15,7 @@ _DENSE_STATES = 250  # up to here a dense factorisation beats iteration
 _KRYLOV_STEPS = 300
 _ROUNDING = 2e-15
 
-Chain = sparse.csr_array | sparse.csc_array
+Chain: TypeAlias = sparse.csr_array | sparse.csc_array
 
 
 def by_state(game: FiniteGame, weights: Floats) -> sparse.csr_array:

@@ -31,6 +31,7 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": _FAST_MATH,
     "no_cfunc_wrapper": True,
 }
+_BARE: dict[str, Any] = _OPTIONS | {"_nrt": False}
 _THREAD_NAME = "equipoise-kernel"
 _single = ContextVar("single", default=False)
 
@@ -78,12 +79,12 @@ def bare_kernel(function: _Function) -> _Function:
 
     Counting costs an atomic operation per array and call, which would outweigh small kernels.
     """
-    return cast(_Function, _cached(numba.njit(_nrt=False, **_OPTIONS)(function)))
+    return cast(_Function, _cached(numba.njit(**_BARE)(function)))
 
 
 def inner_kernel(function: _Function) -> _Function:
     """A bare kernel that only other kernels call, which saves compiling its way in from Python."""
-    return cast(_Function, register_jitable(_nrt=False, **_OPTIONS)(function))
+    return cast(_Function, register_jitable(**_BARE)(function))
 
 
 def cores() -> int:

@@ -235,7 +235,8 @@ class FiniteGame(Game):
 
     @cached_property
     def _reward_limits(self) -> tuple[Floats, Floats]:
-        low, high = np.array([(own.min(), own.max()) for own in self.reward_table.T]).T
+        low = np.array([own.min() for own in self.reward_table.T])
+        high = np.array([own.max() for own in self.reward_table.T])
         ends = self.can_end & (self.discounts > 0)
         return np.where(ends, np.minimum(low, 0), low), np.where(ends, np.maximum(high, 0), high)
 

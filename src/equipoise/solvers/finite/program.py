@@ -12,7 +12,8 @@ from scipy import sparse
 from equipoise.arrays import Floats
 
 _STATUS = highspy.HighsModelStatus
-_OPTIONS = {
+_BY_COLUMN, _MINIMISE = int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize)
+_OPTIONS: dict[str, bool | float | str] = {
     "output_flag": False,
     "presolve": "off",  # it discards the warm basis, and costs more than it saves here
     "primal_feasibility_tolerance": 1e-9,
@@ -54,7 +55,7 @@ class Program:
             matrix, rows = matrix[binding], (rows[0][binding], rows[1][binding])
         highs, (height, width) = self._highs, matrix.shape
         highs.passModel(
-            width, height, matrix.nnz, highspy.MatrixFormat.kColwise, highspy.ObjSense.kMinimize,
+            width, height, matrix.nnz, _BY_COLUMN, _MINIMISE,
             0.0, cost, *columns, *rows, matrix.indptr.astype(np.int32),
             matrix.indices.astype(np.int32), matrix.data, np.zeros(width, np.int32),
         )  # fmt: skip
