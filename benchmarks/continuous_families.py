@@ -123,7 +123,7 @@ def planted(known, gap, spreads, sign=1):
 
 
 def member(seed):
-    """The family's game for a seed; between them, the seeds call on every search of the certifier."""
+    """The game for a seed. Between them, the seeds call on every search of the certifier."""
     kind = seed % 20
     if kind < 9:
         return fish_war(seed)

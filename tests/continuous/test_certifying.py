@@ -46,9 +46,7 @@ def test_the_deviation_earns_the_gain_and_the_gap_is_scaled_by_the_spread(fish_w
         for played in (policy, certificate.deviation)
     )
     assert deviated - held == pytest.approx(certificate.gain, rel=1e-3)
-    assert certificate.gap == pytest.approx(
-        0.1 * certificate.gain / certificate.spreads[certificate.player]
-    )
+    assert certificate.gap == pytest.approx(0.1 * (certificate.gains / certificate.spreads).max())
 
 
 def test_a_flaw_between_the_nodes_is_found_where_play_rests(fish_war):

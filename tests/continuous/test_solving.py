@@ -83,6 +83,16 @@ def test_network_flow_equilibrium_by_a_second_opinion(network):
     assert gain < 1e-4 * value
 
 
+def test_of_two_equilibria_the_one_of_higher_welfare_is_found(regulator):
+    game = regulator(
+        rewards=lambda x, u, w: u.prod() * 2.5 - u * 1.5 + x[0],
+        dynamics=lambda x, u, w: 0.5 * x,
+        actions=[eq.Box(0, 1)] * 2,
+    )
+    assert eq.certify(game, lambda x: jnp.zeros(2), eq.Nash()).holds
+    assert eq.solve(game, eq.Nash()).policy([0.3]) == pytest.approx([1, 1], abs=1e-3)
+
+
 def test_patient_users_do_not_unsettle_the_grid():
     solution = eq.solve(
         eq.games.network_flow(discount=0.99), eq.PotentialOptimum(), method=eq.Grid(nodes=22)

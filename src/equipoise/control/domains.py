@@ -94,7 +94,7 @@ def domain_around(game: ContinuousGame, reach: Box, nodes: int, padding: float) 
             stops[side, k] = face + inward * depth * (1 if level else 1e-9)
             stops[side, k] += inward * 4 * np.spacing(abs(face))
         edges[side, k] = face + inward * depth
-    return Domain(edges, poles, pulls, stops, game.region.at(np.array(0.5)), game.region.width)
+    return Domain(edges, poles, pulls, stops, game.region.at(0.5), game.region.width)
 
 
 def _approach(

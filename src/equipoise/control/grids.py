@@ -106,7 +106,7 @@ class StateGrid:
         """The values at the nodes that solve `values = rewards + onward @ spline(values)`."""
         count = len(self.nodes)
         if len(self.axes) == 1:
-            return np.linalg.solve(np.eye(count) - onward @ self._fit, rewards)
+            return np.asarray(np.linalg.solve(np.eye(count) - onward @ self._fit, rewards), float)
 
         def apply(values: Floats) -> Floats:
             return np.asarray(values - onward @ self.spline(values))
@@ -122,7 +122,7 @@ class StateGrid:
 def smoothing(side: int, strength: float, order: int = 4) -> Floats:
     """(side, side): a filter that penalises differences, and so leaves low polynomials alone."""
     differences = np.diff(np.eye(side), order, axis=0)
-    return np.linalg.inv(np.eye(side) + strength * differences.T @ differences)
+    return np.linalg.inv(np.eye(side) + strength * differences.T @ differences).astype(float)
 
 
 def _not_a_knot(side: int) -> Floats:

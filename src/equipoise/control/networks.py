@@ -31,7 +31,7 @@ def new_network(
     return Network(
         layers=(*hidden, last),
         bypass=np.zeros((region.size, len(origin))),
-        centre=region.at(np.array(0.5)),
+        centre=region.at(0.5),
         radius=region.width / 2,
         origin=origin,
         unit=unit,

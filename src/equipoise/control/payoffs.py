@@ -30,6 +30,11 @@ class Payoffs:
     def __len__(self) -> int:
         return len(self.controls)
 
+    @property
+    def everyone(self) -> np.ndarray:
+        """A mask of all the actions."""
+        return np.ones(self.game.action_box.size, bool)
+
     def at(self, x: Floats, u: Floats, noise: Floats) -> Floats:
         """(B, P) for NumPy batches."""
         if self.function is self.game.reward:

@@ -43,19 +43,17 @@ class Quadratic:
 
     def lifted(self, x: Floats) -> Floats:
         region = self.payoffs.game.region
-        return np.column_stack([np.ones(len(x)), (x - region.at(np.array(0.5))) / region.width])
+        return np.column_stack([np.ones(len(x)), (x - region.at(0.5)) / region.width])
 
     def rule(self, feedback: Floats) -> Affine:
         game = self.payoffs.game
         plain = feedback * game.feasible.span[:, None]
         slopes = plain[:, 1:] / game.region.width
-        return Affine(plain[:, 0] - slopes @ game.region.at(np.array(0.5)), slopes)
+        return Affine(plain[:, 0] - slopes @ game.region.at(0.5), slopes)
 
     def feedback(self, rule: Affine) -> Floats:
         game = self.payoffs.game
-        plain = np.column_stack(
-            [rule(game.region.at(np.array(0.5))), rule.slopes * game.region.width]
-        )
+        plain = np.column_stack([rule(game.region.at(0.5)), rule.slopes * game.region.width])
         return plain / game.feasible.span[:, None]
 
     def worth(self, values: Floats, x: Floats) -> Floats:
@@ -115,10 +113,10 @@ def _polynomial(payoffs: Payoffs) -> bool:
         u, v = game.action_range.at(rng.random((2, count, game.action_box.size)))
         base = np.clip(0, game.action_box.low, game.action_box.high)
         u, v = base + (np.array([u, v]) - base) * rng.choice([1, 0.1, 0.01], (count, 1))
-        line = [np.concatenate(a + shares * (b - a)) for a, b in ((x, y), (u, v))]
+        x, u = (np.concatenate(a + shares * (b - a)) for a, b in ((x, y), (u, v)))
         noise = np.tile(game.chance.draw(rng, count), (4, 1))
         for order in (2, 3):
-            flat = game.step(*line, noise)[1] if order == 2 else payoffs.at(*line, noise)
+            flat = game.step(x, u, noise)[1] if order == 2 else payoffs.at(x, u, noise)
             if not np.isfinite(flat).all():
                 return False
             bends = np.diff(flat.reshape(4, count, -1), order, axis=0)
@@ -129,7 +127,7 @@ def _polynomial(payoffs: Payoffs) -> bool:
 
 def _differentiated(payoffs: Payoffs) -> Quadratic:
     game, size = payoffs.game, payoffs.game.states.size
-    centre, (nodes, weights) = game.region.at(np.array(0.5)), game.chance.rule(128)
+    centre, (nodes, weights) = game.region.at(0.5), game.chance.rule(128)
 
     def over_noise(function: Any, z: Any) -> Any:
         x, u = centre + z[:size] * game.region.width, z[size:] * game.feasible.span
@@ -146,7 +144,7 @@ def _differentiated(payoffs: Payoffs) -> Quadratic:
         return *first, jax.jacfwd(jax.jacfwd(payoff))(z)
 
     # The expansion is taken at an allowed action, and then shifted to the origin.
-    z = np.append(np.zeros(size), game.action_range.at(np.array(0.5)) / game.feasible.span)
+    z = np.append(np.zeros(size), game.action_range.at(0.5) / game.feasible.span)
     level, slope, after, motion, bend = map(np.asarray, compiled(expansions)(z))
     forms = np.block([[level[:, None, None], slope[:, None] / 2], [slope[..., None] / 2, bend / 2]])
     shift = np.eye(len(z) + 1)

@@ -129,7 +129,7 @@ class Stage:
     ) -> tuple[Floats, Floats, Floats]:
         """The Newton step of the `free` actions, its first-order gain, and the margins' prices.
 
-        A step uses at most `share` of the room under each limit, since values may be singular there.
+        A step uses at most `share` of the room under each limit, where values may be singular.
         """
         game, columns = self.payoffs.game, np.flatnonzero(free)
         span, box, unit = game.feasible.span, game.action_box, np.eye(len(columns))
@@ -144,8 +144,10 @@ class Stage:
         rows[~usable], room[~usable] = 0, 0
         steps, prices = np.zeros(gradient.shape), np.zeros(room.shape)
         symmetric = (hessian + hessian.transpose(0, 2, 1)) / 2
-        problem = map(np.ascontiguousarray, (gradient, symmetric, rows, np.maximum(room, 0)))
-        newton_steps(*problem, steps, prices)
+        gradient, symmetric, rows, room = map(
+            np.ascontiguousarray, (gradient, symmetric, rows, room)
+        )
+        newton_steps(gradient, symmetric, rows, np.maximum(room, 0), steps, prices)
         step = np.zeros(u.shape)
         step[:, columns] = steps = np.nan_to_num(steps, posinf=0, neginf=0)
         return step * span, (steps * gradient).sum(axis=1), prices[:, : model.margins.shape[1]]
@@ -191,6 +193,7 @@ class Stage:
         game, free = self.payoffs.game, self.payoffs.controls[player]
         u, worth = self.climb(u, player, spline)
         centre = self.allowed(np.where(free, self.inner, u), free, u)
+        share: Any
         best, most = centre, np.full(len(u), -np.inf)
         for k in range(int(np.clip(3e5 / len(u) / (len(self.rule.weights) + 4), 10, 96))):
             if k < 4:  # what serves in a neighbouring state, or in any other

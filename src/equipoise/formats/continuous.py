@@ -52,7 +52,7 @@ def encode_solution(solution: ContinuousSolution) -> tuple[Record, Arrays]:
 
 
 def _stored(value: Any, arrays: Arrays) -> Any:
-    """Nested tuples of numbers and arrays, as nested lists of the names under which they are kept."""
+    """Nested tuples of numbers and arrays, as nested lists of their names in `arrays`."""
     if value is None:
         return None
     if isinstance(value, tuple):

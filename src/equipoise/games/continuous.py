@@ -46,7 +46,7 @@ class ContinuousGame(Game):
     states
         Hard limits, which hold at every step for every value of the noise. They may be infinite.
     region
-        A finite box within `states` over which policies are fitted and checked; by default `states`.
+        A finite box within `states` for fitting and checking policies; by default `states`.
     noise
         `Uniform`, `Normal`, a function from a JAX key to one draw, or None.
 

@@ -97,7 +97,8 @@ class FeasibleMap:
     def _shrunk(self, packing: Packing, x: Any, u: Any, free: Any) -> Any:
         columns, slopes = _entries_by_row(packing.slopes)
         rows = _entries_by_row(packing.slopes.T)[0]
-        base, room = packing.anchor, -self.margins(x, jnp.asarray(packing.anchor))
+        base: Any = packing.anchor
+        room = -self.margins(x, jnp.asarray(packing.anchor))
         if free is not True:
             base = jnp.where(free, base, u)
             room -= (slopes * (base - packing.anchor)[columns]).sum(axis=0)

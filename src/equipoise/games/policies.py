@@ -87,6 +87,9 @@ class Network(NamedTuple):
         return u
 
 
+AnyRule = Affine | Table | Network | Callable[[Any], Any]
+
+
 @dataclass(frozen=True, eq=False)
 class Policy:
     """A feedback policy that is feasible by construction.
@@ -95,7 +98,7 @@ class Policy:
     states inside a JAX function.
     """
 
-    rule: Callable[[Any], Any]
+    rule: AnyRule
     feasible: FeasibleMap
     state_size: int
 
@@ -161,7 +164,7 @@ class Deviation:
     """
 
     base: AnyPolicy
-    change: Callable[[Any], Any]
+    change: AnyRule
     free: np.ndarray
     feasible: FeasibleMap
 

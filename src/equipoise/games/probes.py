@@ -82,7 +82,7 @@ def inner_actions(game: ContinuousGame, x: Floats) -> tuple[Floats, np.ndarray]:
 
 
 def feasible_points(game: ContinuousGame, count: int, seed: int = 0) -> tuple[Floats, Floats]:
-    """Up to `count` states of the region with random actions strictly inside their feasible sets."""
+    """Up to `count` states of the region, with random actions strictly inside the feasible set."""
     rng = np.random.default_rng(seed)
     x = game.region.at(rng.uniform(0.01, 0.99, (count, game.states.size)))
     x[0] += 0.98 * (game.initial - x[0])
@@ -100,7 +100,7 @@ def require_feasible(game: ContinuousGame, x: Floats, place: str) -> Floats:
         k = int(np.argmin(found))
         raise InputError(
             f"no feasible action was found at {place} {shown(x[k])}: no policy can keep the "
-            f"constraints, the action limits and the state limits there for every value of the noise"
+            f"constraints, the action limits and the state limits there, whatever the noise"
         )
     return u
 

@@ -1,4 +1,4 @@
-"""A function of (x, u) as plain data: sparse linear maps and a fixed list of elementwise operations.
+"""A function of (x, u) as plain data: sparse linear maps and elementwise operations.
 
 A program runs without the Python that it came from, and running one can do nothing but arithmetic.
 """

@@ -151,13 +151,13 @@ class _Recorder:
         ]
 
     def _apply(self, operation: str, shape: tuple[int, ...], *operands: Any) -> _Varying:
-        """An elementwise operation. Entries that are constant or linear take no place on the tape."""
+        """An elementwise operation. Constant or linear entries take no place on the tape."""
         arguments = [self.rows(operand, shape) for operand in operands]
         fixed = np.array([np.diff(matrix[:, 1:].indptr) == 0 for matrix in arguments])
         levels = [matrix[:, [0]].toarray().ravel() for matrix in arguments]
         constant = fixed.all(axis=0)
         parts = [self.rows(np.where(constant, OPERATIONS[operation](*levels), 0), constant.shape)]
-        pending = ~constant
+        pending = np.asarray(~constant)
         for k in {"mul": (0, 1), "div": (1,)}.get(operation, ()):
             scaled = (
                 pending
@@ -168,13 +168,14 @@ class _Recorder:
             factors = np.where(scaled, levels[k], 1) ** (1 if operation == "mul" else -1) * scaled
             parts.append(sparse.diags_array(factors) @ arguments[1 - k])
             pending &= ~scaled
-        slots, new = [], []
+        slots: list[int] = []
+        new: list[int] = []
         for row in np.flatnonzero(pending):
             spans = [(m, slice(*m.indptr[row : row + 2])) for m in arguments]
             key = operation, *((tuple(m.indices[s]), tuple(m.data[s])) for m, s in spans)
             if key not in self._known:
                 self._known[key] = self.length + len(new)
-                new.append(row)
+                new.append(int(row))
             slots.append(self._known[key])
         if new:
             self.instructions.append(Instruction(operation, tuple(m[new] for m in arguments)))

@@ -34,7 +34,8 @@ def worst_cases(game: ContinuousGame, x: Floats, u: Floats) -> Scenarios:
     is tried at both ends, and one that is not monotone at inner levels too.
     """
     rises, falls, bends = _effects(game, x, u)
-    wanted, rows = [], []
+    wanted: list[Floats] = []
+    rows = []
     for side, limits in ((-1.0, game.states.low), (1.0, game.states.high)):
         for entry in np.flatnonzero(np.isfinite(limits)):
             up, down = rises[:, entry], falls[:, entry]

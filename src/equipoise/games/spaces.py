@@ -73,7 +73,7 @@ class Box:
     def width(self) -> Floats:
         return self.high - self.low
 
-    def at(self, shares: Floats) -> Floats:
+    def at(self, shares: np.ndarray | float) -> Floats:
         """The points that lie these shares of the way from `low` to `high`."""
         return self.low + shares * self.width
 

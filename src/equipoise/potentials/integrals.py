@@ -50,7 +50,7 @@ def _combination(
     )
 
 
-def _mixed(hold: np.ndarray, reference: Floats, z: Any) -> Any:
+def _mixed(hold: Any, reference: Floats, z: Any) -> Any:
     """`z` with some entries held. Unlike a selection, it gives those no derivative at all."""
     runs = np.split(np.arange(len(hold)), np.flatnonzero(np.diff(hold)) + 1)
     return jnp.concatenate([(reference if hold[r[0]] else z)[r[0] : r[-1] + 1] for r in runs])

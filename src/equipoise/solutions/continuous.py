@@ -20,7 +20,6 @@ from equipoise.games.policies import Affine, Policy
 from equipoise.progress import Stop
 from equipoise.solutions.base import Solution
 
-
 if TYPE_CHECKING:
     from equipoise.certification.continuous.residuals import Residuals
 

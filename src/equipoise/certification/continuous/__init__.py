@@ -32,8 +32,8 @@ def certify_continuous(
         cut_short = budget.spent and search != "Riccati equations"
     gains = np.nan_to_num([found.gain for found in findings], nan=np.inf, posinf=np.inf)
     worst = np.nan_to_num([found.worst_gain for found in findings], nan=np.inf, posinf=np.inf)
-    player, far = int(np.argmax(gains / scales)), int(np.argmax(worst / scales))
-    gap, worst_gap = float(gains[player] / scales[player]), float(worst[far] / scales[far])
+    player, far = int(np.argmax(gains)), int(np.argmax(worst / scales))
+    gap, worst_gap = float((gains / scales).max()), float(worst[far] / scales[far])
     defect = seen.defect
     if gap <= tolerance and defect is None:
         defect = next((found.doubt for found in findings if found.doubt), None)
@@ -76,4 +76,4 @@ def _search(
         return "dynamic programming on a grid", grid_findings(payoffs, seen, allowed, budget)
     from equipoise.certification.continuous.gradient import gradient_findings
 
-    return "gradient ascent, a local search", gradient_findings(payoffs, seen, budget)
+    return "gradient ascent, a local search", gradient_findings(payoffs, seen, allowed, budget)

@@ -13,7 +13,7 @@ from equipoise.certification.certificate import Certificate
 class ContinuousCertificate(Certificate):
     """What a search for feedback deviations found.
 
-    `gain` and `gap` are those of `player`, whose gap from `state`, the game's start, is largest.
+    `player` gains most from `state`, the game's start; `gap` is the largest of any player.
     `deviation` is the policy, for all players, under which it gains that much.
 
     Attributes

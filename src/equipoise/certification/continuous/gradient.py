@@ -16,14 +16,17 @@ from equipoise.games.policies import AnyPolicy, Deviation
 from equipoise.progress import Budget, report
 
 _ROUNDS = ((120, 1e-2), (180, 1e-3))  # steps and rate: a bold search, then a fine one
+_SURE = 0.8  # the share of a gain that the search is trusted to find
 _PLACES, _PAIRS = 32, 8  # states of the region, and pairs of runs from each
 
 
-def gradient_findings(payoffs: Payoffs, seen: Survey, budget: Budget) -> list[Finding]:
+def gradient_findings(
+    payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budget
+) -> list[Finding]:
     game = payoffs.game
     pairs = _PAIRS if game.chance.random else 1
     places = probes.spread_over(game.region, _PLACES * _PAIRS // pairs, seed=7)
-    places = game.region.at(np.array(0.5)) + 0.998 * (places - game.region.at(np.array(0.5)))
+    places = game.region.at(0.5) + 0.998 * (places - game.region.at(0.5))
     first = _PLACES * pairs if game.chance.random else 1
     starts = np.vstack([np.tile(game.initial, (first, 1)), np.repeat(places, pairs, axis=0)])
 
@@ -40,9 +43,9 @@ def gradient_findings(payoffs: Payoffs, seen: Survey, budget: Budget) -> list[Fi
         best, network = Finding(0.0, 0.0, game.initial, unchanged), blank
         for steps, rate in _ROUNDS:
             trained = trainer.train(network, [player], schedule(steps, rate), 10 + steps, budget)
-            deviation = (
-                unchanged if budget.spent else Deviation(seen.policy, trained, free, game.feasible)
-            )
+            if budget.spent:
+                break
+            deviation = Deviation(seen.policy, trained, free, game.feasible)
             with np.errstate(invalid="ignore"):
                 gains = np.nan_to_num(
                     (earned(deviation) - held)[:, player], posinf=np.inf, neginf=-np.inf
@@ -56,5 +59,7 @@ def gradient_findings(payoffs: Payoffs, seen: Survey, budget: Budget) -> list[Fi
                 best = best._replace(worst_gain=float(sure.max()), worst_state=state)
             if gain > best.gain:
                 best, network = best._replace(gain=gain, deviation=deviation), trained
+        if best.gain > _SURE * allowed[player]:
+            best = best._replace(doubt="the gain is too near the tolerance for a local search")
         findings.append(best)
     return findings

@@ -66,8 +66,7 @@ class _Board:
         grid = StateGrid(self.game, reach, _SIDES[self.game.states.size - 1])
         self.stage = Stage.on_nodes(payoffs, grid, resolution, seed=1)
         # Beyond where it plays, a policy need not be feasible.
-        everyone = np.ones(self.game.action_box.size, bool)
-        self.actions = self.stage.allowed(policy.actions(grid.nodes), everyone, grid.inner)
+        self.actions = self.stage.allowed(policy.actions(grid.nodes), payoffs.everyone, grid.inner)
         guess = np.zeros((len(payoffs), len(grid.nodes)))
         self.values = evaluate(self.stage, self.stage.outcome(self.actions), guess)
 

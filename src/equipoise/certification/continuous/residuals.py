@@ -25,7 +25,7 @@ _NEARLY_BINDING = 1e-2
 
 @dataclass(frozen=True, kw_only=True)
 class Residuals:
-    """Root mean squares along play, relative to the immediate reward's gradient; the worst player's.
+    """Root mean squares along play, relative to the reward's gradient, for the worst player.
 
     The costates are the slopes of the policy's own values, estimated by simulation, and the
     multipliers are fitted by least squares. Each pair of numbers is the equation for a player and

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from equipoise.arrays import Floats
@@ -24,7 +26,9 @@ def riccati_findings(payoffs: Payoffs, seen: Survey, allowed: Floats) -> list[Fi
     if model is None:
         return None
     x = probes.spread_over(game.region, 4096)
-    feedback = np.linalg.lstsq(model.lifted(x), seen.policy.actions(x) / game.feasible.span)[0].T
+    feedback: Any = np.linalg.lstsq(model.lifted(x), seen.policy.actions(x) / game.feasible.span)[
+        0
+    ].T
     rule, visited = model.rule(feedback), seen.states.reshape(-1, game.states.size)
     if not _follows(model, seen.policy, rule, np.vstack([x, visited])):
         return None
@@ -50,7 +54,7 @@ def riccati_findings(payoffs: Payoffs, seen: Survey, allowed: Floats) -> list[Fi
         unhindered = _follows(model, deviation, model.rule(best[0]), path)
         if not unhindered and not (proven and gains.max() <= allowed[player]):
             return None
-        kind = "estimate" if not proven else "exact" if unhindered else "bound"
+        kind: Any = "estimate" if not proven else "exact" if unhindered else "bound"
         findings.append(Finding(gains[0], gains.max(), places[gains.argmax()], deviation, kind))
     return findings
 

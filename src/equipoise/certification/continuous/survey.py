@@ -36,7 +36,7 @@ def survey(payoffs: Payoffs, policy: AnyPolicy) -> Survey:
     game = payoffs.game
     starts = np.vstack([game.initial, probes.spread_over(game.region, _RUNS - 1, seed=3)])
     probes.require_feasible(game, starts, "the region's state")
-    repaired = Deviation(policy, lambda x: 0.0, np.ones(game.action_box.size, bool), game.feasible)
+    repaired = Deviation(policy, lambda x: 0.0, payoffs.everyone, game.feasible)
     steps = list(play(game, repaired, starts, min(horizon(game.discount, 0.01), 300), seed=1))
     states = np.array([step.states for step in steps])
 

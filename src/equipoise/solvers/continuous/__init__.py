@@ -46,7 +46,7 @@ def solve_continuous(
             first = best is None
             if best is None or _rank(certificate) < _rank(best[0]):
                 best = certificate, policy, name
-            # A narrow pass at the first try earns one refinement, as the certificate is only an estimate.
+            # A narrow pass at the first try earns one refinement, being only an estimate.
             narrow = first and certificate.gap > tolerance / 3
             if (best[0].holds and not narrow) or budget.spent or searching.spent:
                 break

@@ -25,7 +25,7 @@ _CURVATURE = 0.5  # added to the stage Hessian, so that flat directions take no 
 
 def descended(stage: Stage, actions: Floats, rounds: int, budget: Budget) -> Iterator[Floats]:
     """The actions after each round of steps."""
-    gains, everyone = _Gains(stage), stage.payoffs.controls.any(axis=0)
+    gains, everyone = _Gains(stage), stage.payoffs.everyone
     rate, velocity, least, best = _RATE, 0 * actions, np.inf, actions
     for count in range(rounds * _STEPS):
         total, model = gains.descent(actions, searching=count % 6 == 0)

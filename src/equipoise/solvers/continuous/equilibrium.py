@@ -29,7 +29,7 @@ def stage_equilibrium(
     the many ways of dividing it. Also returns each state's first-order regret at the outset.
     """
     payoffs, actions = stage.payoffs, actions.copy()
-    everyone, rows = payoffs.controls.any(axis=0), np.arange(len(actions))
+    everyone, rows = payoffs.everyone, np.arange(len(actions))
     prices = np.zeros((len(actions), len(payoffs.game.feasible.scale)))
     share, last, regrets = np.ones((len(actions), 1)), np.zeros(actions.shape), []
     for _ in range(rounds):
@@ -89,7 +89,7 @@ def equilibrium(
 def _iterated(
     stage: Stage, actions: Floats, values: Floats, strength: float, goal: float, budget: Budget
 ) -> tuple[Floats, Floats]:
-    everyone = stage.payoffs.controls.any(axis=0)
+    everyone = stage.payoffs.everyone
     best, stalled, damping = (np.inf, actions, values), 0, _DAMPING
     for _ in range(150):
         target, regrets = stage_equilibrium(stage, actions, smoothed(stage, values, strength), 1)
@@ -104,6 +104,31 @@ def _iterated(
         actions = stage.allowed(actions + damping * (target - actions), everyone, actions)
         values = evaluate(stage, stage.outcome(actions), values)
     return best[1], best[2]
+
+
+def better_start(stage: Stage, actions: Floats, splines: list[Floats]) -> Floats | None:
+    """Other stage equilibria of clearly higher welfare, if many states have one.
+
+    They are sought from the best for all of some actions scattered over the feasible set.
+    """
+    payoffs, rng = stage.payoffs, np.random.default_rng(0)
+
+    def welfare(u: Floats) -> Floats:
+        outcome = stage.outcome(u)
+        each = [stage.worth(outcome, player, spline) for player, spline in enumerate(splines)]
+        return np.asarray(payoffs.weights @ each)
+
+    best, most = actions, np.full(len(actions), -np.inf)
+    for _ in range(32):
+        proposal = payoffs.game.action_range.at(rng.random(actions.shape))
+        outer = stage.allowed(proposal, payoffs.everyone, actions)
+        trial = stage.allowed(0.98 * outer + 0.02 * stage.inner, payoffs.everyone, outer)
+        value = welfare(trial)
+        best, most = np.where((value > most)[:, None], trial, best), np.maximum(value, most)
+    best = stage_equilibrium(stage, best, splines, 12)[0]
+    settled = stage_equilibrium(stage, best, splines, 1)[1] < 1e-5
+    better = settled & (welfare(best) > welfare(actions) + 0.01)
+    return np.where(better[:, None], best, actions) if better.mean() > 0.2 else None
 
 
 def _regret(stage: Stage, regrets: Floats) -> float:

@@ -18,7 +18,12 @@ from equipoise.games.policies import Table
 from equipoise.methods.continuous import Grid
 from equipoise.progress import Budget, report
 from equipoise.solvers.continuous.descent import descended
-from equipoise.solvers.continuous.equilibrium import equilibrium, first_splines, stage_equilibrium
+from equipoise.solvers.continuous.equilibrium import (
+    better_start,
+    equilibrium,
+    first_splines,
+    stage_equilibrium,
+)
 
 _SIDES = (32, 96, 256), (22, 36, 56), (12, 16, 22)
 _DESCENT_SIDES = (128,), (40, 56), (16,)
@@ -49,8 +54,12 @@ def grid_rules(payoffs: Payoffs, method: Grid, tolerance: float, budget: Budget)
             yield rule
             return
         fine = StateGrid(game, reach, max(_TABLE_SIDES[size - 1], 2 * side))
+        contested = level == 0 and len(payoffs) > 1
+        if contested and (start := better_start(stage, actions, splines)) is not None:
+            rival = _solved(stage, stage.grid.table(start), tolerance, budget)
+            yield _up_to_poles(game, fine.domain, _tabulated(stage, *rival, fine))
         yield _up_to_poles(game, fine.domain, _tabulated(stage, actions, splines, fine))
-        if level == 0 and len(payoffs) > 1:
+        if contested:
             table = _tabulated(stage, *_solved(stage, None, tolerance, budget, stiff=True), fine)
             for finer in map(
                 stage_of, (method.nodes,) if method.nodes else _DESCENT_SIDES[size - 1]
@@ -87,7 +96,7 @@ def _up_to_poles(game: ContinuousGame, domain: Domain, table: Table) -> Table:
 def _solved(
     stage: Stage, rule: Table | None, tolerance: float, budget: Budget, stiff: bool = False
 ) -> tuple[Floats, list[Floats]]:
-    """Actions at the nodes and the splines of their values, starting from `rule` if there is one."""
+    """Actions at the nodes and the splines of their values, from `rule` if there is one."""
     payoffs = stage.payoffs
     values = np.zeros((len(payoffs), len(stage.x)))
     actions = stage.inner if rule is None else _interpolated(stage, rule)
@@ -105,7 +114,7 @@ def _solved(
 
 
 def _interpolated(stage: Stage, rule: Table) -> Floats:
-    everyone = np.ones(stage.inner.shape[1], bool)
+    everyone = stage.payoffs.everyone
     actions = stage.allowed(rule(stage.x), everyone, stage.inner)
     return stage.allowed(actions + 1e-3 * (stage.inner - actions), everyone, stage.inner)
 

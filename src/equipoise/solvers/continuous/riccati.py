@@ -13,7 +13,7 @@ from equipoise.games.policies import Affine
 
 
 def riccati_rules(payoffs: Payoffs) -> Iterator[Affine]:
-    """The limit of the finite-horizon solutions, if there is one and it is feasible on the region."""
+    """The limit of the finite-horizon solutions, if it exists and is feasible on the region."""
     game, model = payoffs.game, quadratic_model(payoffs)
     if model is None:
         return
