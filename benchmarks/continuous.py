@@ -1,6 +1,7 @@
 """Continuous games: `python -m benchmarks.continuous [PART ...]`.
 
-`speed` and `scale` are timed. `closed-forms`, `network`, `nash` and `certificates` measure quality.
+`speed`, `scale` and `scale-large` are timed. `closed-forms`, `network`, `nash` and `certificates`
+measure quality.
 """
 
 import sys
@@ -73,11 +74,11 @@ def speed():
     )
 
 
-def scale():
+def scale(fewest=8):
     """Four random paths a user and as many relays as users, at top gain 2."""
     header("Users", "Paths", "Seconds", "Ratio", "Potential", "Certified")
     first = None
-    for users in (20, 200):
+    for users in (fewest, 10 * fewest):
         began = time.perf_counter()
         game = eq.games.network_flow(users=users, relays=users, paths=4, top_gain=2)
         solution = best_effort(game, eq.PotentialOptimum())
@@ -85,6 +86,10 @@ def scale():
         first = first or seconds
         figures = f"{seconds:.0f}", f"{seconds / first:.1f}", f"{solution.objective:.2f}"
         row(users, 4 * users, *figures, solution.certified)
+
+
+def scale_large():
+    scale(20)
 
 
 def closed_forms():
@@ -168,7 +173,7 @@ def certificates():
 
 PARTS = {
     part.__name__.replace("_", "-"): part
-    for part in (speed, scale, closed_forms, network, nash, certificates)
+    for part in (speed, scale, scale_large, closed_forms, network, nash, certificates)
 }
 
 if __name__ == "__main__":
