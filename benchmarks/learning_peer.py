@@ -15,10 +15,18 @@ import stable_baselines3
 from benchmarks.learning_environments import Network, NetworkEnv, pendulum_return
 
 
+class Penalised(gymnasium.Wrapper):
+    """The peers cannot take constraints, so they get the paper's penalty (23)."""
+
+    def step(self, action):
+        seen, reward, ended, truncated, info = self.env.step(action)
+        return seen, reward - info["constraints"].clip(0).sum(), ended, truncated, info
+
+
 def main(algorithm, task, seed, *marks):
     network = Network()
     if task == "network":
-        env, discount, judge = NetworkEnv(network), network.discount, network.value
+        env, discount, judge = Penalised(NetworkEnv(network)), network.discount, network.value
     else:
         env, discount, judge = gymnasium.make("Pendulum-v1"), 0.99, pendulum_return
     start = time.perf_counter()
@@ -31,7 +39,7 @@ def main(algorithm, task, seed, *marks):
             "steps": agent.num_timesteps,
             "seconds": seconds,
             "value": judge(lambda x: agent.predict(x, deterministic=True)[0]),
-            "violations": getattr(env, "violations", 0),
+            "violations": getattr(env.unwrapped, "violations", 0),
         }
         print(json.dumps(row), flush=True)
         start = time.perf_counter()

@@ -27,7 +27,7 @@ def test_a_root_is_followed_down_to_its_limit():
     def law(z, _=None):
         return np.sqrt(z[:, 0] + 2 * z[:, 1]) + np.log(0.1 + z[:, 2])
 
-    found, fresh = fitted(law, 400)
+    found, fresh = fitted(law, 1000)
     fresh[:, :2] **= 6
     assert np.abs(found.mean(fresh)[:, 0] - law(fresh)).mean() < 0.003
 

@@ -71,13 +71,13 @@ def test_a_failing_continuous_environment_is_named(spoil, message):
 
 def test_a_continuous_run_resumes_after_its_environment_fails(tmp_path):
     network = Network()
-    options = {"steps": 120, "discount": 0.9, "checkpoint": tmp_path / "run"}
+    options = {"steps": 300, "discount": 0.9, "checkpoint": tmp_path / "run"}
     with pytest.raises(eq.EnvironmentFailed) as caught:
-        eq.learn(Sabotage(NetworkEnv(network), 101, lambda *_: None), **options)
+        eq.learn(Sabotage(NetworkEnv(network), 281, lambda *_: None), **options)
     assert network.value(caught.value.result.policy, 100) > 15.5
     again = Sabotage(NetworkEnv(network), -1, None)
     result = eq.learn(again, **options)
-    assert (again.env.steps, result.steps) == (19, 120)
+    assert (again.env.steps, result.steps) == (19, 300)
     assert network.value(result.policy, 100) > 15.5
 
 
@@ -93,6 +93,13 @@ def test_a_stopped_run_resumes_where_it_was(tmp_path, method):
     assert (resumed.stopped, resumed.steps, -1 - env.left) == (None, 1500, 800)
     assert np.array_equal(resumed.model.reward_table, whole.model.reward_table)
     assert (resumed.model.transitions != whole.model.transitions).nnz == 0
+
+
+def test_a_hung_environment_can_be_left_without_losing_the_run(tmp_path):
+    options = {"discount": 0.9, "checkpoint": tmp_path / "run"}
+    with pytest.raises(KeyboardInterrupt):
+        eq.learn(Sabotage(lake(), 750, lambda *r: interrupt(*interrupt(*r))), steps=900, **options)
+    assert eq.learn(lake(), steps=1, **options).steps == 750
 
 
 def test_exa_resumes_exactly(tmp_path):

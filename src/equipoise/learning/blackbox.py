@@ -31,6 +31,7 @@ class BlackBox:
     def __init__(self, env: Any, limit: int) -> None:
         self.limit, self.steps = limit, 0
         self.budget = Budget()
+        self.abandoned = False  # a second Ctrl-C came while the environment was at work
         self._env = env
         self._agents = _agents(env)
         self._has_state = self._agents is not None and isinstance(
@@ -99,6 +100,9 @@ class BlackBox:
     def _call(self, method: str, length: int | None, *arguments: Any, **keywords: Any) -> Any:
         try:
             answer = getattr(self._env, method)(*arguments, **keywords)
+        except KeyboardInterrupt:
+            self.abandoned = True
+            raise
         except Exception as error:
             raise self.fault(f"{method} raised {type(error).__name__}: {error}") from error
         if length and not (isinstance(answer, tuple | list) and len(answer) == length):

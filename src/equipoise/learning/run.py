@@ -34,6 +34,10 @@ def run(env: Any, steps: int, task: Task, path: PathLike | None) -> Learned:
                     checkpoint.save_if_due()
         except EnvironmentFailed as error:
             failure = error
+        except KeyboardInterrupt:
+            if checkpoint and box.abandoned:  # anywhere else, the memory may be half updated
+                checkpoint.save()
+            raise
         if checkpoint and box.steps:
             checkpoint.save()
         stopped = box.budget.stopped if box.steps < box.limit else None

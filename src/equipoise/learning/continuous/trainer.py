@@ -119,9 +119,8 @@ class Trainer:
         rewards = model.reward(x, u).sum(axis=-1)
         kept = self._discount * model.survival(following) * jnp.ones_like(rewards)
         weights = jnp.cumprod(jnp.concatenate([jnp.ones_like(kept[:1]), kept]), axis=0)
-        closing = critic._replace(layers=still(critic.layers), bypass=still(critic.bypass))(last)[
-            :, 0
-        ]
+        judge = critic._replace(layers=still(critic.layers), bypass=still(critic.bypass))
+        closing = judge(last)[:, 0]
         returns = (weights[:-1] * rewards).sum(axis=0) + weights[-1] * closing
         # One step of each run is enough to tell how far proposals lie outside.
         seen, unbent = still(x[0]), actor._replace(low=critic.low, high=critic.high)
