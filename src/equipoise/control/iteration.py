@@ -104,6 +104,8 @@ def wider_reach(stage: Stage, actions: Floats) -> Box | None:
     further = ends + 0.5 * (ends - last)
     limits = np.array([game.states.low, game.states.high])
     further = np.where(
-        (further - limits) * (ends - limits) > 0, further, (ends + 3 * np.nan_to_num(limits)) / 4
+        (further - limits) * (ends - limits) > 0,
+        further,
+        (ends + 3 * np.nan_to_num(limits, posinf=0, neginf=0)) / 4,
     )
     return hull(game, last, further)

@@ -40,6 +40,7 @@ class Table(NamedTuple):
     axes: tuple[Floats, ...]
     actions: Floats
 
+    @np.errstate(over="ignore", invalid="ignore")  # play that runs away is for the certifier
     def __call__(self, x: Any) -> Any:
         xp = x.__array_namespace__()
         flat = xp.asarray(self.actions.reshape(-1, self.actions.shape[-1]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -46,6 +47,7 @@ class Planner:
             lambda x, u: game.following(x, u, mean),
             game.feasible.margins,
         ]
+        self.accurate = True  # whether every solve so far met the solver's full tolerances
         self._start = self._cp.Parameter(sizes[0])
         try:
             self._payoff, motion, self._margins = (record(f, *sizes) for f in functions)
@@ -95,10 +97,12 @@ class Planner:
 
     def _solved(self, problem: Any) -> float | None:
         try:
-            problem.solve(solver="CLARABEL", canon_backend="SCIPY")
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                problem.solve(solver="CLARABEL", canon_backend="SCIPY")
         except self._cp.SolverError:
             return None
-        return float(problem.solution.opt_val) if problem.status == "optimal" else None
+        self.accurate &= problem.status == "optimal"
+        return float(problem.solution.opt_val) if problem.status.startswith("optimal") else None
 
 
 def convex_plan(game: ContinuousGame, steps: int = 200) -> Plan:
@@ -110,6 +114,7 @@ def convex_plan(game: ContinuousGame, steps: int = 200) -> Plan:
     planner = Planner(game, whole_number("steps", steps))
     value, states, actions = planner.plan(game.initial)
     most = planner.most_in_a_step() if _mean_noise_gives_means(game) else None
+    most = most if planner.accurate else None
     return Plan(
         value=value,
         bound=None if most is None else value + game.discount**steps / (1 - game.discount) * most,
