@@ -97,7 +97,7 @@ class Planner:
 
     def _solved(self, problem: Any) -> float | None:
         try:
-            with warnings.catch_warnings(action="ignore", category=UserWarning):
+            with warnings.catch_warnings(action="ignore"):
                 problem.solve(solver="CLARABEL", canon_backend="SCIPY")
         except self._cp.SolverError:
             return None
