@@ -44,7 +44,7 @@ def true_gap(game: Game, policy: np.ndarray, informed: bool) -> float:
             for table in (policy, ((rewards + discount * moves @ value).T - value).T, moves)
         )
         told = told if informed else told.sum(axis=1, keepdims=True)
-        # One variable per state and recommendation, in millionths: the solver's tolerances are absolute.
+        # A variable per state and recommendation, in millionths to suit the solver's tolerances.
         signals = told.shape[1]
         gains = 1e6 * np.einsum("sto,sbo->stb", told, advantage).ravel()
         after = discount * np.einsum("sto,sbon->stbn", told, following).reshape(-1, states)

@@ -8,14 +8,14 @@ import equipoise as eq
 
 
 def arguments(**changes):
-    plain = dict(
-        rewards=np.arange(16.0).reshape(2, 2, 2, 2),
-        transitions=np.full((2, 2, 2, 2), 0.5),
-        discount=0.9,
-        states=["low", "high"],
-        players=["row", "column"],
-        actions=[["up", "down"], ["left", "right"]],
-    )
+    plain = {
+        "rewards": np.arange(16.0).reshape(2, 2, 2, 2),
+        "transitions": np.full((2, 2, 2, 2), 0.5),
+        "discount": 0.9,
+        "states": ["low", "high"],
+        "players": ["row", "column"],
+        "actions": [["up", "down"], ["left", "right"]],
+    }
     return plain | changes
 
 
