@@ -71,7 +71,7 @@ def ours(family: Family, seeds: range) -> tuple[int, int, list[float], list[floa
 
 def row(name: str, family: Family, seeds: range, rounds: int = 0, compared: int = 1) -> None:
     """The yardstick runs `rounds` rounds on the first `compared` games, and is extrapolated."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
         right, wrong, objectives, seconds, megabytes = process.submit(ours, family, seeds).result()
     speed = quality = ""
     if rounds:

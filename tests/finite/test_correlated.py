@@ -238,3 +238,11 @@ def test_a_large_one_shot_game_gets_its_exact_optimum():
     payoffs[:, 0, 0], payoffs[1, 0, 1:], payoffs[0, 1:, 0] = 0.5, 0.4, 0.4
     solution = eq.solve(eq.FiniteGame.normal_form(payoffs), eq.Correlated(eq.Welfare()))
     assert (solution.objective, solution.optimal) == (pytest.approx(1), True)
+
+
+def test_two_states_that_fight_over_one_value_still_settle():
+    """In this game two states appeal, in turns, for opposite shifts of one successor."""
+    lines = []
+    with eq.show_progress(lines.append):
+        eq.solve(eq.FiniteGame(*random_game(10_000, (3, 3), 1001)), eq.Correlated())
+    assert 0 < sum(line.endswith("states move") for line in lines) < 100  # one per ten sweeps

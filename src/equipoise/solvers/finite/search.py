@@ -79,7 +79,8 @@ class Search:
         tidy = np.where(policy < _DUST, 0.0, policy)
         if not np.array_equal(tidy, policy):
             taken = self._consider(method, self.game.normalised(tidy))
-            if taken and self.certified:
+            # Dust cannot account for a large gap.
+            if taken and (self.certified or self.gap > 1e4 * _DUST):
                 return True
             return self._consider(method, policy) or taken
         return self._consider(method, tidy)

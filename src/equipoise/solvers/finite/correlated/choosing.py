@@ -32,7 +32,7 @@ def try_programs(task: Task) -> None:
         if task.size <= (_LARGEST_PROGRAM if len(task.game.states) == 1 else 20 * MEDIUM):
             bounds.bound_by_incentives(task)
     elif task.size <= TINY:
-        dbcpi(task, 3)
+        dbcpi(task, 2)
 
 
 def choose(task: Task, effort: int) -> None:

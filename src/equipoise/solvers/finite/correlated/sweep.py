@@ -26,7 +26,8 @@ from equipoise.solvers.finite.correlated.stage import (
 
 SETTLED, MOVED, JUMPS = 0, 1, 2
 _JUMP = 0.02  # of a player's range of rewards
-_APPEALS = 3.0
+# Two states can pull one value to and fro for ever, so appeals run out and come back slowly.
+_APPEALS = 4.0
 
 
 @bare_kernel
@@ -79,7 +80,7 @@ def sweep(
             for player in range(values.shape[1]):
                 miss = memory.residual[state, player]
                 memory.strain[state, player] = miss if abs(miss) > 1e-11 else 0.0
-        memory.appeals[state] *= 0.9
+        memory.appeals[state] *= 0.985
         memory.status[state] = MOVED if size > settings.still else SETTLED
         if size > settings.still:
             _move(state, values, memory, settings)
@@ -96,7 +97,8 @@ def _move(state: int, values: Floats, memory: Memory, settings: Settings) -> Non
         1.0 if size > _JUMP else 0.05
     )
     if agreement >= 0:
-        memory.step[state] = min(1.0, 1.1 * memory.step[state])
+        growth = 1.1 if memory.turns[state] > 0.5 * settings.patience else 1.5
+        memory.step[state] = min(1.0, growth * memory.step[state])
     elif memory.turns[state] > settings.patience:
         memory.step[state] *= 0.5
     for player in range(values.shape[1]):
