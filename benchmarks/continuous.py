@@ -1,7 +1,7 @@
 """Continuous games: `python -m benchmarks.continuous [PART ...]`.
 
-`speed`, `scale` and `scale-large` are timed. `closed-forms`, `network`, `nash` and `certificates`
-measure quality.
+`speed`, `scale` and `scale-large` are timed. `replanning`, `closed-forms`, `network`, `nash` and
+`certificates` measure quality.
 """
 
 import sys
@@ -34,7 +34,7 @@ def best_effort(game, concept):
         return error.solution
 
 
-def speed():
+def speed(trials=4):
     """Solve and play, compilation included, beside replanning every step with CVXPY."""
     began = time.perf_counter()
     game = eq.games.network_flow()
@@ -42,7 +42,7 @@ def speed():
     eq.simulate(game, solution.policy, steps=STEPS, runs=TRIALS)
     ours = time.perf_counter() - began
 
-    planner, rng, trials = Planner(game, HORIZON), np.random.default_rng(0), 4
+    planner, rng = Planner(game, HORIZON), np.random.default_rng(0)
     planner.plan(game.initial)  # the program is compiled once, and that is not counted
     noise = game.chance.mirrored(rng, STEPS * trials).reshape(STEPS, trials, -1)
 
@@ -50,7 +50,7 @@ def speed():
         x, total = np.tile(game.initial, (trials, 1)), 0.0
         for t in range(STEPS):
             u = act(x)
-            total += game.discount**t * eq.potential(game).function(x, u).mean()
+            total += game.discount**t * eq.potential(game).function(x, u)
             x = np.maximum(game.step(x, u, noise[t])[1], 0)
         return total
 
@@ -64,14 +64,22 @@ def speed():
 
     values = value(solution.policy), value(replanned)
     theirs = sum(spent) * TRIALS / trials
-    header("Network flow, 500 trials of 100 steps", "Seconds", "Ratio", "Value on 4 shared trials")
-    row("Solve, certify and play", f"{ours:.1f}", "1", f"{values[0]:.4f}")
+    header("Network flow, 500 trials of 100 steps", "Seconds", "Ratio", f"Value on {trials} trials")
+    row("Solve, certify and play", f"{ours:.1f}", "1", f"{values[0].mean():.4f}")
     row(
         "Replan with CVXPY (extrapolated)",
         f"{theirs:.0f}",
         f"{theirs / ours:.0f}",
-        f"{values[1]:.4f}",
+        f"{values[1].mean():.4f}",
     )
+    lead = (values[0] - values[1]).reshape(-1, 2).mean(axis=1)  # trials come in mirrored pairs
+    error = lead.std(ddof=1) / np.sqrt(len(lead))
+    print(f"\nOur lead on shared noise: {lead.mean():.4f} ± {error:.4f}")
+
+
+def replanning():
+    """As `speed`, with enough trials to compare the values."""
+    speed(28)
 
 
 def scale(fewest=8):
@@ -173,7 +181,7 @@ def certificates():
 
 PARTS = {
     part.__name__.replace("_", "-"): part
-    for part in (speed, scale, scale_large, closed_forms, network, nash, certificates)
+    for part in (speed, replanning, scale, scale_large, closed_forms, network, nash, certificates)
 }
 
 if __name__ == "__main__":
