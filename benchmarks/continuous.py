@@ -13,18 +13,10 @@ import numpy as np
 import equipoise as eq
 from benchmarks import continuous_families as families
 from benchmarks import continuous_oracle as oracle
+from benchmarks.tables import heading, show
 from equipoise.potentials.plan import Planner, convex_plan
 
 TRIALS, STEPS, HORIZON = 500, 100, 200
-
-
-def header(*names):
-    row(*names)
-    row(*["---"] * len(names))
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def best_effort(game, concept):
@@ -64,9 +56,11 @@ def speed(trials=4):
 
     values = value(solution.policy), value(replanned)
     theirs = sum(spent) * TRIALS / trials
-    header("Network flow, 500 trials of 100 steps", "Seconds", "Ratio", f"Value on {trials} trials")
-    row("Solve, certify and play", f"{ours:.1f}", "1", f"{values[0].mean():.4f}")
-    row(
+    heading(
+        "Network flow, 500 trials of 100 steps", "Seconds", "Ratio", f"Value on {trials} trials"
+    )
+    show("Solve, certify and play", f"{ours:.1f}", "1", f"{values[0].mean():.4f}")
+    show(
         "Replan with CVXPY (extrapolated)",
         f"{theirs:.0f}",
         f"{theirs / ours:.0f}",
@@ -84,7 +78,7 @@ def replanning():
 
 def scale(fewest=8):
     """Four random paths a user and as many relays as users, at top gain 2."""
-    header("Users", "Paths", "Seconds", "Ratio", "Potential", "Certified")
+    heading("Users", "Paths", "Seconds", "Ratio", "Potential", "Certified")
     first = None
     for users in (fewest, 10 * fewest):
         began = time.perf_counter()
@@ -93,7 +87,7 @@ def scale(fewest=8):
         seconds = time.perf_counter() - began
         first = first or seconds
         figures = f"{seconds:.0f}", f"{seconds / first:.1f}", f"{solution.objective:.2f}"
-        row(users, 4 * users, *figures, solution.certified)
+        show(users, 4 * users, *figures, solution.certified)
 
 
 def scale_large():
@@ -101,7 +95,7 @@ def scale_large():
 
 
 def closed_forms():
-    header("Family", "Games", "Worst error: optimum", "Nash policy", "Gain")
+    heading("Family", "Games", "Worst error: optimum", "Nash policy", "Gain")
     makers = {
         "fish war": families.fish_war,
         "fish war, 2 stocks": lambda seed: families.fish_war(seed, stocks=2),
@@ -110,7 +104,7 @@ def closed_forms():
     }
     for name, make in makers.items():
         errors = [_errors(make(seed)) for seed in range(5)]
-        row(name, len(errors), *(f"{error:.1e}" for error in np.max(errors, axis=0)))
+        show(name, len(errors), *(f"{error:.1e}" for error in np.max(errors, axis=0)))
 
 
 def _errors(known):
@@ -130,13 +124,13 @@ def _errors(known):
 
 
 def network():
-    header("Users", "Top gain", "Potential", "Grid optimum", "Convex plan", "Worst breach")
+    heading("Users", "Top gain", "Potential", "Grid optimum", "Convex plan", "Worst breach")
     for users, top_gain in ((2, 0.625), (2, 1.25), (2, 2.5), (20, 1.25), (20, 2)):
         game = eq.games.network_flow(
             users=users, relays=users, paths=min(users, 4), top_gain=top_gain
         )
         solution = eq.solve(game, eq.PotentialOptimum())
-        row(
+        show(
             users,
             top_gain,
             f"{solution.objective:.4f} ± {solution.objective_error:.4f}",
@@ -147,13 +141,13 @@ def network():
 
 
 def nash():
-    header("Top gain", "Value", "Independent gain / value", "Gap", "Certified")
+    heading("Top gain", "Value", "Independent gain / value", "Gap", "Certified")
     for top_gain in (0.6, 1.25, 1.8, 2.2, 2.5):
         solution = best_effort(eq.games.network_flow(top_gain=top_gain), eq.Nash())
         checks = [oracle.value_and_gain(solution.policy, user, top_gain) for user in (0, 1)]
         share = max(gain / value for value, gain in checks)
         figures = f"{solution.values.mean():.3f}", f"{share:.1e}", f"{solution.certificate.gap:.1e}"
-        row(top_gain, *figures, solution.certified)
+        show(top_gain, *figures, solution.certified)
 
 
 def certificates():
@@ -167,10 +161,10 @@ def certificates():
         truth = known.gains(error) * (1 - known.game.discount) / wrong.spreads
         false = wrong.holds and truth.max() > wrong.tolerance
         results[wrong.search].append((exact.holds, false, wrong.gap / truth.max()))
-    header("Search", "Games", "Equilibria passed", "False certificates", "Gap found / true gap")
+    heading("Search", "Games", "Equilibria passed", "False certificates", "Gap found / true gap")
     for search, rows in results.items():
         passed, false, found = np.array(rows).T
-        row(
+        show(
             search,
             len(rows),
             int(passed.sum()),
@@ -187,4 +181,3 @@ PARTS = {
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:
         PARTS[name]()
-        print()

@@ -18,8 +18,8 @@ import numpy as np
 import equipoise as eq
 from benchmarks import families, oracle
 from benchmarks.families import Game
-from benchmarks.nash import heading, show
 from benchmarks.nash_families import awkward_game
+from benchmarks.tables import heading, show
 from benchmarks.yardstick import dbcpi
 
 TOLERANCE = 1e-7

@@ -20,6 +20,7 @@ import equipoise as eq
 from benchmarks import oracle
 from benchmarks.families import Game, random_game, warehouse
 from benchmarks.nash_families import awkward_game
+from benchmarks.tables import heading, show
 from equipoise.progress import Budget
 from equipoise.solvers.finite.nash.layout import joint_policy, lay_out, zero_values
 from equipoise.solvers.finite.nash.selection import Selection
@@ -41,16 +42,6 @@ def run(game: Game, time_limit: float | None = None) -> Run:
         return Run(False, failure.solution.certificate.gap, time.perf_counter() - began)
     seconds = time.perf_counter() - began
     return Run(True, oracle.gap(game, np.asarray(solution.policy)), seconds)
-
-
-def show(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*titles: str) -> None:
-    print()
-    show(*titles)
-    show(*["---"] * len(titles))
 
 
 def log_tracing(game: Game, python: str) -> tuple[float, float]:

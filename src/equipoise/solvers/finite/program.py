@@ -62,7 +62,7 @@ class Program:
         # The limit counts all of this object's runs.
         highs.setOptionValue("time_limit", highs.getRunTime() + seconds)
         highs.setOptionValue("simplex_iteration_limit", 1000 + 20 * (height + width))
-        if self._warm and self._basis is not None and self._shape == matrix.shape:
+        if self._basis is not None and self._shape == matrix.shape:
             highs.setBasis(self._basis)
         highs.run()
         status = highs.getModelStatus()
@@ -72,7 +72,8 @@ class Program:
             return Answer(
                 "infeasible" if status == _STATUS.kInfeasible else "failed", empty, empty, math.nan
             )
-        self._basis, self._shape = highs.getBasis(), matrix.shape
+        if self._warm:
+            self._basis, self._shape = highs.getBasis(), matrix.shape
         found = highs.getSolution()
         point = np.array(found.col_value)
         duals[binding | self._warm] = found.row_dual

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from equipoise import evaluation, progress
@@ -38,7 +36,7 @@ def centre(sweeper: Sweeper, weights: Floats, height: float) -> None:
         for sign, share in (1, 1 - height), (-1, height):
             if share:
                 memory.price[:] = ties + 30 * sign * worth
-                sweeper.sweep(Settings(0.0, 0.0, math.inf, math.inf, appeal=False, force=True))
+                sweeper.solve_states()
                 blend += fresh * share * memory.policy
         sweeper.values = evaluation.values(game, blend, game.unit_rewards)
     memory.price[:], memory.policy[:], memory.strain[:] = ties, blend, 0
@@ -87,7 +85,7 @@ def holding_values(sweeper: Sweeper) -> Choice:
     def choose(costs: Floats) -> Floats:
         memory.policy[:] = start
         memory.price[:] = _TIE_BREAK * costs / (np.abs(costs).max() or 1.0)
-        sweeper.sweep(Settings(0.0, 0.0, math.inf, math.inf, appeal=False, force=True))
+        sweeper.solve_states()
         held = np.abs(memory.residual).max(axis=1) <= _FINEST
         return np.where(held[sweeper.game.row_states], memory.policy, start)
 

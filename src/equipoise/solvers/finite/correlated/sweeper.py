@@ -59,6 +59,12 @@ class Sweeper:
         self._visit(np.flatnonzero(self.memory.status == JUMPS), self.values, settings, alone=True)
         return int(np.count_nonzero(self.memory.status))
 
+    def solve_states(self, slack: float | None = None) -> None:
+        """Solve each state exactly, with the values held; given a `slack`, only those past it."""
+        self.sweep(
+            Settings(slack or 0.0, 0.0, math.inf, math.inf, appeal=False, force=slack is None)
+        )
+
     def leap(self) -> None:
         """Move the values to where sweeps would take them if no policy changed.
 
@@ -90,7 +96,7 @@ def nearest_equilibria(
 ) -> Floats:
     """Solve anew each state in which a deviation gains more than `slack`, with the values held."""
     sweeper = Sweeper(task, policy, values)
-    sweeper.sweep(Settings(slack, 0.0, math.inf, math.inf, appeal=False, force=False))
+    sweeper.solve_states(slack)
     return sweeper.memory.policy
 
 

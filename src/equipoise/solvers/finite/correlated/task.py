@@ -9,6 +9,7 @@ import numpy as np
 from equipoise.arrays import Floats
 from equipoise.concepts import Correlated, Mediated
 from equipoise.solvers.finite.correlated.model import model_of
+from equipoise.solvers.finite.nash import is_zero_sum
 from equipoise.solvers.finite.search import Search
 
 # Sizes of a task, by what a linear program over the whole game then costs.
@@ -51,8 +52,6 @@ class Task:
     @cached_property
     def has_one_value(self) -> bool:
         """All equilibria have the same values."""
-        from equipoise.solvers.finite.nash import is_zero_sum
-
         return len(self.game.players) == 1 or is_zero_sum(self.game)
 
     def random_policy(self) -> Floats:
