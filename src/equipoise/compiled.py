@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -15,16 +16,18 @@ _QUICK = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_disable_hlo_passes": "constant_folding",  # it takes seconds over one large matrix
 }
+# In jaxlib 0.10.2, fusions handed to YNNPACK can read memory that nothing has written.
+_SOUND = {"xla_cpu_experimental_ynn_fusion_type": ""}
 
 
 @cache
-def _options() -> dict[str, Any] | None:
+def _options() -> dict[str, Any]:
     """XLA drops options from release to release, and refuses those that it does not know."""
-    try:
-        jax.jit(lambda x: x, compiler_options=_QUICK).lower(0.0).compile()
-    except jax.errors.JaxRuntimeError:
-        return None
-    return _QUICK
+    for options in _SOUND | _QUICK, _SOUND, _QUICK:
+        with suppress(jax.errors.JaxRuntimeError):
+            jax.jit(lambda x: x, compiler_options=options).lower(0.0).compile()
+            return dict(options)
+    return {}
 
 
 def precise() -> Any:
