@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.arrays import Floats
-from equipoise.kernels import kernel
+from equipoise.kernels import inner_kernel, kernel
 
 
 @kernel
@@ -49,7 +49,7 @@ def newton_steps(
             step[i] /= factor[i, i]
 
 
-@kernel
+@inner_kernel
 def _dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for j in range(len(a)):
@@ -57,7 +57,7 @@ def _dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@kernel
+@inner_kernel
 def _cholesky(gradient: Floats, hessian: Floats, shift: float, factor: Floats) -> bool:
     """Factor minus the Hessian, with each diagonal entry raised in proportion to its own size."""
     least = 1e-9 * np.sqrt(_dot(gradient, gradient)) + 1e-100
@@ -75,7 +75,7 @@ def _cholesky(gradient: Floats, hessian: Floats, shift: float, factor: Floats) -
     return True
 
 
-@kernel
+@inner_kernel
 def _whiten(factor: Floats, vector: Floats, out: Floats) -> None:
     for i in range(len(vector)):
         entry = vector[i]
@@ -84,7 +84,7 @@ def _whiten(factor: Floats, vector: Floats, out: Floats) -> None:
         out[i] = entry / factor[i, i]
 
 
-@kernel
+@inner_kernel
 def _orthogonalise(frame: Floats, held: int, shares: Floats) -> float:
     """Take the first `held` rows of `frame` out of the next one; return the length that is left."""
     for k in range(held):
@@ -98,7 +98,7 @@ def _orthogonalise(frame: Floats, held: int, shares: Floats) -> float:
     return np.sqrt(_dot(frame[held], frame[held]))
 
 
-@kernel
+@inner_kernel
 def _nearest(
     goal: Floats,
     normals: Floats,

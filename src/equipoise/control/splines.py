@@ -9,10 +9,10 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.arrays import Floats, Integers
-from equipoise.kernels import kernel
+from equipoise.kernels import inner_kernel, kernel
 
 
-@kernel
+@inner_kernel
 def _basis(point: Floats, shape: Integers, first: Integers, basis: Floats) -> None:
     """Fill each axis's first coefficient, and its four weights with their two derivatives."""
     for k in range(len(point)):

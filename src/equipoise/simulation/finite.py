@@ -9,7 +9,7 @@ import numpy as np
 from equipoise.arrays import Floats, Integers, frozen
 from equipoise.errors import InputError
 from equipoise.games.finite import FiniteGame
-from equipoise.kernels import kernel
+from equipoise.kernels import inner_kernel, kernel
 from equipoise.simulation.paths import Paths
 
 MAX_STEPS = 200_000_000
@@ -44,7 +44,7 @@ def simulate_finite(game: FiniteGame, policy: Any, steps: int, runs: int, seed: 
     )
 
 
-@kernel
+@inner_kernel
 def _pick(chances: Floats, first: int, last: int, draw: float) -> int:
     """The entry in which `draw` falls; past the end by rounding, the last possible one."""
     picked = first

@@ -9,14 +9,14 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.arrays import Floats, Integers
-from equipoise.kernels import bare_kernel
+from equipoise.kernels import inner_kernel
 from equipoise.solvers.finite.nash.stage import exchange
 
 _SMALLEST_PIVOT = 1e-10
 _TIE_BREAK = 1e-13
 
 
-@bare_kernel
+@inner_kernel
 def pivot_to_equilibrium(
     payoffs: Floats,
     cross: Floats,
@@ -82,7 +82,7 @@ def pivot_to_equilibrium(
     return True
 
 
-@bare_kernel
+@inner_kernel
 def _write_tableau(
     payoffs: Floats,
     cross: Floats,

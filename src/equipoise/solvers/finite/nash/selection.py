@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.arrays import Floats, Integers
-from equipoise.kernels import bare_kernel, kernel
+from equipoise.kernels import inner_kernel, kernel
 from equipoise.progress import Budget
 from equipoise.solvers.finite.nash.layout import Layout, zero_values
 from equipoise.solvers.finite.nash.pivoting import pivot_to_equilibrium
@@ -160,7 +160,7 @@ def _select(
                 break
 
 
-@bare_kernel
+@inner_kernel
 def _is_stable(table: Floats, choices: Integers, bounds: Integers, row: int) -> bool:
     """Whether a row is a pure equilibrium."""
     stride = len(table)
@@ -172,7 +172,7 @@ def _is_stable(table: Floats, choices: Integers, bounds: Integers, row: int) -> 
     return True
 
 
-@bare_kernel
+@inner_kernel
 def _improve(
     table: Floats, choices: Integers, bounds: Integers, mix: Floats, warm: bool, work: _Work
 ) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.arrays import Floats, Integers
-from equipoise.kernels import bare_kernel, kernel
+from equipoise.kernels import inner_kernel, kernel
 from equipoise.solvers.finite.nash.layout import Layout
 
 
@@ -23,7 +23,7 @@ def continuations(layout: Layout, values: Floats) -> Floats:
     return table
 
 
-@bare_kernel
+@inner_kernel
 def expand(
     table: Floats, choices: Integers, mix: Floats, payoffs: Floats, cross: Floats, others: Floats
 ) -> None:
@@ -62,7 +62,7 @@ def expand(
             before *= mix[a]
 
 
-@bare_kernel
+@inner_kernel
 def exchange(tableau: Floats, rows: int, columns: int, row: int, column: int) -> None:
     """In the relations y = tableau @ x, swap the roles of y[row] and x[column]."""
     inverse = 1 / tableau[row, column]
@@ -78,7 +78,7 @@ def exchange(tableau: Floats, rows: int, columns: int, row: int, column: int) ->
                 tableau[other, k] += factor * tableau[row, k]
 
 
-@bare_kernel
+@inner_kernel
 def invert(matrix: Floats, size: int, swaps: Integers) -> int:
     """Invert the leading block in place; the sign of its determinant is returned."""
     sign = 1
