@@ -14,11 +14,11 @@ from .errors import NotCertified as NotCertified
 from .formats import load as load
 from .formats import save as save
 from .formats import to_frame as to_frame
-from .games.continuous import ContinuousGame as ContinuousGame
-from .games.finite import FiniteGame as FiniteGame
-from .games.spaces import Box as Box
-from .games.spaces import Normal as Normal
-from .games.spaces import Uniform as Uniform
+from .games.continuous.game import ContinuousGame as ContinuousGame
+from .games.continuous.spaces import Box as Box
+from .games.continuous.spaces import Normal as Normal
+from .games.continuous.spaces import Uniform as Uniform
+from .games.finite.game import FiniteGame as FiniteGame
 from .learning import learn as learn
 from .learning.errors import EnvironmentFailed as EnvironmentFailed
 from .learning.result import Learned as Learned

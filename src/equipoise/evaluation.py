@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from equipoise.arrays import Floats, Integers
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.kernels import kernel
 
 _DENSE_STATES = 250  # up to here a dense factorisation beats iteration

@@ -17,7 +17,7 @@ from equipoise import objectives as kinds
 from equipoise.arrays import Floats, Integers
 from equipoise.concepts import Mediated
 from equipoise.errors import InputError
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 
 LIMIT_TOLERANCE = 1e-8
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import equipoise as eq
-from equipoise.games.noise import noise_of
+from equipoise.games.continuous.noise import noise_of
 
 LIMITED = {"states": eq.Box(-1, 1), "actions": [eq.Box(-1, 1)] * 2}
 

@@ -7,8 +7,8 @@ import pytest
 
 import equipoise as eq
 from equipoise.compiled import rowwise
-from equipoise.formats.continuous import decode_policy, encode_policy
-from equipoise.games.recording import Unrecordable, record
+from equipoise.formats.saved.continuous import decode_policy, encode_policy
+from equipoise.games.continuous.recording import Unrecordable, record
 
 MATRIX = np.arange(6.0).reshape(2, 3)
 

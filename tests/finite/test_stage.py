@@ -7,7 +7,7 @@ from scipy.optimize import linprog
 import equipoise as eq
 from equipoise.kernels import bare_kernel
 from equipoise.solvers.finite.correlated.model import model_of
-from equipoise.solvers.finite.correlated.stage import scratch_for, solve_stage
+from equipoise.solvers.finite.correlated.sweeps.stage import scratch_for, solve_stage
 
 
 @bare_kernel

@@ -10,7 +10,7 @@ import pytest
 
 import equipoise as eq
 from equipoise import storage
-from equipoise.games import tables
+from equipoise.games.finite import tables
 
 CLEAN = """\
 state,a_firm,a_rival,u_firm,u_rival,to_state

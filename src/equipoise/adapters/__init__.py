@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 from equipoise.arguments import whole_number
 from equipoise.errors import optional
 from equipoise.games.base import Game, checked_game
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 
 if TYPE_CHECKING:
     from equipoise.adapters.environments import GameEnv, ParallelGameEnv

@@ -13,9 +13,9 @@ from equipoise.adapters.play import Outcome, Play
 from equipoise.arrays import Floats
 from equipoise.compiled import compiled
 from equipoise.errors import InputError
-from equipoise.games import probes
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.spaces import Box, shown
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.spaces import Box, shown
 from equipoise.potentials import potential
 
 _NOISE_BLOCK = 64

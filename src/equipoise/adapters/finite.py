@@ -12,7 +12,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 
 from equipoise.adapters.play import Outcome, Play
 from equipoise.errors import InputError
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 
 
 class FinitePlay(Play):

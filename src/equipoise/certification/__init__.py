@@ -8,7 +8,7 @@ from equipoise.arguments import positive_number
 from equipoise.certification.certificate import Certificate
 from equipoise.concepts import Concept, checked_concept
 from equipoise.games.base import Game, checked_game
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 
 
 def certify(

@@ -16,7 +16,7 @@ from equipoise.arrays import Floats, Integers, frozen
 from equipoise.certification.certificate import FiniteCertificate
 from equipoise.concepts import Concept, Correlated, Mediated, Nash
 from equipoise.errors import InputError
-from equipoise.games.finite import SUM_TOLERANCE, FiniteGame
+from equipoise.games.finite.game import SUM_TOLERANCE, FiniteGame
 from equipoise.kernels import in_parallel, kernel
 
 DEFAULT_TOLERANCE = 1e-7

@@ -21,7 +21,7 @@ from equipoise.storage import writable_path
 
 if TYPE_CHECKING:
     from equipoise.games.base import Game
-    from equipoise.games.finite import FiniteGame
+    from equipoise.games.finite.game import FiniteGame
 
 CONCEPTS: dict[str, Any] = {
     concept.name: concept

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from equipoise.errors import InputError
 
 if TYPE_CHECKING:
-    from equipoise.games.finite import FiniteGame
+    from equipoise.games.finite.game import FiniteGame
 
 MAX_RANGE = 100_000
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from equipoise.arrays import Floats
-from equipoise.games import probes
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.spaces import Box
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.spaces import Box
 
 _SIDES = np.array([[1.0], [-1.0]])  # the inward direction at the low and at the high faces
 _OCTAVES = 2.0 ** -np.arange(24)

@@ -11,10 +11,10 @@ from scipy.sparse import linalg
 from equipoise.arrays import Floats
 from equipoise.control import splines
 from equipoise.control.domains import Domain, domain_around
-from equipoise.games import probes
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.policies import Table
-from equipoise.games.spaces import Box
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.policies import Table
+from equipoise.games.continuous.spaces import Box
 
 MOST_STATES = 3
 MOST_ACTIONS = 16

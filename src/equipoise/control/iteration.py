@@ -10,7 +10,7 @@ from equipoise.arrays import Floats
 from equipoise.control.domains import hull
 from equipoise.control.play import horizon
 from equipoise.control.stages import Outcome, Stage
-from equipoise.games.spaces import Box
+from equipoise.games.continuous.spaces import Box
 from equipoise.progress import Budget
 
 

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from equipoise.arrays import Floats
-from equipoise.games.policies import Network
-from equipoise.games.spaces import Box
+from equipoise.games.continuous.policies import Network
+from equipoise.games.continuous.spaces import Box
 
 
 def new_network(

@@ -14,8 +14,8 @@ from equipoise.compiled import rowwise
 from equipoise.concepts import Concept, Nash, PotentialOptimum
 from equipoise.control.play import Step
 from equipoise.errors import InputError
-from equipoise.games import probes
-from equipoise.games.continuous import ContinuousGame
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.game import ContinuousGame
 from equipoise.potentials import potential
 
 

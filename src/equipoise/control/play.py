@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from equipoise.arrays import Floats
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.policies import AnyPolicy
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.policies import AnyPolicy
 
 
 class Step(NamedTuple):

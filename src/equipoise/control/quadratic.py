@@ -13,10 +13,10 @@ from equipoise.arrays import Floats
 from equipoise.compiled import compiled
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.play import horizon
-from equipoise.games import probes
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.policies import Affine
-from equipoise.games.spaces import Box
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.policies import Affine
+from equipoise.games.continuous.spaces import Box
 
 
 def surroundings(game: ContinuousGame) -> Box:

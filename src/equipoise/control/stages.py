@@ -13,7 +13,7 @@ from equipoise.compiled import rowwise
 from equipoise.control.grids import Chart, StateGrid
 from equipoise.control.newton import newton_steps
 from equipoise.control.payoffs import Payoffs
-from equipoise.games.noise import Rule
+from equipoise.games.continuous.noise import Rule
 
 
 class Outcome(NamedTuple):

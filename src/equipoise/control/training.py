@@ -15,8 +15,8 @@ from equipoise.arrays import Floats
 from equipoise.compiled import compiled, precise
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.play import horizon
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.policies import AnyPolicy, Network
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.policies import AnyPolicy, Network
 from equipoise.progress import Budget, report
 
 _RUNS = 32

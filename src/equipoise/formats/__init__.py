@@ -11,7 +11,7 @@ from equipoise.solutions.kinds import kind_of
 from equipoise.storage import PathLike, as_path, atomic_write, reading
 
 if TYPE_CHECKING:
-    from equipoise.formats.sheet import Sheet
+    from equipoise.formats.tables.sheet import Sheet
 
 TABLE_SUFFIXES = ".csv", ".tsv", ".txt", ".xlsx", ".dta"
 
@@ -33,14 +33,14 @@ def load(path: PathLike | Any) -> Any:
     file must be a saved one. No code in a file is run, and a finite solution is certified anew.
     """
     if "pandas" in sys.modules and isinstance(path, sys.modules["pandas"].DataFrame):
-        from equipoise.formats.frames import sheet_of
-        from equipoise.formats.game_table import read_game
+        from equipoise.formats.tables.frames import sheet_of
+        from equipoise.formats.tables.game_table import read_game
 
         return read_game(sheet_of(path), None)
     with reading(path) as file:
         suffix = checked_suffix(file)
         if suffix in TABLE_SUFFIXES:
-            from equipoise.formats.game_table import read_game
+            from equipoise.formats.tables.game_table import read_game
 
             return read_game(read_sheet(file), file.stem)
         if suffix == ".nfg":
@@ -76,8 +76,8 @@ def save(game_or_solution: Any, path: PathLike) -> None:
 
 def to_frame(game_or_solution: Any) -> Any:
     """A pandas frame of a finite game's table, or of a result's tidy table."""
-    from equipoise.formats.frames import frame_of
-    from equipoise.formats.tidy import columns_of
+    from equipoise.formats.tables.frames import frame_of
+    from equipoise.formats.tables.tidy import columns_of
 
     check_savable(kind_of(game_or_solution), "table.csv")
     return frame_of(columns_of(game_or_solution))
@@ -102,14 +102,14 @@ def checked_suffix(path: PathLike) -> str:
 
 
 def read_sheet(file: Path) -> Sheet:
-    from equipoise.formats import delimited, frames, workbook
+    from equipoise.formats.tables import delimited, frames, workbook
 
     readers = {".xlsx": workbook.read, ".dta": frames.read_stata}
     return readers.get(file.suffix.lower(), delimited.read)(file)
 
 
 def _write_table(thing: Any, path: PathLike, suffix: str) -> None:
-    from equipoise.formats import delimited, frames, tidy, workbook
+    from equipoise.formats.tables import delimited, frames, tidy, workbook
 
     columns = tidy.columns_of(thing)
     with atomic_write(path) as file:

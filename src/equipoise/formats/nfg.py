@@ -13,10 +13,10 @@ import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.errors import InputError
-from equipoise.formats import cells
-from equipoise.formats.sheet import Faults, quoted
-from equipoise.games.finite import MAX_REWARD, FiniteGame
-from equipoise.games.tables import check_size
+from equipoise.formats.tables import cells
+from equipoise.formats.tables.sheet import Faults, quoted
+from equipoise.games.finite.game import MAX_REWARD, FiniteGame
+from equipoise.games.finite.tables import check_size
 
 # A string, a brace, a word, or the quotation mark of a string that is never closed.
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}]|[^\s,{}"]+|"', re.DOTALL)

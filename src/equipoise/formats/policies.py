@@ -11,12 +11,13 @@ import numpy as np
 from equipoise.arrays import Floats
 from equipoise.concepts import Concept
 from equipoise.errors import InputError
-from equipoise.formats import TABLE_SUFFIXES, cells, checked_suffix, load, read_sheet
-from equipoise.formats.layout import layout_of, matches
-from equipoise.formats.sheet import Faults, Sheet, quoted
-from equipoise.formats.table_rows import check_spill, data_rows
+from equipoise.formats import TABLE_SUFFIXES, checked_suffix, load, read_sheet
+from equipoise.formats.tables import cells
+from equipoise.formats.tables.layout import layout_of, matches
+from equipoise.formats.tables.rows import check_spill, data_rows
+from equipoise.formats.tables.sheet import Faults, Sheet, quoted
 from equipoise.games.base import Game
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.solutions.kinds import kind_of
 from equipoise.storage import PathLike, reading
 

@@ -94,8 +94,8 @@ def _game_in(loaded: Any, spec: str) -> Game:
 
 def _variations(game: Game) -> Callable[..., Game]:
     """A finished game has no parameters, but a finite one may be given another discount."""
-    from equipoise.formats.records import decode_game, encode_game
-    from equipoise.games.finite import FiniteGame
+    from equipoise.formats.saved.records import decode_game, encode_game
+    from equipoise.games.finite.game import FiniteGame
 
     if not isinstance(game, FiniteGame):
         return lambda: game

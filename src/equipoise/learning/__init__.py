@@ -78,7 +78,7 @@ def learn(
 def learn_game(game: Game, concept: Concept, *, steps: int, **options: Any) -> Learned:
     """Learn a game as a black box that tells only its constraints; `options` go to `learn`."""
     from equipoise.adapters import as_gymnasium, as_pettingzoo
-    from equipoise.games.finite import FiniteGame
+    from equipoise.games.finite.game import FiniteGame
 
     rules: Any = checked_game(game)
     if isinstance(rules.discount, tuple):

@@ -15,8 +15,8 @@ from equipoise.arguments import positive_number
 from equipoise.arrays import Floats, frozen
 from equipoise.compiled import rowwise
 from equipoise.errors import InputError
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.spaces import numbers
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.spaces import numbers
 from equipoise.potentials.conditions import Witness, symmetric_weights
 from equipoise.potentials.derivatives import Derivatives
 from equipoise.potentials.integrals import anchored, line_integral, separable

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse.csgraph import breadth_first_order
 
 from equipoise.arrays import Floats, frozen
-from equipoise.games.spaces import shown
+from equipoise.games.continuous.spaces import shown
 from equipoise.potentials.derivatives import Derivatives
 
 

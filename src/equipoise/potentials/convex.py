@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from equipoise.errors import optional
-from equipoise.games.programs import Program
+from equipoise.games.continuous.programs import Program
 
 
 class NotConvex(Exception):

@@ -10,8 +10,8 @@ import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.compiled import rowwise
-from equipoise.games import probes
-from equipoise.games.continuous import ContinuousGame
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.game import ContinuousGame
 
 
 class Derivatives:

@@ -11,7 +11,7 @@ import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.compiled import rowwise
-from equipoise.games import probes
+from equipoise.games.continuous import probes
 from equipoise.potentials.derivatives import Derivatives
 
 Form = Callable[[Any, Any], Any]  # of z = (x, u) and the noise; right but for a constant

@@ -12,9 +12,9 @@ import numpy as np
 from equipoise.arguments import whole_number
 from equipoise.arrays import Floats, frozen
 from equipoise.errors import InputError, MissingExtra, optional
-from equipoise.games import probes
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.recording import Unrecordable, record
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.recording import Unrecordable, record
 from equipoise.potentials import potential
 from equipoise.potentials.convex import NotConvex, Translation
 

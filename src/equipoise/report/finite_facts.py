@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.concepts import Correlated, Mediated, Nash
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.report.facts import Facts, Table, gap_text, headline, method_lines
 from equipoise.report.wording import (
     counted,

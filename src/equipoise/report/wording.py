@@ -9,7 +9,7 @@ import numpy as np
 
 from equipoise import objectives
 from equipoise.arrays import Integers
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.solutions.finite import FiniteSolution
 
 _NAMED_STATES = 6

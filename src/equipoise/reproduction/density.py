@@ -16,7 +16,7 @@ from equipoise import evaluation, games, progress
 from equipoise.adapters import as_pettingzoo
 from equipoise.arrays import Floats
 from equipoise.concepts import Correlated
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.learning import learn
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.finite.dbcpi import Method, PolicyIteration

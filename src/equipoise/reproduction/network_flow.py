@@ -12,8 +12,8 @@ from equipoise.adapters import as_gymnasium
 from equipoise.arrays import Floats
 from equipoise.concepts import PotentialOptimum
 from equipoise.errors import NotCertified, optional
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.policies import Policy
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.policies import Policy
 from equipoise.learning import learn, learn_game
 from equipoise.methods.learning import Exa
 from equipoise.potentials import potential

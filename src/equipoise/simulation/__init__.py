@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from equipoise.arguments import whole_number
 from equipoise.games.base import Game, checked_game
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 
 
 def simulate(game: Game, policy: Any, *, steps: int, runs: int, seed: int = 0) -> Any:

@@ -6,8 +6,8 @@ import numpy as np
 
 from equipoise.arrays import frozen
 from equipoise.control.play import play
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.policies import policy_for
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.policies import policy_for
 from equipoise.simulation.paths import Paths
 
 

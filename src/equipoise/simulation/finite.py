@@ -8,7 +8,7 @@ import numpy as np
 
 from equipoise.arrays import Floats, Integers, frozen
 from equipoise.errors import InputError
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.kernels import inner_kernel, kernel
 from equipoise.simulation.paths import Paths
 

@@ -15,8 +15,8 @@ from equipoise.concepts import Concept, Nash
 from equipoise.control.payoffs import payoffs_for
 from equipoise.control.play import Step, mean_and_error, returns
 from equipoise.control.quadratic import quadratic_model
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.policies import Affine, Policy
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.policies import Affine, Policy
 from equipoise.progress import Stop
 from equipoise.solutions.base import Solution
 

@@ -10,7 +10,7 @@ import numpy as np
 from equipoise.arrays import Floats, frozen
 from equipoise.certification.certificate import FiniteCertificate
 from equipoise.concepts import Nash
-from equipoise.games.finite import ByState, FiniteGame
+from equipoise.games.finite.game import ByState, FiniteGame
 from equipoise.solutions.base import Solution
 
 

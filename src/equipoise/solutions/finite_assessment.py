@@ -9,7 +9,7 @@ from equipoise.arrays import Floats, frozen
 from equipoise.certification.certificate import FiniteCertificate
 from equipoise.certification.finite import certify_finite
 from equipoise.concepts import Concept, Mediated
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.goals import LIMIT_TOLERANCE, goal_of
 from equipoise.progress import Stop
 from equipoise.solutions.finite import FiniteSolution

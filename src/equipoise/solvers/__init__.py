@@ -8,7 +8,7 @@ from equipoise.arguments import positive_number, whole_number
 from equipoise.concepts import Concept, checked_concept
 from equipoise.errors import InputError, NotCertified
 from equipoise.games.base import Game, checked_game
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.solutions.base import Solution
 from equipoise.solutions.finite import FiniteSolution
 

@@ -10,8 +10,8 @@ import cloudpickle
 import numpy as np
 
 from equipoise.concepts import Concept
-from equipoise.formats.records import encode_game
-from equipoise.games.finite import FiniteGame
+from equipoise.formats.saved.records import encode_game
+from equipoise.games.finite.game import FiniteGame
 
 
 def fingerprint(game: Any, concept: Concept, measure: object) -> str:

@@ -11,9 +11,9 @@ from equipoise.certification.continuous.survey import Survey, survey
 from equipoise.concepts import Concept
 from equipoise.control.grids import suits_grid
 from equipoise.control.payoffs import Payoffs, payoffs_for
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.policies import policy_for
-from equipoise.games.spaces import shown
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.policies import policy_for
+from equipoise.games.continuous.spaces import shown
 from equipoise.progress import Budget
 
 DEFAULT_TOLERANCE = 1e-4

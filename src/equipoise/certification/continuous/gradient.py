@@ -11,8 +11,8 @@ from equipoise.control.networks import new_network
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.play import mean_and_error, returns
 from equipoise.control.training import Trainer, schedule
-from equipoise.games import probes
-from equipoise.games.policies import AnyPolicy, Deviation
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.policies import AnyPolicy, Deviation
 from equipoise.progress import Budget, report
 
 _ROUNDS = ((120, 1e-2), (180, 1e-3))  # steps and rate: a bold search, then a fine one

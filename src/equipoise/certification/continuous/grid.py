@@ -15,9 +15,9 @@ from equipoise.control.iteration import Response, best_response, evaluate, wider
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.play import horizon, play
 from equipoise.control.stages import Stage
-from equipoise.games import probes
-from equipoise.games.policies import AnyPolicy, Deviation
-from equipoise.games.spaces import Box
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.policies import AnyPolicy, Deviation
+from equipoise.games.continuous.spaces import Box
 from equipoise.progress import Budget, report
 
 _SIDES = 201, 45, 17  # odd, so that few nodes are those of a solver's grid

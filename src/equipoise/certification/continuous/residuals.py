@@ -16,8 +16,8 @@ from equipoise.concepts import Concept
 from equipoise.control.payoffs import Payoffs, payoffs_for
 from equipoise.control.play import horizon, play
 from equipoise.control.training import advanced
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.policies import AnyPolicy, policy_for
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.policies import AnyPolicy, policy_for
 
 _POINTS, _RUNS = 32, 32
 _NEARLY_BINDING = 1e-2

@@ -12,8 +12,8 @@ from equipoise.certification.continuous.survey import Survey
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.play import horizon, play
 from equipoise.control.quadratic import Quadratic, quadratic_model, surroundings
-from equipoise.games import probes
-from equipoise.games.policies import Affine, AnyPolicy, Deviation
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.policies import Affine, AnyPolicy, Deviation
 
 
 def riccati_findings(payoffs: Payoffs, seen: Survey, allowed: Floats) -> list[Finding] | None:

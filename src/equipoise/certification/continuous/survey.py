@@ -9,9 +9,9 @@ import numpy as np
 from equipoise.arrays import Floats
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.play import horizon, play
-from equipoise.games import probes
-from equipoise.games.policies import AnyPolicy, Deviation
-from equipoise.games.spaces import shown
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.policies import AnyPolicy, Deviation
+from equipoise.games.continuous.spaces import shown
 
 _RUNS = 512
 _ROUNDING = 1e-7  # the relative breach that passes; constants typed as 32-bit floats err by less

@@ -7,8 +7,8 @@ from itertools import product
 from typing import Any
 
 from equipoise.arguments import finite_number
-from equipoise.games.finite import FiniteGame
-from equipoise.games.rule import from_rule
+from equipoise.games.finite.game import FiniteGame
+from equipoise.games.finite.rule import from_rule
 
 _THREE = "A", "B", "C"
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.arguments import finite_number, positive_number
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.spaces import Box, Normal
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.spaces import Box, Normal
 
 
 def duopoly(

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from equipoise.arguments import finite_number, positive_number, whole_number
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.spaces import Box, Uniform
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.spaces import Box, Uniform
 
 
 def energy_storage(

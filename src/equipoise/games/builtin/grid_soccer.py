@@ -6,9 +6,9 @@ from typing import Any
 
 from equipoise.arguments import whole_number
 from equipoise.games.builtin.floor import MOVES, Cell, cell_name, moved
-from equipoise.games.finite import FiniteGame
-from equipoise.games.rule import from_rule
-from equipoise.games.tables import check_size
+from equipoise.games.finite.game import FiniteGame
+from equipoise.games.finite.rule import from_rule
+from equipoise.games.finite.tables import check_size
 
 _State = tuple[Cell, Cell, int]  # the two players' cells, and who has the ball
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from equipoise.arguments import discount_factor, finite_number, whole_number
 from equipoise.games.builtin.floor import MOVES, Cell, cell_name, moved
-from equipoise.games.finite import FiniteGame
-from equipoise.games.rule import from_rule
-from equipoise.games.tables import check_size
+from equipoise.games.finite.game import FiniteGame
+from equipoise.games.finite.rule import from_rule
+from equipoise.games.finite.tables import check_size
 
 
 def warehouse(

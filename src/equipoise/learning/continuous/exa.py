@@ -10,7 +10,7 @@ import numpy as np
 from equipoise.arrays import Floats, frozen
 from equipoise.concepts import PotentialOptimum
 from equipoise.errors import InputError
-from equipoise.games.policies import Table
+from equipoise.games.continuous.policies import Table
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.continuous import exa_kernel
 from equipoise.learning.continuous.guard import Guard

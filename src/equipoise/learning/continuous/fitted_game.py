@@ -19,10 +19,10 @@ from equipoise.certification import certify
 from equipoise.certification.certificate import Certificate
 from equipoise.concepts import Concept, Nash
 from equipoise.errors import NotCertified
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.feasible import FeasibleMap
-from equipoise.games.policies import Policy
-from equipoise.games.spaces import Box, Uniform
+from equipoise.games.continuous.feasible import FeasibleMap
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.policies import Policy
+from equipoise.games.continuous.spaces import Box, Uniform
 from equipoise.learning.continuous.model import Model
 from equipoise.learning.continuous.samples import Samples
 from equipoise.learning.learner import Task, quietly

@@ -14,8 +14,8 @@ import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.compiled import rowwise
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.spaces import Box
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.spaces import Box
 from equipoise.learning.continuous.model import Fit, Model
 from equipoise.learning.continuous.regression import fit, standard_units
 from equipoise.learning.continuous.view import ContinuousView

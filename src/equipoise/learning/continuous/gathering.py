@@ -8,8 +8,8 @@ import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.errors import InputError
-from equipoise.games.policies import Network
-from equipoise.games.spaces import shown
+from equipoise.games.continuous.policies import Network
+from equipoise.games.continuous.spaces import shown
 from equipoise.learning.continuous.guard import Guard
 from equipoise.learning.continuous.samples import VIOLATION, Samples, extended
 from equipoise.learning.continuous.view import ContinuousView

@@ -11,11 +11,11 @@ import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.compiled import compiled
-from equipoise.games.feasible import FeasibleMap, feasible_map
-from equipoise.games.functions import vector_function
-from equipoise.games.policies import Policy
-from equipoise.games.probes import spread_over
-from equipoise.games.spaces import Box
+from equipoise.games.continuous.feasible import FeasibleMap, feasible_map
+from equipoise.games.continuous.functions import vector_function
+from equipoise.games.continuous.policies import Policy
+from equipoise.games.continuous.probes import spread_over
+from equipoise.games.continuous.spaces import Box
 from equipoise.learning.continuous.regression import Regression, fit
 from equipoise.learning.continuous.samples import Samples
 from equipoise.learning.continuous.view import ContinuousView

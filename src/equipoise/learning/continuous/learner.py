@@ -13,8 +13,8 @@ from equipoise.arrays import Floats, frozen
 from equipoise.certification.certificate import Certificate
 from equipoise.concepts import Concept, Nash, PotentialOptimum
 from equipoise.errors import InputError
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.policies import Policy
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.policies import Policy
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.continuous.fitted_game import fitted_game, nash_policy, verdict
 from equipoise.learning.continuous.fitted_potential import potential_model

@@ -8,7 +8,7 @@ import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.control.play import horizon
-from equipoise.games.policies import Policy
+from equipoise.games.continuous.policies import Policy
 from equipoise.learning.continuous.regression import Regression, fit, fit_odds
 from equipoise.learning.continuous.samples import Samples
 from equipoise.learning.continuous.view import ContinuousView

@@ -15,9 +15,9 @@ import optax
 
 from equipoise.compiled import compiled, precise
 from equipoise.control.networks import new_network
-from equipoise.games.feasible import FeasibleMap
-from equipoise.games.policies import Network
-from equipoise.games.spaces import Box
+from equipoise.games.continuous.feasible import FeasibleMap
+from equipoise.games.continuous.policies import Network
+from equipoise.games.continuous.spaces import Box
 from equipoise.learning.continuous.model import Fit, Model
 from equipoise.learning.continuous.regression import standard_units
 from equipoise.progress import Budget

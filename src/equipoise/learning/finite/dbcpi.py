@@ -15,7 +15,7 @@ from equipoise import progress
 from equipoise.arrays import Floats, Integers
 from equipoise.concepts import Concept, Mediated
 from equipoise.errors import InputError
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.kernels import kernel
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.finite.explorer import Explorer
@@ -25,7 +25,7 @@ from equipoise.learning.learner import Arrays, Task
 from equipoise.methods.finite import DBCPI
 from equipoise.methods.learning import DensityLimit, RewardPenalty
 from equipoise.objectives import Safety, Welfare
-from equipoise.solvers.finite.correlated.occupancy import OccupancyProgram, policy_of
+from equipoise.solvers.finite.correlated.programs.occupancy import OccupancyProgram, policy_of
 
 Method = DBCPI | DensityLimit | RewardPenalty
 

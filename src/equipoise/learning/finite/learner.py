@@ -12,7 +12,7 @@ from equipoise.arrays import Floats, frozen
 from equipoise.certification.finite import check_concept
 from equipoise.concepts import Correlated
 from equipoise.errors import InputError, NotCertified
-from equipoise.games.finite import ByState, FiniteGame
+from equipoise.games.finite.game import ByState, FiniteGame
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.finite.confidence import confidence_bound
 from equipoise.learning.finite.explorer import Explorer

@@ -11,9 +11,9 @@ from equipoise.concepts import Concept
 from equipoise.control.grids import MOST_ACTIONS, MOST_STATES, suits_grid
 from equipoise.control.payoffs import Payoffs, payoffs_for
 from equipoise.errors import InputError
-from equipoise.games import probes
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.policies import Policy
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.policies import Policy
 from equipoise.methods.continuous import Gradient, Grid, Riccati
 from equipoise.progress import Budget, report
 from equipoise.solutions.continuous import ContinuousSolution, assess

@@ -11,8 +11,8 @@ import numpy as np
 from equipoise.control.networks import new_network
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.training import Trainer, schedule
-from equipoise.games import probes
-from equipoise.games.policies import Network
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.policies import Network
 from equipoise.methods.continuous import Gradient, Penalty
 from equipoise.progress import Budget
 

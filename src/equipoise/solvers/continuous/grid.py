@@ -13,8 +13,8 @@ from equipoise.control.grids import StateGrid
 from equipoise.control.iteration import best_response, evaluate, wider_reach
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.stages import Stage
-from equipoise.games.continuous import ContinuousGame
-from equipoise.games.policies import Table
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.policies import Table
 from equipoise.methods.continuous import Grid
 from equipoise.progress import Budget, report
 from equipoise.solvers.continuous.descent import descended

@@ -8,8 +8,8 @@ import numpy as np
 
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.quadratic import quadratic_model
-from equipoise.games import probes
-from equipoise.games.policies import Affine
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.policies import Affine
 
 
 def riccati_rules(payoffs: Payoffs) -> Iterator[Affine]:

@@ -7,7 +7,7 @@ import numpy as np
 from equipoise.certification.finite import DEFAULT_TOLERANCE, check_concept
 from equipoise.concepts import Concept, Mediated
 from equipoise.errors import InputError
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.kernels import one_blas_thread
 from equipoise.methods.finite import DBCPI, ProximalSweeps
 from equipoise.progress import Budget

@@ -11,7 +11,7 @@ from equipoise.arrays import Floats
 from equipoise.certification.certificate import FiniteCertificate
 from equipoise.certification.finite import certify_finite
 from equipoise.concepts import Concept, Correlated, Mediated
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.goals import LIMIT_TOLERANCE, goal_of
 from equipoise.solutions.finite import FiniteSolution
 from equipoise.solutions.finite_assessment import OPTIMAL_WITHIN, solution_from

@@ -13,8 +13,8 @@ import numpy as np
 from equipoise.errors import Impossible
 from equipoise.methods.finite import DBCPI, ProximalSweeps
 from equipoise.solvers.finite.correlated import choosing
-from equipoise.solvers.finite.correlated.dbcpi import dbcpi
 from equipoise.solvers.finite.correlated.finding import find_equilibrium
+from equipoise.solvers.finite.correlated.programs.dbcpi import dbcpi
 from equipoise.solvers.finite.correlated.task import Task
 from equipoise.solvers.finite.search import Search
 

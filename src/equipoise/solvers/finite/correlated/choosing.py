@@ -6,9 +6,10 @@ import math
 
 import numpy as np
 
-from equipoise.solvers.finite.correlated import bounds, improving, mixtures
-from equipoise.solvers.finite.correlated.dbcpi import dbcpi
+from equipoise.solvers.finite.correlated import improving
 from equipoise.solvers.finite.correlated.finding import find_equilibrium
+from equipoise.solvers.finite.correlated.programs import bounds, mixtures
+from equipoise.solvers.finite.correlated.programs.dbcpi import dbcpi
 from equipoise.solvers.finite.correlated.task import MEDIUM, TINY, Task
 
 _LARGEST_PROGRAM = 20_000_000  # about two gigabytes

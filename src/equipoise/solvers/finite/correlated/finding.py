@@ -6,8 +6,10 @@ import itertools
 
 import numpy as np
 
-from equipoise.solvers.finite.correlated import descent, improving, settling
-from equipoise.solvers.finite.correlated.sweeper import Sweeper
+from equipoise.solvers.finite.correlated import improving
+from equipoise.solvers.finite.correlated.local import descent
+from equipoise.solvers.finite.correlated.sweeps import settling
+from equipoise.solvers.finite.correlated.sweeps.sweeper import Sweeper
 from equipoise.solvers.finite.correlated.task import Task
 from equipoise.solvers.finite.nash import nash_candidates
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from equipoise import progress
 from equipoise.arrays import Floats
-from equipoise.solvers.finite.correlated import descent, mixtures, settling
-from equipoise.solvers.finite.correlated.linearisation import Linearisation
-from equipoise.solvers.finite.correlated.newton import Newton, closest
-from equipoise.solvers.finite.correlated.sweeper import Sweeper, nearest_equilibria
+from equipoise.solvers.finite.correlated.local import descent
+from equipoise.solvers.finite.correlated.local.linearisation import Linearisation
+from equipoise.solvers.finite.correlated.local.newton import Newton, closest
+from equipoise.solvers.finite.correlated.programs import mixtures
+from equipoise.solvers.finite.correlated.sweeps import settling
+from equipoise.solvers.finite.correlated.sweeps.sweeper import Sweeper, nearest_equilibria
 from equipoise.solvers.finite.correlated.task import SMALL, TINY, Task
 
 # Newton's steps take time cubic in states times players, and memory quadratic.

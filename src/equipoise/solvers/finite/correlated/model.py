@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.arrays import Floats, Integers
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 
 _BLOCK_WORK = 15_000  # less work than this does not repay a thread
 _MOST_BLOCKS = 32

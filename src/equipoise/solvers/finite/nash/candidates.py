@@ -11,7 +11,7 @@ import numpy as np
 
 from equipoise import progress
 from equipoise.arrays import Floats
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.progress import Budget
 from equipoise.solvers.finite.nash.finish import finish
 from equipoise.solvers.finite.nash.layout import (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.arrays import Floats, Integers, frozen
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.kernels import kernel
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from equipoise import evaluation
 from equipoise.arrays import Floats
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.solvers.finite.nash.layout import Layout, by_slot, first_slots, joint_policy
 from equipoise.solvers.finite.nash.points import advantages
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from equipoise import evaluation
 from equipoise.arrays import Floats
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.solvers.finite.nash.layout import Layout, joint_policy, zero_values
 from equipoise.solvers.finite.nash.points import Point, gap_limit
 from equipoise.solvers.finite.nash.selection import Selection

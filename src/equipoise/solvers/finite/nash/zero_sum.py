@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from equipoise.arrays import Floats
-from equipoise.games.finite import FiniteGame
+from equipoise.games.finite.game import FiniteGame
 from equipoise.solvers.finite.nash.layout import Layout
 from equipoise.solvers.finite.nash.points import Point, gap_limit
 from equipoise.solvers.finite.nash.replies import improve_reply, own_values

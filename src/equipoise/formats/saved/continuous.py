@@ -1,0 +1,184 @@
+"""Continuous policies and solutions as a record and named arrays. See docs/continuous-games.md.
+
+A policy is saved with its constraints as a `Program`, so that it runs, feasibly, without the game.
+"""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from equipoise.arrays import frozen
+from equipoise.certification.continuous.certificate import ContinuousCertificate
+from equipoise.concepts import Nash, PotentialOptimum
+from equipoise.errors import InputError
+from equipoise.games.continuous.feasible import FeasibleMap, Packing
+from equipoise.games.continuous.functions import traced
+from equipoise.games.continuous.policies import Affine, Deviation, Network, Policy, Table
+from equipoise.games.continuous.programs import OPERATIONS, Instruction, Program
+from equipoise.games.continuous.recording import Unrecordable, record
+from equipoise.games.continuous.spaces import Box
+from equipoise.solutions.continuous import ContinuousSolution
+
+Record = dict[str, Any]
+Arrays = dict[str, np.ndarray]
+
+_RULES: dict[str, Any] = {"affine": Affine, "table": Table, "network": Network}
+_WORDS = "holds", "player", "kind", "defect", "search"  # a certificate's fields that are no floats
+
+
+def encode_policy(policy: Policy) -> tuple[Record, Arrays]:
+    arrays: Arrays = {}
+    return _policy_record(policy, arrays), arrays
+
+
+def encode_solution(solution: ContinuousSolution) -> tuple[Record, Arrays]:
+    arrays: Arrays = {}
+    closed_loop = vars(solution).get("closed_loop")
+    saved = {
+        "concept": solution.concept.name,
+        "method": solution.method,
+        "stopped": solution.stopped,
+        "policy": _policy_record(solution.policy, arrays),
+        "certificate": _certificate_record(solution.certificate, arrays),
+        "closed_loop": None if closed_loop is None else _certificate_record(closed_loop, arrays),
+    }
+    for name in ("values", "value_errors", "objective", "objective_error", "bound"):
+        saved[name] = _stored(getattr(solution, name), arrays)
+    return saved, arrays
+
+
+def _stored(value: Any, arrays: Arrays) -> Any:
+    """Nested tuples of numbers and arrays, as nested lists of their names in `arrays`."""
+    if value is None:
+        return None
+    if isinstance(value, tuple):
+        return [_stored(part, arrays) for part in value]
+    if isinstance(value, sparse.csr_array):
+        parts = _stored((value.data, value.indices, value.indptr), arrays)
+        return {"shape": [int(size) for size in value.shape], "csr": parts}
+    arrays[name := f"continuous_{len(arrays)}"] = np.asarray(value)
+    return name
+
+
+def _restored(value: Any, arrays: Arrays) -> Any:
+    if value is None:
+        return None
+    if isinstance(value, list):
+        return tuple(_restored(part, arrays) for part in value)
+    if isinstance(value, dict):
+        data, indices, ends = (np.array(arrays[name]) for name in value["csr"])
+        matrix = sparse.csr_array((data, indices, ends), shape=tuple(value["shape"]), dtype=float)
+        matrix.check_format(full_check=True)
+        return matrix
+    array = frozen(np.array(arrays[value], float))
+    return array if array.ndim else float(array)
+
+
+def _rule_record(rule: Any, arrays: Arrays) -> Record:
+    for kind, form in _RULES.items():
+        if isinstance(rule, form):
+            return {"kind": kind, **{k: _stored(v, arrays) for k, v in rule._asdict().items()}}
+    raise InputError("only a policy that `solve` or `learn` made can be saved, not a function")
+
+
+def _rule(saved: Record, arrays: Arrays) -> Any:
+    form = _RULES[saved["kind"]]
+    return form(*(_restored(saved[name], arrays) for name in form._fields))
+
+
+def _policy_record(policy: Policy, arrays: Arrays) -> Record:
+    rule, feasible = _rule_record(getattr(policy, "rule", None), arrays), policy.feasible
+    try:
+        program = record(feasible.margins, policy.state_size, len(feasible.span))
+    except Unrecordable as error:
+        raise InputError(
+            f"the policy cannot be saved: the constraints, or the dynamics of a limited state, use "
+            f"the JAX operation {error}; write them with arithmetic, jnp.where and fixed indices"
+        ) from None
+    packing = feasible.packing
+    return {
+        "states": policy.state_size,
+        "rule": rule,
+        "box": _stored((feasible.box.low, feasible.box.high), arrays),
+        "span": _stored(feasible.span, arrays),
+        "scale": _stored(feasible.scale, arrays),
+        "packing": packing and _stored((packing.anchor, sparse.csr_array(packing.slopes)), arrays),
+        "instructions": [[name, _stored(given, arrays)] for name, given in program.instructions],
+        "output": _stored(program.output, arrays),
+    }
+
+
+def decode_policy(saved: Record, arrays: Arrays) -> Policy:
+    def read(name: str) -> Any:
+        return _restored(saved[name], arrays)
+
+    instructions = [
+        Instruction(name, _restored(given, arrays)) for name, given in saved["instructions"]
+    ]
+    if unknown := {step.operation for step in instructions} - set(OPERATIONS):
+        raise InputError(f"its policy uses the unknown operation {min(unknown)!r}")
+    program, packing = Program(tuple(instructions), read("output")), read("packing")
+    feasible = FeasibleMap(
+        program,
+        Box(*read("box")),
+        read("span"),
+        read("scale"),
+        packing and Packing(packing[0], packing[1].toarray()),
+    )
+    policy = Policy(_rule(saved["rule"], arrays), feasible, int(saved["states"]))
+    try:
+        fits = traced("it", policy.act, np.zeros(policy.state_size)) == feasible.span.shape
+    except InputError:
+        fits = False
+    if not fits:
+        raise InputError("the parts of its policy do not fit together")
+    return policy
+
+
+def _certificate_record(certificate: ContinuousCertificate, arrays: Arrays) -> Record:
+    deviation = certificate.deviation
+    saved = {
+        "change": _rule_record(deviation.change, arrays),
+        "free": _stored(1 * deviation.free, arrays),
+    }
+    for name in (field.name for field in fields(certificate) if field.name != "deviation"):
+        value = getattr(certificate, name)
+        saved[name] = value if name in _WORDS else _stored(value, arrays)
+    return saved
+
+
+def _certificate(saved: Record, arrays: Arrays, policy: Policy) -> ContinuousCertificate:
+    free = _restored(saved["free"], arrays) > 0
+    return ContinuousCertificate(
+        deviation=Deviation(policy, _rule(saved["change"], arrays), free, policy.feasible),
+        **{
+            name: value if name in _WORDS else _restored(value, arrays)
+            for name, value in saved.items()
+            if name not in ("change", "free")
+        },
+    )
+
+
+def decode_solution(saved: Record, arrays: Arrays) -> ContinuousSolution:
+    """Without the game the certificate is only what the file says; `certify` checks it afresh."""
+    policy = decode_policy(saved["policy"], arrays)
+    solution = ContinuousSolution(
+        concept={"nash": Nash(), "potential": PotentialOptimum()}[saved["concept"]],
+        method=str(saved["method"]),
+        stopped=saved["stopped"],
+        policy=policy,
+        certificate=_certificate(saved["certificate"], arrays, policy),
+        game=None,
+        **{
+            name: _restored(saved[name], arrays)
+            for name in ("values", "value_errors", "objective", "objective_error")
+        },
+    )
+    vars(solution)["bound"] = _restored(saved["bound"], arrays)
+    if saved["closed_loop"] is not None:
+        vars(solution)["closed_loop"] = _certificate(saved["closed_loop"], arrays, policy)
+    return solution

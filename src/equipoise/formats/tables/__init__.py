@@ -1,0 +1,1 @@
+"""Games and results as tables: text files, workbooks and data frames."""

@@ -1,0 +1,90 @@
+"""Which rows of a table hold data, and whether their cells stand where the header says."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from equipoise.errors import InputError
+from equipoise.formats.tables import cells
+from equipoise.formats.tables.layout import Layout
+from equipoise.formats.tables.sheet import Faults, Sheet
+
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
+
+
+def data_rows(sheet: Sheet, layout: Layout) -> Sheet:
+    """The sheet without its empty rows, its `#` comments and any repeat of its header."""
+    used, state = layout.used, layout.single["state"]
+    # A label may start with # too, but its row has payoffs or a probability.
+    amounts = list(layout.family["u"].values()) or [layout.single["probability"]]
+    keep = np.ones(len(sheet.row_numbers), bool)
+    for row, (first, label) in enumerate(zip(sheet.columns[0], sheet.columns[state], strict=True)):
+        if first.startswith("#") or label == sheet.header[state] or not label.strip():
+            own = [sheet.columns[place][row].strip() for place in used]
+            keep[row] = not (
+                not any(own)
+                or (
+                    first.startswith("#")
+                    and not any(sheet.columns[i][row].strip() for i in amounts)
+                )
+                or own == [sheet.header[place].strip() for place in used]
+            )
+    if not keep.any():
+        raise InputError("there are no rows under the header")
+    return sheet if keep.all() else sheet.where(keep)
+
+
+def check_spill(sheet: Sheet, faults: Faults) -> None:
+    """Cells beyond the header mean that a row's other cells are out of place."""
+    if sheet.widths is None:
+        return
+    # Blank ones too, unless most rows have them.
+    spilt = sheet.widths > max(len(sheet.header) - 1, np.median(sheet.widths))
+    if "".join(sheet.columns[-1]).strip():
+        spilt |= [bool(cell.strip()) for cell in sheet.columns[-1]]
+    for row in faults.first_few(np.flatnonzero(spilt)):
+        faults.add(
+            f"row {sheet.row_numbers[row]} has {sheet.widths[row]} cells, but the header has "
+            f"{len(sheet.header) - 1}; put quotation marks around a cell that holds the separator"
+        )
+
+
+def without_totals(sheet: Sheet, layout: Layout, rewards: list[int]) -> Sheet:
+    """The sheet without a last row that is called a total and does sum the payoffs above it."""
+    names = (sheet.columns[place][-1] for place in (0, layout.single["state"]))
+    acts = any(sheet.columns[place][-1].strip() for place in layout.family["a"].values())
+    if acts or len(sheet.row_numbers) < 4 or not any(map(_TOTAL.fullmatch, names)):
+        return sheet
+    table = np.column_stack([cells.numbers(sheet.columns[place]) for place in rewards])
+    # The sum may or may not take in the discounts, each of which is under 1.
+    if not table[-1].any() or not (np.abs(table[-1] - table[:-1].sum(axis=0)) < 1).all():
+        return sheet
+    return sheet.where(np.arange(len(table)) < len(table) - 1)
+
+
+def check_widths(sheet: Sheet, layout: Layout, faults: Faults) -> None:
+    """A missing cell is no blank one: the others may have slipped, or the file may be cut."""
+    if sheet.widths is None:
+        return
+    needed = max(place for place in layout.used if place != layout.single.get("initial"))
+    states = sheet.columns[layout.single["state"]]
+    short = np.flatnonzero(sheet.widths <= needed).tolist()
+    wrong = [row for row in short if states[row].strip().lower() != cells.DISCOUNT_ROW]
+    if needed == layout.single.get("to_state") and wrong != [len(states) - 1] and wrong:
+        # Some programs drop every blank last cell. Then none is left, and no label has slipped.
+        blanks = sum(not cell.strip() for cell in sheet.columns[needed])
+        labels = set(map(str.strip, states))
+        if blanks == len(short):
+            wrong = [
+                row
+                for row in wrong
+                if sheet.widths[row] < needed or sheet.columns[needed - 1][row].strip() in labels
+            ]
+    for row in faults.first_few(wrong):
+        cause = "the file is cut short" if row == len(states) - 1 else "a cell is missing"
+        faults.add(
+            f"row {sheet.row_numbers[row]} has {sheet.widths[row]} cells, but the header has "
+            f"{len(sheet.header) - 1}: {cause}, or a blank last cell lacks its separator"
+        )

@@ -1,0 +1,1 @@
+"""Continuous games: the type, its noise and feasible set, and policies for it."""

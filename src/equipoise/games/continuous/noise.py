@@ -1,0 +1,188 @@
+"""A game's noise as flat vectors: how to draw it, average over it, and bound it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from itertools import product
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import ndtri
+
+from equipoise.arrays import Floats
+from equipoise.compiled import rowwise
+from equipoise.errors import InputError
+from equipoise.games.continuous.functions import traced
+from equipoise.games.continuous.spaces import Normal, Uniform
+
+_POOL = 2**16  # draws that stand for a sampler's distribution
+
+
+class Rule(NamedTuple):
+    """Nodes (K, W) and weights (K,) whose weighted mean stands for an expectation."""
+
+    nodes: Floats
+    weights: Floats
+
+
+class Noise:
+    """No noise; the other kinds derive from it.
+
+    `low` and `high` bound the entries that are `bounded`, and lie far out for the others.
+    """
+
+    shape: tuple[int, ...] = ()
+    mean: Floats = np.zeros(1)
+    low: Floats = mean
+    high: Floats = mean
+    bounded: np.ndarray = np.ones(1, bool)
+    sampled = False  # whether averages rest on a sample, and so carry its error
+
+    @property
+    def size(self) -> int:
+        return len(self.mean)
+
+    @property
+    def random(self) -> bool:
+        return bool((self.high > self.low).any())
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        """Independent draws, (count, W)."""
+        return np.tile(self.mean, (count, 1))
+
+    def mirrored(self, rng: np.random.Generator, count: int) -> Floats:
+        """An even number of draws; neighbours 2k and 2k + 1 offset each other where they can."""
+        return self.draw(rng, count)
+
+    def rule(self, size: int, seed: int = 0) -> Rule:
+        """A rule of about `size` nodes with the right mean and covariance."""
+        return Rule(self.mean[None], np.ones(1))
+
+
+class _Independent(Noise):
+    def __init__(self, given: Uniform | Normal) -> None:
+        self._normal = isinstance(given, Normal)
+        if isinstance(given, Normal):
+            self.shape, self.mean, self._std = (
+                given.mean.shape,
+                given.mean.ravel(),
+                given.std.ravel(),
+            )
+            self.low, self.high = self.mean - 8 * self._std, self.mean + 8 * self._std
+        else:
+            self.shape, self.low, self.high = given.low.shape, given.low.ravel(), given.high.ravel()
+            self.mean, self._std = (self.low + self.high) / 2, (self.high - self.low) / 12**0.5
+        self.bounded = (self._std == 0) | (not self._normal)
+
+    def _standard(self, shares: Floats) -> Floats:
+        return ndtri(shares) if self._normal else (shares - 0.5) * 12**0.5
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        if self._normal:
+            return self.mean + self._std * rng.standard_normal((count, self.size))
+        return self.low + (self.high - self.low) * rng.random((count, self.size))
+
+    def mirrored(self, rng: np.random.Generator, count: int) -> Floats:
+        half = self.draw(rng, count // 2)
+        return np.stack([half, 2 * self.mean - half], axis=1).reshape(-1, self.size)
+
+    def rule(self, size: int, seed: int = 0) -> Rule:
+        live = np.flatnonzero(self._std > 0)
+        if not len(live):
+            return super().rule(size)
+        order = min(int(size ** (1 / len(live)) + 1e-9), max(size // 2, 3), 24)
+        if order >= 3:
+            standard, weights = self._gauss(order, len(live))
+        else:
+            standard = self._balanced(max(size // 2, len(live) + 1), len(live), seed)
+            weights = np.full(len(standard), 1 / len(standard))
+        nodes = np.tile(self.mean, (len(weights), 1))
+        nodes[:, live] += standard * self._std[live]
+        return Rule(np.clip(nodes, self.low, self.high), weights)
+
+    def _gauss(self, order: int, entries: int) -> tuple[Floats, Floats]:
+        if self._normal:
+            points, weights = np.polynomial.hermite_e.hermegauss(order)
+        else:
+            points, weights = np.polynomial.legendre.leggauss(order)
+            points = points * 3**0.5
+        joint = reduce(np.multiply.outer, [weights / weights.sum()] * entries)
+        return np.array(list(product(points, repeat=entries))), joint.ravel()
+
+    def _balanced(self, pairs: int, entries: int, seed: int) -> Floats:
+        """Mirrored Latin points, nudged to unit covariance within the support."""
+        rng = np.random.default_rng(seed)
+        ranks = rng.permuted(np.tile(np.arange(pairs), (entries, 1)), axis=1).T
+        half = self._standard((ranks + 0.5) / (2 * pairs)) * rng.choice([-1, 1], ranks.shape)
+        reach = 8 if self._normal else 3**0.5
+        for _ in range(200 if entries <= 64 else 4):
+            half = half @ _matrix_power(half.T @ half / pairs, -0.5)
+            if np.abs(half).max() <= reach:
+                break
+            half = np.clip(half, -0.98 * reach, 0.98 * reach)
+        return np.concatenate([half, -half])
+
+
+class _Sampled(Noise):
+    sampled = True
+
+    def __init__(self, sampler: Callable[[Any], Any]) -> None:
+        def sample(words: Any) -> Any:
+            key = jax.random.wrap_key_data(words.astype(jnp.uint32), impl="threefry2x32")
+            return jnp.asarray(sampler(key), float)
+
+        self.shape = traced("noise", sample, np.zeros(2))
+        self._sample = rowwise(lambda words: sample(words).ravel())
+        self._pool = self.draw(np.random.default_rng(0), _POOL)
+        if not np.isfinite(self._pool).all():
+            raise InputError("noise draws NaN or infinity; it must return finite numbers")
+        self.mean = self._pool.mean(axis=0)
+        # The support ends within the spacing of the outermost draws, and keeps their sign.
+        ordered = np.sort(self._pool, axis=0)
+        below, above = ordered[24] - ordered[0], ordered[-1] - ordered[-25]
+        self.low = np.maximum(ordered[0] - below, np.where(ordered[0] >= 0, 0, -np.inf))
+        self.high = np.minimum(ordered[-1] + above, np.where(ordered[-1] <= 0, 0, np.inf))
+        self.bounded = np.maximum(below, above) <= 0.04 * (ordered[-1] - ordered[0])
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        return np.asarray(self._sample(rng.integers(2**32, size=(count, 2))))
+
+    def rule(self, size: int, seed: int = 0) -> Rule:
+        pool = self.draw(np.random.default_rng(seed), _POOL) if seed else self._pool
+        if len(np.unique(pool[: 8 * size], axis=0)) <= size:
+            values, counts = np.unique(pool, axis=0, return_counts=True)
+            if len(values) <= 2 * size:
+                return Rule(values, counts / _POOL)
+        spread = np.where(pool.std(axis=0) > 0, pool.std(axis=0), 1)
+        cells = [standard := (pool - pool.mean(axis=0)) / spread]
+        while len(cells) < max(size, 2 * self.size):
+            cell = cells.pop(0)
+            cells += np.array_split(cell[np.argsort(cell[:, cell.var(axis=0).argmax()])], 2)
+        centres = np.array([cell.mean(axis=0) for cell in cells])
+        weights = np.array([len(cell) for cell in cells]) / _POOL
+        # Cell means lack the variance inside their cells; give it back.
+        centres = centres @ _matrix_power(centres.T * weights @ centres, -0.5)
+        centres = centres @ _matrix_power(standard.T @ standard / _POOL, 0.5)
+        return Rule(np.clip(pool.mean(axis=0) + centres * spread, self.low, self.high), weights)
+
+
+def _matrix_power(symmetric: Floats, power: float) -> Floats:
+    values, vectors = np.linalg.eigh(symmetric)
+    kept = values > 1e-12 * values.max()
+    return np.asarray(vectors[:, kept] * values[kept] ** power @ vectors[:, kept].T)
+
+
+def noise_of(given: object) -> Noise:
+    if given is None:
+        return Noise()
+    if isinstance(given, Uniform | Normal):
+        return _Independent(given)
+    if callable(given):
+        return _Sampled(given)
+    raise InputError(
+        f"noise must be Uniform(low, high), Normal(mean, std), a function of a JAX key or None, "
+        f"not {given!r}"
+    )

@@ -1,0 +1,1 @@
+"""Finite games: the type, its labels and tables, and ways to build one."""

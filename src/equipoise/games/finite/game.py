@@ -1,0 +1,311 @@
+"""Finite Markov games, held as flat tables with a row per (state, joint action)."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from equipoise.arguments import discount_factor
+from equipoise.arrays import Floats, Integers, frozen
+from equipoise.errors import InputError
+from equipoise.games.base import Game
+from equipoise.games.finite import labels, tables
+from equipoise.games.finite.labels import Labels
+from equipoise.games.finite.tables import ByState
+
+SUM_TOLERANCE = 1e-9
+MAX_REWARD = 1e100
+
+
+class FiniteGame(Game):
+    """A discounted Markov game with S states and N players.
+
+    Parameters
+    ----------
+    rewards
+        `rewards[s]` has the shape (N, A1, ..., AN); a list allows action sets that differ by state.
+    transitions
+        `transitions[s]` has the shape (A1, ..., AN, S); or one SciPy sparse matrix with a row per
+        (state, joint action) in C order. A row that sums under 1 may end play.
+    discount
+        One number in [0, 1), or one per player.
+    initial
+        The distribution of the first state; uniform by default.
+    states, players, actions
+        Labels, kept as text. `actions` is one list per player, or such lists for each state.
+    reward_noise
+        Stakes, shaped like `rewards`. In simulation only, one fair coin a step decides whether
+        all players' stakes are added to their rewards or taken from them.
+
+    Attributes
+    ----------
+    reward_table, noise_table, transitions
+        (rows, N), (rows, N) or None, and sparse (rows, S).
+    action_counts, offsets
+        (S, N), and (S + 1,): state s owns the rows from `offsets[s]` up to `offsets[s + 1]`.
+    discounts
+        (N,), also where `discount` is one number.
+    """
+
+    reward_table: Floats
+    noise_table: Floats | None
+    transitions: sparse.csr_array
+    action_counts: Integers
+    offsets: Integers
+    discounts: Floats
+    initial: Floats
+    states: Labels
+    actions: tuple[tuple[Labels, ...], ...]
+
+    def __init__(
+        self,
+        rewards: ArrayLike | Sequence[ArrayLike],
+        transitions: Any,
+        discount: ArrayLike,
+        initial: ArrayLike | None = None,
+        states: Iterable[Any] | None = None,
+        players: Iterable[Any] | None = None,
+        actions: Sequence[Any] | None = None,
+        *,
+        reward_noise: ArrayLike | Sequence[ArrayLike] | None = None,
+        name: str | None = None,
+        scene: Mapping[str, Any] | None = None,
+    ) -> None:
+        table, counts = tables.reward_table("rewards", rewards)
+        self._set(
+            name=name,
+            scene=copy.deepcopy(scene),
+            action_counts=frozen(counts),
+            offsets=frozen(np.concatenate([[0], counts.prod(axis=1).cumsum()])),
+            states=labels.checked_labels("states", states, len(counts)),
+            players=labels.checked_labels("players", players, counts.shape[1]),
+            actions=labels.action_labels(actions, counts),
+        )
+        self._set(
+            reward_table=self._checked_rewards("reward", table),
+            noise_table=None if reward_noise is None else self._checked_noise(reward_noise),
+            discounts=self._checked_discounts(discount),
+            transitions=self._checked_transitions(tables.transition_matrix(transitions, counts)),
+            initial=self._checked_initial(initial),
+        )
+
+    @classmethod
+    def normal_form(
+        cls,
+        payoffs: ArrayLike,
+        players: Iterable[Any] | None = None,
+        actions: Sequence[Any] | None = None,
+        *,
+        name: str | None = None,
+    ) -> FiniteGame:
+        """A one-shot game: `payoffs` has the shape (N, A1, ..., AN), and the discount is 0."""
+        block = tables.as_floats("payoffs", payoffs)
+        if block.ndim < 2 or len(block) != block.ndim - 1 or not block.size:
+            raise InputError(f"payoffs has the shape {block.shape}; it must be (N, A1, ..., AN)")
+        stays = np.broadcast_to(1.0, (1, *block.shape[1:], 1))
+        return cls(block[None], stays, 0.0, players=players, actions=actions, name=name)
+
+    @property
+    def discount(self) -> float | tuple[float, ...]:
+        """One number where the players agree, else one per player."""
+        each = tuple(self.discounts.tolist())
+        return each[0] if len(set(each)) == 1 else each
+
+    @cached_property
+    def rewards(self) -> ByState:
+        """`rewards[s]` has the shape (N, A1, ..., AN)."""
+        return self.by_state(self.reward_table)
+
+    @cached_property
+    def row_states(self) -> Integers:
+        """The state of each row."""
+        return frozen(np.repeat(np.arange(len(self.states)), np.diff(self.offsets)))
+
+    @cached_property
+    def ending(self) -> Floats:
+        """Each row's chance that play ends."""
+        missing = 1 - self.transitions @ np.ones(len(self.states))
+        return frozen(np.where(missing > SUM_TOLERANCE, missing, 0.0))
+
+    @cached_property
+    def can_end(self) -> bool:
+        return bool(self.ending.any())
+
+    @property
+    def is_one_shot(self) -> bool:
+        """No action changes anything that a player cares about later."""
+        return not self.discounts.any() or (len(self.states) == 1 and not self.can_end)
+
+    @cached_property
+    def reward_ranges(self) -> Floats:
+        """Each player's range of rewards, which includes 0 where its play can end."""
+        low, high = self._reward_limits
+        return frozen(high - low)
+
+    @cached_property
+    def reward_shifts(self) -> Floats:
+        """What `unit_rewards` takes from each player's rewards: nothing where play can end."""
+        return frozen(np.where(self.can_end & (self.discounts > 0), 0.0, self._reward_limits[0]))
+
+    @cached_property
+    def unit_rewards(self) -> Floats:
+        """(rows, N): the same incentives, with each player's range of rewards scaled to 1."""
+        scale = np.where(self.reward_ranges > 0, self.reward_ranges, 1.0)
+        return frozen((self.reward_table - self.reward_shifts) / scale)
+
+    def by_state(self, table: np.ndarray) -> ByState:
+        """View a (rows,) table as (A1, ..., AN) per state, or a (rows, K) one as (K, A1, ...)."""
+        return tables.blocks(table, self.action_counts)
+
+    def policy_table(self, policy: Any) -> Floats:
+        """A (rows,) copy of a joint policy whose `policy[s]` has the shape (A1, ..., AN)."""
+        table = np.array(tables.stacked("policy", policy, self.action_counts))
+        if not np.isfinite(table).all():
+            row = int(np.argmin(np.isfinite(table)))
+            raise InputError(f"the policy is {table[row]} in {self.describe_row(row)}")
+        return table
+
+    def distribution_fault(self, policy: Floats) -> tuple[int, str] | None:
+        """A state in which the policy is no distribution, and why."""
+        if not policy[row := int(policy.argmin())] >= -1e-12:
+            reason = f"the policy has the probability {policy[row]:.3g} in {self.describe_row(row)}"
+            return int(self.row_states[row]), reason
+        sums = np.add.reduceat(policy, self.offsets[:-1])
+        if not abs(sums[state := int(np.abs(sums - 1).argmax())] - 1) <= SUM_TOLERANCE:
+            return state, f"the policy sums to {sums[state]:.12g} in state {self.states[state]!r}"
+        return None
+
+    def row_actions(self, player: int) -> Integers:
+        """One player's action in each row."""
+        strides = self.action_counts[:, player + 1 :].prod(axis=1)
+        within = np.arange(self.offsets[-1]) - self.offsets[self.row_states]
+        return within // strides[self.row_states] % self.action_counts[self.row_states, player]
+
+    def row_moves(self, player: int) -> Integers:
+        """Each row's pair of a state and this player's action, numbered through the whole game."""
+        counts = self.action_counts[:, player]
+        return np.asarray((counts.cumsum() - counts)[self.row_states] + self.row_actions(player))
+
+    def normalised(self, weights: Floats) -> Floats:
+        """The policy that is proportional, in each state, to these (rows,) weights."""
+        return np.asarray(weights / np.add.reduceat(weights, self.offsets[:-1])[self.row_states])
+
+    def state_index(self, state: Hashable) -> int:
+        """The index of a state that is given by index or label."""
+        return labels.find("state", state, self._state_positions)
+
+    def player_index(self, player: Hashable) -> int:
+        """The index of a player that is given by index or label."""
+        return labels.find("player", player, {label: i for i, label in enumerate(self.players)})
+
+    def joint_action(self, row: int) -> Labels:
+        """The labels of the actions in a row."""
+        state = int(self.row_states[row])
+        chosen = np.unravel_index(row - self.offsets[state], self.action_counts[state])
+        return tuple(own[action] for own, action in zip(self.actions[state], chosen, strict=True))
+
+    def describe_row(self, row: int) -> str:
+        state = self.states[self.row_states[row]]
+        return f"state {state!r} under the actions ({', '.join(self.joint_action(row))})"
+
+    def __repr__(self) -> str:
+        ends = ", play can end" if self.can_end else ""
+        return (
+            f"FiniteGame({len(self.states)} states, {len(self.players)} players, "
+            f"discount {self.discount}{ends})"
+        )
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        # A copy sent to another process arrives with writable arrays.
+        for value in fields.values():
+            if isinstance(value, np.ndarray):
+                frozen(value)
+        _frozen_matrix(fields["transitions"])
+        self._set(**fields)
+
+    @cached_property
+    def _state_positions(self) -> dict[str, int]:
+        return {label: state for state, label in enumerate(self.states)}
+
+    @cached_property
+    def _reward_limits(self) -> tuple[Floats, Floats]:
+        low = np.array([own.min() for own in self.reward_table.T])
+        high = np.array([own.max() for own in self.reward_table.T])
+        ends = self.can_end & (self.discounts > 0)
+        return np.where(ends, np.minimum(low, 0), low), np.where(ends, np.maximum(high, 0), high)
+
+    def _checked_rewards(self, what: str, table: Floats) -> Floats:
+        if not (sound := np.abs(table) <= MAX_REWARD).all():
+            row, player = np.argwhere(~sound)[0]
+            raise InputError(
+                f"the {what} of player {self.players[player]!r} is {table[row, player]} in "
+                f"{self.describe_row(row)}; it must be finite and at most {MAX_REWARD:g} in size"
+            )
+        return frozen(table)
+
+    def _checked_noise(self, given: Any) -> Floats:
+        table, counts = tables.reward_table("reward_noise", given)
+        if not np.array_equal(counts, self.action_counts):
+            raise InputError("reward_noise must have the shape of rewards")
+        return self._checked_rewards("reward noise", table)
+
+    def _checked_discounts(self, given: ArrayLike) -> Floats:
+        each = tables.as_floats("discount", given)
+        if each.shape not in ((), (len(self.players),)):
+            raise InputError(f"discount must be one number, or {len(self.players)}: one per player")
+        for player, value in zip(self.players, each.ravel().tolist(), strict=False):
+            discount_factor(
+                f"the discount of player {player!r}" if each.ndim else "discount", value
+            )
+        return frozen(np.full(len(self.players), each))
+
+    def _checked_transitions(self, matrix: sparse.csr_array) -> sparse.csr_array:
+        if not (sound := np.isfinite(matrix.data) & (matrix.data >= 0)).all():
+            entry = int(np.argmin(sound))
+            row = int(np.searchsorted(matrix.indptr, entry, side="right")) - 1
+            raise InputError(
+                f"transitions: the probability of reaching {self.states[matrix.indices[entry]]!r} "
+                f"from {self.describe_row(row)} is {matrix.data[entry]}; it must lie in [0, 1]"
+            )
+        sums = matrix @ np.ones(len(self.states))
+        if sums[row := int(sums.argmax())] > 1 + SUM_TOLERANCE:
+            raise InputError(
+                f"transitions: the probabilities from {self.describe_row(row)} "
+                f"sum to {sums[row]:.12g}, which is over 1"
+            )
+        # Sums that differ from 1 by rounding alone stay, so that a saved game loads bit for bit.
+        off = (np.abs(sums - 1) <= SUM_TOLERANCE) & (np.abs(sums - 1) > 1e-14)
+        if off.any():
+            matrix.data /= np.repeat(np.where(off, sums, 1.0), np.diff(matrix.indptr))
+        return _frozen_matrix(matrix)
+
+    def _checked_initial(self, given: ArrayLike | None) -> Floats:
+        count = len(self.states)
+        if given is None:
+            return frozen(np.full(count, 1 / count))
+        initial = tables.as_floats("initial", given).copy()
+        if initial.shape != (count,):
+            raise InputError(
+                f"initial has the shape {initial.shape}; it needs {count} probabilities, "
+                f"one per state"
+            )
+        if not (sound := np.isfinite(initial) & (initial >= 0)).all():
+            state = int(np.argmin(sound))
+            raise InputError(
+                f"initial: the probability of state {self.states[state]!r} is {initial[state]}"
+            )
+        if abs(initial.sum() - 1) > SUM_TOLERANCE:
+            raise InputError(f"initial sums to {initial.sum():.12g}, not 1")
+        return frozen(initial)
+
+
+def _frozen_matrix(matrix: sparse.csr_array) -> sparse.csr_array:
+    for part in matrix.data, matrix.indices, matrix.indptr:
+        frozen(part)
+    return matrix

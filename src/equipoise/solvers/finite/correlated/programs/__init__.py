@@ -1,0 +1,1 @@
+"""Linear programs over occupancies: DBCPI, bounds, and mixtures of policies."""

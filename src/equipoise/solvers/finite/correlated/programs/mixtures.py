@@ -1,0 +1,115 @@
+"""The best policy for a goal among those that each state allows on its own.
+
+That is a Markov decision process with a convex cost and a few limits, so the best policy mixes a
+few that are optimal for linear costs. Column generation finds them, at any size of game.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from equipoise import evaluation
+from equipoise.arrays import Floats
+from equipoise.games.finite.game import FiniteGame
+from equipoise.goals import Goal
+from equipoise.progress import Budget
+from equipoise.solvers.finite import goal_program
+from equipoise.solvers.finite.correlated.programs.occupancy import policy_of
+from equipoise.solvers.finite.goal_program import Body, Entries
+from equipoise.solvers.finite.program import Program
+
+# From a cost per row, the policy of least cost that each state allows.
+Choice = Callable[[Floats], Floats]
+
+_PENALTY = 1e5
+_COLUMNS = 40
+_ITERATIONS = 60
+
+
+class Mixture(NamedTuple):
+    policy: Floats
+    floor: float  # no allowed policy within the limits has a lower loss; infinite if there is none
+
+
+def any_row(game: FiniteGame, allowed: np.ndarray | bool = True) -> Choice:
+    """The choice of a planner that ignores incentives."""
+
+    def choose(costs: Floats) -> Floats:
+        costs = np.where(allowed, costs, np.inf)
+        least = np.minimum.reduceat(costs, game.offsets[:-1])[game.row_states]
+        best = np.where(costs == least, np.arange(len(costs)), len(costs))
+        policy = np.zeros(len(costs))
+        policy[np.minimum.reduceat(best, game.offsets[:-1])] = 1
+        return policy
+
+    return choose
+
+
+def cheapest(
+    game: FiniteGame, costs: Floats, discount: float, choose: Choice, policy: Floats, budget: Budget
+) -> tuple[Floats, Floats]:
+    """Policy iteration. Returns a policy, and a floor under each state's least discounted cost."""
+    to_go = np.zeros(len(game.states))
+    for _ in range(_ITERATIONS):
+        weights = evaluation.by_state(game, policy)
+        play = weights @ game.transitions
+        to_go = evaluation.discounted_sum(play, discount, weights @ costs, to_go, 1e-13)
+        advantage = costs + game.transitions @ (discount * to_go) - to_go[game.row_states]
+        better = choose(advantage)
+        saving = -np.add.reduceat(better * advantage, game.offsets[:-1])
+        improves = saving > 1e-11 + 1e-12 * np.abs(to_go).max()
+        if not improves.any() or budget.spent:
+            break
+        policy = np.where(improves[game.row_states], better, policy)
+    return policy, to_go - max(saving.max(), 0) / (1 - discount)
+
+
+def best_mixture(
+    game: FiniteGame, goal: Goal, choose: Choice, start: Floats, budget: Budget
+) -> Mixture:
+    """Improve on the allowed policy `start`.
+
+    Where measures have different discounts, each discount gets a policy of its own. That still
+    gives a floor, but no policy to return.
+    """
+    program, floor = Program(), -math.inf
+    policies = [start] * len(goal.discounts)
+    occupancies = [goal.occupancies(game, start)]
+    measures = [goal.measures(occupancies[0])]
+    weights = np.ones(1)
+    for _ in range(_COLUMNS):
+        count = len(measures)
+        body = Body(
+            entries=[Entries(np.zeros(count, int), np.arange(count), np.ones(count))],
+            rows=(np.ones(1), np.ones(1)),
+            columns=(np.zeros(count), np.full(count, np.inf)),
+            rates=np.array(measures).T,
+        )
+        answer = goal_program.minimise(program, goal, body, penalty=_PENALTY)
+        if answer.status != "optimal":
+            break
+        weights = answer.point[:count].clip(0)
+        prices = -answer.duals[1 : 1 + len(goal.intercepts)] @ goal.slopes
+        size = np.abs(prices).sum() or 1.0
+        column, least = np.empty_like(occupancies[0]), 0.0
+        for group, discount in enumerate(goal.discounts):
+            costs = goal.costs @ (prices / size * (goal.group == group))
+            policy, lowest = cheapest(game, costs, discount, choose, policies[group], budget)
+            column[:, group] = (
+                evaluation.visitation(game, policy, discount)[game.row_states] * policy
+            )
+            policies[group] = policy
+            least += size * (1 - discount) * game.initial @ lowest
+        floor = max(floor, answer.value + least - answer.duals[0])
+        measures.append(goal.measures(column))
+        if prices @ measures[-1] >= answer.duals[0] - 1e-10 * max(size, 1) or budget.spent:
+            break
+        occupancies.append(column)
+    mixed = sum(w * own[:, 0] for w, own in zip(weights, occupancies, strict=False))
+    policy = policy_of(game, np.asarray(mixed), start) if len(goal.discounts) == 1 else start
+    # No loss is above 2, so a higher floor is the penalty of limits that cannot be met.
+    return Mixture(policy, floor if floor <= 2 else math.inf)

@@ -1,0 +1,1 @@
+"""Proximal sweeps, which find an equilibrium state by state."""
