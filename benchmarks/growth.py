@@ -40,7 +40,7 @@ def solved(states):
 
 
 def uniform(game):
-    return game.by_state(game.normalised(np.ones(len(game.reward_table))))
+    return game.by_state(game.uniform_policy())
 
 
 def storage(households):

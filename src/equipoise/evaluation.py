@@ -18,7 +18,7 @@ _ROUNDING = 2e-15
 Chain: TypeAlias = sparse.csr_array | sparse.csc_array
 
 
-def by_state(game: FiniteGame, weights: Floats) -> sparse.csr_array:
+def weighing(game: FiniteGame, weights: Floats) -> sparse.csr_array:
     """The (S, rows) matrix that sums each state's rows with these weights."""
     used = np.flatnonzero(weights != 0).astype(np.int32)
     starts = np.searchsorted(used, game.offsets).astype(np.int32)
@@ -27,7 +27,7 @@ def by_state(game: FiniteGame, weights: Floats) -> sparse.csr_array:
 
 def chain(game: FiniteGame, policy: Floats) -> sparse.csr_array:
     """The (S, S) transitions of play under `policy`."""
-    return by_state(game, policy) @ game.transitions
+    return weighing(game, policy) @ game.transitions
 
 
 def discounted_sum(
@@ -112,7 +112,7 @@ def _swept(
 
 def values(game: FiniteGame, policy: Floats, rewards: Floats | None = None) -> Floats:
     """(S, N): each player's discounted sum of `rewards` (rows, N), by default the game's own."""
-    weights = by_state(game, policy)
+    weights = weighing(game, policy)
     stage = weights @ (game.reward_table if rewards is None else rewards)
     play = weights @ game.transitions
     for discount in np.unique(game.discounts):

@@ -19,6 +19,8 @@ from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 from threadpoolctl import ThreadpoolController
 
+from equipoise.progress import report
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -41,25 +43,28 @@ class _Cache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            if (found := super().load_overload(sig, target_context)) is not None:
+                return found
         except Exception:  # whatever a damaged file raises, compiling again mends it
             with suppress(OSError):
                 self.flush()
-            return None
+        report("compiling kernels, which later runs find on disk")
+        return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):
             super().save_overload(sig, data)
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        # Numba watches only a kernel's own file, but kernels call those of the files beside it.
-        folder = Path(self._py_func.__code__.co_filename).parent
+        # Numba watches only a kernel's own file, but kernels call others of the same package.
+        package = sys.modules[self._py_func.__module__.partition(".")[0]]
+        folder = Path(str(package.__file__)).parent
         return super()._index_key(sig, codegen), _kernel_sources(folder)
 
 
 @cache
 def _kernel_sources(folder: Path) -> int:
-    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+    sources = (path.read_bytes() for path in sorted(folder.rglob("*.py")))
     return zlib.crc32(b"".join(source for source in sources if b"kernel\ndef " in source))
 
 

@@ -19,7 +19,7 @@ from equipoise.solvers.finite.nash.layout import joint_policy, lay_out, normalis
 from equipoise.solvers.finite.nash.path import follow_path
 from equipoise.solvers.finite.nash.points import measured
 from equipoise.solvers.finite.nash.selection import Selection
-from equipoise.solvers.finite.nash.stage import invert
+from equipoise.solvers.finite.tableau import invert
 
 seeds = st.integers(0, 10**6)
 
@@ -97,5 +97,5 @@ def test_minimax_converges(monkeypatch, patience):
     arrays = random_game(20, (3, 3), 0, successors=1, discount=0.99, zero_sum=True)
     game, layout = prepared(arrays)
     selection = Selection(layout, np.random.default_rng(0), Budget())
-    points = islice(zero_sum.iterate_minimax(game, layout, selection), 2000)
+    points = islice(zero_sum.iterate_minimax(game, layout, selection, Budget()), 2000)
     assert gap(arrays, layout, next(p for p in points if p.error < 1e-10).strategies) < 1e-10

@@ -10,12 +10,12 @@ import numpy as np
 from gymnasium import spaces
 
 from equipoise.adapters.play import Outcome, Play
-from equipoise.arrays import Floats
+from equipoise.arrays import Floats, shown
 from equipoise.compiled import compiled
 from equipoise.errors import InputError
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.game import ContinuousGame
-from equipoise.games.continuous.spaces import Box, shown
+from equipoise.games.continuous.spaces import Box
 from equipoise.potentials import potential
 
 _NOISE_BLOCK = 64

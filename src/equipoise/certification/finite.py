@@ -16,7 +16,8 @@ from equipoise.arrays import Floats, Integers, frozen
 from equipoise.certification.certificate import FiniteCertificate
 from equipoise.concepts import Concept, Correlated, Mediated, Nash
 from equipoise.errors import InputError
-from equipoise.games.finite.game import SUM_TOLERANCE, FiniteGame
+from equipoise.games.finite.checks import SUM_TOLERANCE
+from equipoise.games.finite.game import FiniteGame
 from equipoise.kernels import in_parallel, kernel
 
 DEFAULT_TOLERANCE = 1e-7
@@ -132,7 +133,7 @@ def _best_deviation(
         residual, size = np.abs(improved - gains).max(), np.abs(improved).max()
         if discount == 0 or residual <= rounding + size * (1e-12 + 1e-9 * (1 - discount)):
             return _Deviation(improved.clip(0), replies, exact=True)
-        weights = evaluation.by_state(game, deviated)
+        weights = evaluation.weighing(game, deviated)
         # Far from the end, a rough evaluation serves as well as an exact one.
         accuracy = max(1e-14, 0.01 * (residual / size) * min(1 - discount, residual / size))
         gains = evaluation.discounted_sum(

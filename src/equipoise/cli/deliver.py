@@ -15,7 +15,7 @@ from equipoise.progress import Budget
 
 def complete(solution: Any, budget: Budget) -> None:
     """Settle a potential optimum's figures that are computed on demand, as far as time allows."""
-    if solution is not None and isinstance(solution.concept, PotentialOptimum):
+    if isinstance(solution.concept, PotentialOptimum):
         for name in "closed_loop", "bound":
             vars(solution)[name] = None if budget.spent else getattr(solution, name)
 
@@ -60,7 +60,7 @@ def _printing(show: Callable[[], None]) -> None:
 
 
 def show_solution(solution: Any, as_json: bool, note: str | None = None) -> None:
-    """Print a solution; `note` tells why it is not certified, where the solver knows more."""
+    """Print a solution; `note` is the proof that its limits cannot be met, if there is one."""
     if as_json:
         from equipoise.formats.summary import summary
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import typer
 
-from equipoise.errors import InputError, MissingExtra, NotCertified
+from equipoise.errors import InputError, MissingExtra
 
-NOT_CERTIFIED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+BAD_INPUT, INTERRUPTED = 2, 130
 
 # How JAX, the loader of libraries and the system say that memory has run out.
 _NO_MEMORY = re.compile(
@@ -43,8 +43,6 @@ def _ending(error: BaseException) -> tuple[str, int] | None:
     match error:
         case InputError() | MissingExtra():
             return f"error: {error}", BAD_INPUT
-        case NotCertified():
-            return f"not certified: {error}", NOT_CERTIFIED
         case KeyboardInterrupt():
             return "interrupted; no file is left half written", INTERRUPTED
         case OSError() if not isinstance(error, BrokenPipeError):  # which Typer ends quietly

@@ -58,13 +58,8 @@ def solve(
                 )
             except NotCertified as error:
                 solution = error.solution
-                note = str(error) if isinstance(error, Impossible) or solution is None else None
+                note = str(error) if isinstance(error, Impossible) else None
             complete(solution, budget)
-    if solution is None:
-        if as_json:
-            figures = dict.fromkeys(("gap", "gain", "objective", "bound", "values"))
-            display.print_json({"certified": False, **figures, "reason": note})
-        raise NotCertified(str(note))
     deliver(
         solution,
         lambda: show_solution(solution, as_json, note),

@@ -111,7 +111,7 @@ def _polynomial(payoffs: Payoffs) -> bool:
     for count, box in ((128, game.region), (1024, game.region), (512, surroundings(game))):
         x, y = (probes.spread_over(box, count, seed) for seed in (1, 2))
         u, v = game.action_range.at(rng.random((2, count, game.action_box.size)))
-        base = np.clip(0, game.action_box.low, game.action_box.high)
+        base = game.action_box.least
         u, v = base + (np.array([u, v]) - base) * rng.choice([1, 0.1, 0.01], (count, 1))
         x, u = (np.concatenate(a + shares * (b - a)) for a, b in ((x, y), (u, v)))
         noise = np.tile(game.chance.draw(rng, count), (4, 1))

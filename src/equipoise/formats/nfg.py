@@ -15,7 +15,8 @@ from equipoise.arrays import Floats
 from equipoise.errors import InputError
 from equipoise.formats.tables import cells
 from equipoise.formats.tables.sheet import Faults, quoted
-from equipoise.games.finite.game import MAX_REWARD, FiniteGame
+from equipoise.games.finite.checks import MAX_REWARD
+from equipoise.games.finite.game import FiniteGame
 from equipoise.games.finite.tables import check_size
 
 # A string, a brace, a word, or the quotation mark of a string that is never closed.

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from equipoise import progress
+from equipoise.arrays import Arrays
 from equipoise.concepts import Concept
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.result import Learned, Record
-
-Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ from equipoise.certification.certificate import Certificate
 from equipoise.concepts import Concept
 from equipoise.games.base import Game
 from equipoise.progress import Stop
+from equipoise.solutions.pictured import Pictured
 
 
 class Record(NamedTuple):
@@ -34,7 +35,7 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Learned:
+class Learned(Pictured):
     """A learned policy. All its figures are estimates.
 
     Attributes
@@ -76,9 +77,3 @@ class Learned:
         fitted game, computed on demand.
         """
         return self._verdict() if callable(self._verdict) else self._verdict
-
-    def plot(self) -> Any:
-        """A Matplotlib figure of the learning curve."""
-        from equipoise.report import plot
-
-        return plot(self)

@@ -87,7 +87,7 @@ def potential(game: ContinuousGame, *, tolerance: float | None = None) -> Potent
 
     The potential's constant makes it equal the players' mean reward at `initial` with every
     action at its lower limit, or at 0 if it has none. If that reward is not finite, the mean of a
-    few feasible actions at `initial` (`games.probes.inner_actions`) takes their place.
+    few feasible actions at `initial` takes their place.
 
     Parameters
     ----------

@@ -8,8 +8,7 @@ from itertools import combinations
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order
 
-from equipoise.arrays import Floats, frozen
-from equipoise.games.continuous.spaces import shown
+from equipoise.arrays import Floats, frozen, shown
 from equipoise.potentials.derivatives import Derivatives
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from equipoise.arrays import shown
 from equipoise.concepts import PotentialOptimum
 from equipoise.report.facts import Facts, Table, gap_text, headline, method_lines
-from equipoise.report.wording import counted, figure, player_name, vector
+from equipoise.report.wording import counted, figure, player_name
 
 
 def facts(solution: Any, rows: int) -> Facts:
@@ -49,7 +50,7 @@ def facts(solution: Any, rows: int) -> Facts:
         columns["could gain"] = [figure(gain, 3) for gain in gains]
     if game is not None:
         first = solution.policy(game.initial)
-        columns["first action"] = [vector(first[game.owners == i]) for i in range(len(players))]
+        columns["first action"] = [shown(first[game.owners == i], 4) for i in range(len(players))]
     cells = list(zip(*columns.values(), strict=True))[:rows]
     table = Table("From the start" + part, list(columns), cells)
     return Facts(headline(solution), solution.certified, lines + method_lines(solution), [table])
@@ -68,7 +69,7 @@ def game_text(game: Any) -> str:
 
 def certificate_lines(certificate: Any, players: Sequence[str]) -> list[tuple[str, str]]:
     """A Nash certificate's findings."""
-    worst = f"{certificate.worst_gain:.3g}, from the state {vector(certificate.worst_state)}"
+    worst = f"{certificate.worst_gain:.3g}, from the state {shown(certificate.worst_state, 4)}"
     return [
         ("Gap", gap_text(certificate)),
         ("Gain", _gain_text(certificate, players)),

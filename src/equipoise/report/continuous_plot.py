@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from equipoise.control.play import horizon
 from equipoise.errors import InputError
 from equipoise.report import style
 from equipoise.report.continuous_facts import players_of
@@ -29,7 +30,7 @@ def figure(solution: Any) -> Figure:
     picture = style.new_figure(11, 6.6, picture_title(solution), tone)
     (states, actions), (policy, gains) = picture.subplots(2, 2)
     # Far enough that the rest of play weighs under one per cent.
-    steps = int(np.clip(np.log(0.01) / np.log(max(game.discount, 0.1)), 10, _MOST_STEPS))
+    steps = int(np.clip(horizon(game.discount, 0.01), 10, _MOST_STEPS))
     paths = simulate(game, solution.policy, steps=steps, runs=_RUNS)
     _draw_bands(states, "States", paths.states, state_names(game), game.states)
     _draw_bands(actions, "Actions", paths.actions, action_names(game), game.action_box)

@@ -87,8 +87,3 @@ def likely_rows(solution: FiniteSolution, state: int, most: int) -> Integers:
     chances = solution.policy_table[first:last]
     order = np.argsort(-chances.round(9), kind="stable")[:most]
     return first + order[: max(1, int((chances[order] >= 5e-4).sum()))]
-
-
-def vector(values: Any) -> str:
-    entries = [figure(float(value), 4) for value in np.ravel(values)]
-    return f"[{', '.join(entries if len(entries) <= 8 else [*entries[:6], '...'])}]"

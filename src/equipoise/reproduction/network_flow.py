@@ -11,7 +11,7 @@ from equipoise import games, progress
 from equipoise.adapters import as_gymnasium
 from equipoise.arrays import Floats
 from equipoise.concepts import PotentialOptimum
-from equipoise.errors import NotCertified, optional
+from equipoise.errors import optional
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import Policy
 from equipoise.learning import learn, learn_game
@@ -21,7 +21,7 @@ from equipoise.potentials.plan import convex_plan
 from equipoise.report import style
 from equipoise.reproduction.results import Results
 from equipoise.simulation import simulate
-from equipoise.solvers import solve
+from equipoise.solvers import best_candidate
 
 _HORIZON, _SHOWN = 200, 50
 _EXA_TOP_FLOW = 0.5  # the paper's action grid reaches past the relays' capacity
@@ -46,10 +46,7 @@ def reproduce(*, runs: int = 500, steps: int = 1_500_000, seed: int = 0) -> Resu
     game = games.network_flow()
     plan = convex_plan(game, _HORIZON)
     progress.report("solving the known game")
-    try:
-        best: Any = solve(game, PotentialOptimum(), seed=seed)
-    except NotCertified as failure:
-        best = failure.solution
+    best = best_candidate(game, PotentialOptimum(), seed=seed)
     top = game.action_box.high
     greedy = Policy(lambda x: top + 0 * x[..., :1], game.feasible, game.states.size)
     lines = {

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from typing import Any, NamedTuple
 
+from equipoise.formats.tables import delimited, tidy
 from equipoise.report.style import save_figure
 from equipoise.report.wording import figure as shown
 from equipoise.storage import PathLike, atomic_write
@@ -21,10 +20,6 @@ class Results(NamedTuple):
         return list(self.rows[0]), [[shown(cell, 5) for cell in row.values()] for row in self.rows]
 
     def write(self, table: PathLike, figure: PathLike) -> None:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(self.rows[0]))
-        writer.writeheader()
-        writer.writerows(self.rows)
         with atomic_write(table) as file:
-            file.write(text.getvalue().encode())
+            delimited.write(tidy.from_rows(self.rows), file)
         save_figure(self.figure, figure)

@@ -12,15 +12,11 @@ from equipoise.games.finite.game import FiniteGame
 from equipoise.kernels import inner_kernel, kernel
 from equipoise.simulation.paths import Paths
 
-MAX_STEPS = 200_000_000
-
 
 def simulate_finite(game: FiniteGame, policy: Any, steps: int, runs: int, seed: int) -> Paths:
     table = game.policy_table(policy)
     if fault := game.distribution_fault(table):
         raise InputError(fault[1])
-    if steps * runs > MAX_STEPS:
-        raise InputError(f"steps times runs is {steps * runs:,}; the limit is {MAX_STEPS:,}")
     rng = np.random.default_rng(seed)
     states = np.full((runs, steps + 1), -1)
     states[:, 0] = rng.choice(len(game.states), runs, p=game.initial)
@@ -33,7 +29,7 @@ def simulate_finite(game: FiniteGame, policy: Any, steps: int, runs: int, seed: 
     rewards = game.reward_table[rows]
     if game.noise_table is not None:
         rewards += rng.choice([-1.0, 1.0], (runs, steps, 1)) * game.noise_table[rows]
-    actions = np.stack([game.row_actions(i)[rows] for i in range(len(game.players))], axis=-1)
+    actions = game.row_actions[rows].astype(np.int64)
     rewards[rows < 0], actions[rows < 0] = 0, -1
     returns = np.einsum("rtn,tn->rn", rewards, game.discounts ** np.arange(steps)[:, None])
     return Paths(

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from equipoise.arrays import Floats
 from equipoise.certification.certificate import Certificate
 from equipoise.concepts import Concept
 from equipoise.progress import Stop
+from equipoise.solutions.pictured import Pictured
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Solution:
+class Solution(Pictured):
     """A policy, what it is worth, and the certifier's verdict on it.
 
     Attributes
@@ -36,14 +36,3 @@ class Solution:
     @property
     def certified(self) -> bool:
         return self.certificate.holds
-
-    def plot(self) -> Any:
-        """A Matplotlib figure of what the policy does and of who could gain where."""
-        from equipoise.report import plot
-
-        return plot(self)
-
-    def _repr_html_(self) -> str | None:
-        from equipoise.report import notebook_html
-
-        return notebook_html(self)

@@ -8,12 +8,13 @@ from types import MappingProxyType
 from typing import Any
 
 from equipoise.progress import Stop
+from equipoise.solutions.pictured import Pictured
 
 SUCCESSES = "certified", "learned"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sweep:
+class Sweep(Pictured):
     """One table, with a row per combination of parameters and seed.
 
     Attributes
@@ -42,14 +43,3 @@ class Sweep:
     @property
     def columns(self) -> dict[str, list[Any]]:
         return {name: [row[name] for row in self.rows] for name in self.rows[0]}
-
-    def plot(self) -> Any:
-        """A Matplotlib figure of the figures against the parameters."""
-        from equipoise.report import plot
-
-        return plot(self)
-
-    def _repr_html_(self) -> str | None:
-        from equipoise.report import notebook_html
-
-        return notebook_html(self)

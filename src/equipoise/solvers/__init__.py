@@ -78,6 +78,14 @@ def solve(
     return _passed(solve_continuous(cast(Any, game), concept, method, tolerance, seed, time_limit))
 
 
+def best_candidate(game: Game, concept: Concept, **options: Any) -> Any:
+    """As `solve`, for callers that read the certificate themselves."""
+    try:
+        return solve(game, concept, **options)
+    except NotCertified as failure:
+        return failure.solution
+
+
 def solve_many(
     game: FiniteGame,
     concept: Concept,

@@ -63,8 +63,7 @@ def run_case(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -
                 figures |= {str(name): float(x) for name, x in study.measure(result).items()}
     except Exception as error:
         return failure(error)
-    interrupted = result is not None and result.stopped == "interrupted"
-    return Outcome(plain(figures), None if interrupted else mark)
+    return Outcome(plain(figures), None if result.stopped == "interrupted" else mark)
 
 
 def failure(error: BaseException) -> Outcome:
@@ -90,8 +89,6 @@ def _result(study: Study, game: Any, concept: Concept, seed: int) -> tuple[Any, 
 
 def _figures(game: Any, result: Any) -> dict[str, Any]:
     """What is not certified gives only its gap, so that no curve is drawn through it."""
-    if result is None:
-        return {}
     if kind_of(result) == "learned":
         last = result.history[-1]
         worth = "objective" if isinstance(result.concept, PotentialOptimum) else "welfare"

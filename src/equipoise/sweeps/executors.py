@@ -13,7 +13,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import loky
-from threadpoolctl import threadpool_limits
 
 from equipoise.arguments import whole_number
 from equipoise.errors import InputError, optional
@@ -84,11 +83,9 @@ def dask_executor(address: str) -> Iterator[Executor]:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Keep a case to one core, which also makes its sums the same on every executor."""
-    import scipy.linalg  # noqa: F401  (only a library that is loaded can be limited)
+    from equipoise.kernels import one_blas_thread, single_threaded
 
-    from equipoise.kernels import single_threaded
-
-    with threadpool_limits(1), single_threaded():
+    with one_blas_thread(), single_threaded():
         yield
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from equipoise.arrays import Floats, frozen
+from equipoise.arrays import Floats, frozen, shown
 from equipoise.certification.continuous.certificate import ContinuousCertificate, Finding
 from equipoise.certification.continuous.riccati import riccati_findings
 from equipoise.certification.continuous.survey import Survey, survey
@@ -13,7 +13,6 @@ from equipoise.control.grids import suits_grid
 from equipoise.control.payoffs import Payoffs, payoffs_for
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import policy_for
-from equipoise.games.continuous.spaces import shown
 from equipoise.progress import Budget
 
 DEFAULT_TOLERANCE = 1e-4

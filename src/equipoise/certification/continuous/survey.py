@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from equipoise.arrays import Floats
+from equipoise.arrays import Floats, shown
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.play import horizon, play
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.policies import AnyPolicy, Deviation
-from equipoise.games.continuous.spaces import shown
 
 _RUNS = 512
 _ROUNDING = 1e-7  # the relative breach that passes; constants typed as 32-bit floats err by less

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from equipoise.arrays import frozen
+from equipoise.arrays import Arrays, frozen
 from equipoise.certification.continuous.certificate import ContinuousCertificate
 from equipoise.concepts import Nash, PotentialOptimum
 from equipoise.errors import InputError
@@ -24,7 +24,6 @@ from equipoise.games.continuous.spaces import Box
 from equipoise.solutions.continuous import ContinuousSolution
 
 Record = dict[str, Any]
-Arrays = dict[str, np.ndarray]
 
 _RULES: dict[str, Any] = {"affine": Affine, "table": Table, "network": Network}
 _WORDS = "holds", "player", "kind", "defect", "search"  # a certificate's fields that are no floats

@@ -18,7 +18,8 @@ from equipoise.formats.tables.layout import Layout, layout_of
 from equipoise.formats.tables.rows import check_spill, check_widths, data_rows, without_totals
 from equipoise.formats.tables.sheet import Faults, Sheet, quoted
 from equipoise.formats.tables.to_state import from_to_state
-from equipoise.games.finite.game import MAX_REWARD, FiniteGame
+from equipoise.games.finite.checks import MAX_REWARD
+from equipoise.games.finite.game import FiniteGame
 from equipoise.games.finite.rows import from_rows
 
 

@@ -14,7 +14,7 @@ from equipoise.arrays import Floats
 from equipoise.formats.tables import cells
 from equipoise.formats.tables.layout import matches
 from equipoise.formats.tables.sheet import Faults, Sheet, quoted
-from equipoise.games.finite.game import SUM_TOLERANCE
+from equipoise.games.finite.checks import SUM_TOLERANCE
 
 _EXACT = re.compile(r"\d\s*/\s*100+\s*(?:[,;\"'}]|\Z)")  # as `exact_fraction` writes
 _SINGLE_PRECISION = 1e-6

@@ -27,15 +27,15 @@ def columns_of(thing: Any) -> Columns:
         "finite game": _game_columns,
         "finite solution": _finite_columns,
         "continuous solution": _continuous_columns,
-        "learned": lambda learned: _from_rows([record._asdict() for record in learned.history]),
-        "sweep": lambda sweep: _from_rows(sweep.rows),
+        "learned": lambda learned: from_rows([record._asdict() for record in learned.history]),
+        "sweep": lambda sweep: from_rows(sweep.rows),
     }
     return builders[kind_of(thing)](thing)
 
 
 def further_pages(thing: Any) -> dict[str, Columns]:
     """A workbook gives a solution's verdict a worksheet of its own."""
-    return {"verdict": _from_rows([verdict(thing)])} if kind_of(thing).endswith("solution") else {}
+    return {"verdict": from_rows([verdict(thing)])} if kind_of(thing).endswith("solution") else {}
 
 
 def _game_columns(game: FiniteGame) -> Columns:
@@ -93,7 +93,7 @@ def _verdict_columns(solution: Any, rows: int) -> Columns:
     }
 
 
-def _from_rows(rows: Sequence[Mapping[str, Any]]) -> Columns:
+def from_rows(rows: Sequence[Mapping[str, Any]]) -> Columns:
     """Columns of numbers where all values are numbers or None, else of text."""
 
     def column(values: list[Any]) -> list[str] | np.ndarray:
@@ -118,9 +118,7 @@ def _key_columns(game: FiniteGame) -> dict[str, list[str]]:
             cells.check_writable("action", own, may_be_blank=len(own) == 1)
             written[own] = list(map(cells.cell_of, own))
         listed = np.array([cell for menu in game.actions for cell in written[menu[player]]], object)
-        counts = game.action_counts[:, player]
-        starts = (counts.cumsum() - counts)[game.row_states]
-        columns[f"a_{name}"] = listed[starts + game.row_actions(player)].tolist()
+        columns[f"a_{name}"] = listed[game.row_moves(player)].tolist()
     return columns
 
 

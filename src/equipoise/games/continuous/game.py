@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from equipoise.arguments import discount_factor
-from equipoise.arrays import Floats, Integers, frozen
+from equipoise.arrays import Floats, Integers, frozen, shown
 from equipoise.compiled import rowwise
 from equipoise.errors import InputError
 from equipoise.games.base import Game
@@ -22,7 +22,7 @@ from equipoise.games.continuous.feasible import FeasibleMap, feasible_map
 from equipoise.games.continuous.functions import vector_function
 from equipoise.games.continuous.noise import Noise, Rule, noise_of
 from equipoise.games.continuous.scenarios import Scenarios, refuse_unbounded_noise, worst_cases
-from equipoise.games.continuous.spaces import Box, Normal, Uniform, numbers, shown
+from equipoise.games.continuous.spaces import Box, Normal, Uniform, numbers
 
 Function = Callable[..., Any]
 
@@ -112,7 +112,7 @@ class ContinuousGame(Game):
         x, u = probes.anywhere(self)
         refuse_unbounded_noise(self, x, u)
         margins = _margins(stated, self.following, worst_cases(self, x, u))
-        span = np.where(self.action_range.width > 0, self.action_range.width, 1)
+        span = self.action_range.span
         self._set(feasible=feasible_map(margins, self.action_box, span, x, u))
         probes.check_numbers(self, stated, x, u)
 

@@ -15,13 +15,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from equipoise.arrays import Floats
+from equipoise.arrays import Floats, shown
 from equipoise.compiled import rowwise
 from equipoise.errors import InputError
 from equipoise.games.continuous.feasible import FeasibleMap
 from equipoise.games.continuous.functions import vector_function
 from equipoise.games.continuous.game import ContinuousGame
-from equipoise.games.continuous.spaces import numbers, shown
+from equipoise.games.continuous.spaces import numbers
 
 
 class Affine(NamedTuple):

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from equipoise.arrays import Floats
+from equipoise.arrays import Floats, shown
 from equipoise.compiled import rowwise
 from equipoise.errors import InputError
-from equipoise.games.continuous.spaces import Box, shown
+from equipoise.games.continuous.spaces import Box
 
 if TYPE_CHECKING:
     from equipoise.games.continuous.game import ContinuousGame
@@ -35,7 +35,7 @@ def spread_over(box: Box, count: int, seed: int = 0) -> Floats:
 def action_range(game: ContinuousGame) -> Box:
     """The action box, cut down to the actions that move the state by a few regions at most."""
     box, steps = game.action_box, 10.0 ** np.arange(-9, 10)
-    base, reach = np.clip(0, box.low, box.high), np.ones(box.size)
+    base, reach = box.least, np.ones(box.size)
     towards = np.where(box.high - base >= base - box.low, 1, -1)
     for block in np.array_split(np.arange(box.size), -(-box.size // 64)):
         u = np.tile(base, (len(block), len(steps) + 1, 1))
@@ -58,7 +58,7 @@ def anywhere(game: ContinuousGame, count: int = 512) -> tuple[Floats, Floats]:
     x = np.vstack([game.initial, spread_over(game.region, count - 1)])
     x[-2:] = game.region.low, game.region.high
     u = game.action_range.at(rng.random((count, game.action_box.size)))
-    base = np.clip(0, game.action_box.low, game.action_box.high)
+    base = game.action_box.least
     return x, base + (u - base) * rng.choice([1, 1, 0.1, 0.01], (count, 1))
 
 

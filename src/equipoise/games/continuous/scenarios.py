@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from equipoise.arrays import Floats, Integers
+from equipoise.arrays import Floats, Integers, shown
 from equipoise.errors import InputError
-from equipoise.games.continuous.spaces import shown
 
 if TYPE_CHECKING:
     from equipoise.games.continuous.game import ContinuousGame

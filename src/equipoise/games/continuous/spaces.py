@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from equipoise.arrays import Floats, frozen
+from equipoise.arrays import Floats, frozen, shown
 from equipoise.errors import InputError
 
 
@@ -23,12 +22,6 @@ def numbers(name: str, value: object, *, finite: bool = True) -> Floats:
     if np.isnan(array).any() or (finite and np.isinf(array).any()):
         raise InputError(f"{name} must be {'finite' if finite else 'numbers'}, not {value!r}")
     return array
-
-
-def shown(point: Any) -> str:
-    """A vector, short enough for a message."""
-    entries = [f"{entry:.6g}" for entry in np.ravel(point)]
-    return f"[{', '.join(entries if len(entries) <= 8 else [*entries[:6], '...'])}]"
 
 
 def _store(owner: object, finite: bool, least_axes: int = 0, **pair: object) -> None:
@@ -72,6 +65,16 @@ class Box:
     @property
     def width(self) -> Floats:
         return self.high - self.low
+
+    @property
+    def least(self) -> Floats:
+        """The point nearest to 0."""
+        return np.clip(0, self.low, self.high)
+
+    @property
+    def span(self) -> Floats:
+        """The widths as units to divide by: 1 where there is none."""
+        return np.where(self.width > 0, self.width, 1)
 
     def at(self, shares: np.ndarray | float) -> Floats:
         """The points that lie these shares of the way from `low` to `high`."""

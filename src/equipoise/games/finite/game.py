@@ -11,16 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from equipoise.arguments import discount_factor
 from equipoise.arrays import Floats, Integers, frozen
 from equipoise.errors import InputError
 from equipoise.games.base import Game
-from equipoise.games.finite import labels, tables
+from equipoise.games.finite import checks, labels, tables
+from equipoise.games.finite.checks import SUM_TOLERANCE
 from equipoise.games.finite.labels import Labels
 from equipoise.games.finite.tables import ByState
-
-SUM_TOLERANCE = 1e-9
-MAX_REWARD = 1e100
 
 
 class FiniteGame(Game):
@@ -88,11 +85,13 @@ class FiniteGame(Game):
             actions=labels.action_labels(actions, counts),
         )
         self._set(
-            reward_table=self._checked_rewards("reward", table),
-            noise_table=None if reward_noise is None else self._checked_noise(reward_noise),
-            discounts=self._checked_discounts(discount),
-            transitions=self._checked_transitions(tables.transition_matrix(transitions, counts)),
-            initial=self._checked_initial(initial),
+            reward_table=checks.checked_rewards(self, "reward", table),
+            noise_table=None if reward_noise is None else checks.checked_noise(self, reward_noise),
+            discounts=checks.checked_discounts(self, discount),
+            transitions=checks.checked_transitions(
+                self, tables.transition_matrix(transitions, counts)
+            ),
+            initial=checks.checked_initial(self, initial),
         )
 
     @classmethod
@@ -126,6 +125,15 @@ class FiniteGame(Game):
     def row_states(self) -> Integers:
         """The state of each row."""
         return frozen(np.repeat(np.arange(len(self.states)), np.diff(self.offsets)))
+
+    @cached_property
+    def row_actions(self) -> Integers:
+        """(rows, N): each player's action in each row."""
+        actions = np.empty(self.reward_table.shape, np.int32)
+        within = np.arange(len(actions)) - self.offsets[self.row_states]
+        for player in reversed(range(len(self.players))):
+            within, actions[:, player] = divmod(within, self.action_counts[self.row_states, player])
+        return frozen(actions)
 
     @cached_property
     def ending(self) -> Floats:
@@ -181,16 +189,14 @@ class FiniteGame(Game):
             return state, f"the policy sums to {sums[state]:.12g} in state {self.states[state]!r}"
         return None
 
-    def row_actions(self, player: int) -> Integers:
-        """One player's action in each row."""
-        strides = self.action_counts[:, player + 1 :].prod(axis=1)
-        within = np.arange(self.offsets[-1]) - self.offsets[self.row_states]
-        return within // strides[self.row_states] % self.action_counts[self.row_states, player]
-
     def row_moves(self, player: int) -> Integers:
         """Each row's pair of a state and this player's action, numbered through the whole game."""
         counts = self.action_counts[:, player]
-        return np.asarray((counts.cumsum() - counts)[self.row_states] + self.row_actions(player))
+        return np.asarray((counts.cumsum() - counts)[self.row_states] + self.row_actions[:, player])
+
+    def uniform_policy(self) -> Floats:
+        """(rows,): every joint action of a state is as likely as any other."""
+        return self.normalised(np.ones(len(self.reward_table)))
 
     def normalised(self, weights: Floats) -> Floats:
         """The policy that is proportional, in each state, to these (rows,) weights."""
@@ -226,7 +232,7 @@ class FiniteGame(Game):
         for value in fields.values():
             if isinstance(value, np.ndarray):
                 frozen(value)
-        _frozen_matrix(fields["transitions"])
+        checks.frozen_matrix(fields["transitions"])
         self._set(**fields)
 
     @cached_property
@@ -239,73 +245,3 @@ class FiniteGame(Game):
         high = np.array([own.max() for own in self.reward_table.T])
         ends = self.can_end & (self.discounts > 0)
         return np.where(ends, np.minimum(low, 0), low), np.where(ends, np.maximum(high, 0), high)
-
-    def _checked_rewards(self, what: str, table: Floats) -> Floats:
-        if not (sound := np.abs(table) <= MAX_REWARD).all():
-            row, player = np.argwhere(~sound)[0]
-            raise InputError(
-                f"the {what} of player {self.players[player]!r} is {table[row, player]} in "
-                f"{self.describe_row(row)}; it must be finite and at most {MAX_REWARD:g} in size"
-            )
-        return frozen(table)
-
-    def _checked_noise(self, given: Any) -> Floats:
-        table, counts = tables.reward_table("reward_noise", given)
-        if not np.array_equal(counts, self.action_counts):
-            raise InputError("reward_noise must have the shape of rewards")
-        return self._checked_rewards("reward noise", table)
-
-    def _checked_discounts(self, given: ArrayLike) -> Floats:
-        each = tables.as_floats("discount", given)
-        if each.shape not in ((), (len(self.players),)):
-            raise InputError(f"discount must be one number, or {len(self.players)}: one per player")
-        for player, value in zip(self.players, each.ravel().tolist(), strict=False):
-            discount_factor(
-                f"the discount of player {player!r}" if each.ndim else "discount", value
-            )
-        return frozen(np.full(len(self.players), each))
-
-    def _checked_transitions(self, matrix: sparse.csr_array) -> sparse.csr_array:
-        if not (sound := np.isfinite(matrix.data) & (matrix.data >= 0)).all():
-            entry = int(np.argmin(sound))
-            row = int(np.searchsorted(matrix.indptr, entry, side="right")) - 1
-            raise InputError(
-                f"transitions: the probability of reaching {self.states[matrix.indices[entry]]!r} "
-                f"from {self.describe_row(row)} is {matrix.data[entry]}; it must lie in [0, 1]"
-            )
-        sums = matrix @ np.ones(len(self.states))
-        if sums[row := int(sums.argmax())] > 1 + SUM_TOLERANCE:
-            raise InputError(
-                f"transitions: the probabilities from {self.describe_row(row)} "
-                f"sum to {sums[row]:.12g}, which is over 1"
-            )
-        # Sums that differ from 1 by rounding alone stay, so that a saved game loads bit for bit.
-        off = (np.abs(sums - 1) <= SUM_TOLERANCE) & (np.abs(sums - 1) > 1e-14)
-        if off.any():
-            matrix.data /= np.repeat(np.where(off, sums, 1.0), np.diff(matrix.indptr))
-        return _frozen_matrix(matrix)
-
-    def _checked_initial(self, given: ArrayLike | None) -> Floats:
-        count = len(self.states)
-        if given is None:
-            return frozen(np.full(count, 1 / count))
-        initial = tables.as_floats("initial", given).copy()
-        if initial.shape != (count,):
-            raise InputError(
-                f"initial has the shape {initial.shape}; it needs {count} probabilities, "
-                f"one per state"
-            )
-        if not (sound := np.isfinite(initial) & (initial >= 0)).all():
-            state = int(np.argmin(sound))
-            raise InputError(
-                f"initial: the probability of state {self.states[state]!r} is {initial[state]}"
-            )
-        if abs(initial.sum() - 1) > SUM_TOLERANCE:
-            raise InputError(f"initial sums to {initial.sum():.12g}, not 1")
-        return frozen(initial)
-
-
-def _frozen_matrix(matrix: sparse.csr_array) -> sparse.csr_array:
-    for part in matrix.data, matrix.indices, matrix.indptr:
-        frozen(part)
-    return matrix

@@ -40,7 +40,7 @@ def as_floats(place: str, given: Any) -> Floats:
         raise InputError(f"{place} must be a rectangular array of numbers: {error}") from error
 
 
-def by_state(place: str, given: Any) -> Floats | list[Floats]:
+def _given_blocks(place: str, given: Any) -> Floats | list[Floats]:
     """One array if every state's block has one shape, else a list of blocks."""
     if isinstance(given, np.ndarray) and given.dtype != object and given.ndim and len(given):
         return as_floats(place, given)
@@ -53,7 +53,7 @@ def by_state(place: str, given: Any) -> Floats | list[Floats]:
 
 def reward_table(place: str, given: Any) -> tuple[Floats, Integers]:
     """The (rows, N) table of blocks shaped (N, A1, ..., AN), and the (S, N) action counts."""
-    blocks = by_state(place, given)
+    blocks = _given_blocks(place, given)
     players = max(blocks[0].ndim - 1, 1)
     for state, block in enumerate(blocks[:1] if isinstance(blocks, np.ndarray) else blocks):
         if block.ndim != players + 1 or len(block) != players or not block.size:
@@ -72,7 +72,7 @@ def reward_table(place: str, given: Any) -> tuple[Floats, Integers]:
 
 def stacked(place: str, given: Any, counts: Integers, tail: tuple[int, ...] = ()) -> Floats:
     """The rows of blocks shaped (A1, ..., AN, *tail). It may share memory with `given`."""
-    blocks = by_state(place, given)
+    blocks = _given_blocks(place, given)
     if len(blocks) != len(counts):
         raise InputError(f"{place} covers {len(blocks)} states, but the game has {len(counts)}")
     uniform = isinstance(blocks, np.ndarray) and (counts == counts[0]).all()

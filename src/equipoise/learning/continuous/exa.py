@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from equipoise.arrays import Floats, frozen
+from equipoise.arrays import Arrays, Floats, frozen
 from equipoise.concepts import PotentialOptimum
 from equipoise.errors import InputError
 from equipoise.games.continuous.policies import Table
@@ -16,7 +16,7 @@ from equipoise.learning.continuous import exa_kernel
 from equipoise.learning.continuous.guard import Guard
 from equipoise.learning.continuous.samples import VIOLATION, Samples, extended
 from equipoise.learning.continuous.view import ContinuousView
-from equipoise.learning.learner import Arrays, Learner, Task, episode_seed
+from equipoise.learning.learner import Learner, Task, episode_seed
 from equipoise.learning.result import Learned, Record
 from equipoise.methods.learning import Exa
 

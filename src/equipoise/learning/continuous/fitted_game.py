@@ -18,7 +18,6 @@ import numpy as np
 from equipoise.certification import certify
 from equipoise.certification.certificate import Certificate
 from equipoise.concepts import Concept, Nash
-from equipoise.errors import NotCertified
 from equipoise.games.continuous.feasible import FeasibleMap
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import Policy
@@ -26,7 +25,7 @@ from equipoise.games.continuous.spaces import Box, Uniform
 from equipoise.learning.continuous.model import Model
 from equipoise.learning.continuous.samples import Samples
 from equipoise.learning.learner import Task, quietly
-from equipoise.solvers import solve
+from equipoise.solvers import best_candidate
 
 DEFAULT_TOLERANCE = 1e-3
 _STILL = 1e-3  # dynamics whose errors are this small beside their steps have no noise
@@ -79,15 +78,9 @@ def nash_policy(
     game: ContinuousGame, feasible: FeasibleMap, size: int, task: Task
 ) -> tuple[Policy, Certificate]:
     """The solver's best policy for states of `size` entries, and its verdict on the fitted game."""
-    try:
-        with quietly():
-            found: Any = solve(
-                game, Nash(), tolerance=task.tolerance or DEFAULT_TOLERANCE, seed=task.seed
-            )
-    except NotCertified as failure:  # the certificate says so
-        if failure.solution is None:
-            raise
-        found = failure.solution
+    with quietly():
+        tolerance = task.tolerance or DEFAULT_TOLERANCE
+        found = best_candidate(game, Nash(), tolerance=tolerance, seed=task.seed)
 
     def while_playing(x: Any) -> Any:
         xp = x.__array_namespace__()

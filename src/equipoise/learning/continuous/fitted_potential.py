@@ -46,7 +46,9 @@ def potential_model(fitted: Fit, view: ContinuousView, rng: np.random.Generator)
         )
         missed = integral(moved) - integral(inputs) - change
         size, error, miss = np.quantile(np.abs([change, change - other, missed]), 0.75, axis=1)
-        if not miss <= _MISMATCH * size + 2 * error:
+        if not np.isfinite([size, error, miss]).all():
+            raise FloatingPointError("the fitted rewards are not finite among their own samples")
+        if miss > _MISMATCH * size + 2 * error:
             return (
                 f"where {view.box.players[player]!r} changes its reward by {size:.3g}, the "
                 f"potential would miss that by {miss:.3g}, and the fit's error is only {error:.3g}"

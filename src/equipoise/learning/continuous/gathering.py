@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from equipoise.arrays import Floats
+from equipoise.arrays import Floats, shown
 from equipoise.errors import InputError
 from equipoise.games.continuous.policies import Network
-from equipoise.games.continuous.spaces import shown
 from equipoise.learning.continuous.guard import Guard
 from equipoise.learning.continuous.samples import VIOLATION, Samples, extended
 from equipoise.learning.continuous.view import ContinuousView

@@ -42,7 +42,7 @@ class Guard:
     def __init__(self, view: ContinuousView, known: Callable[[Any, Any], Any] | None) -> None:
         self._view = view
         self._box = Box(view.action_low, view.action_high)
-        self.anchor = np.clip(0, self._box.low, self._box.high)
+        self.anchor = self._box.least
         self.action_range = _finite(self._box.low, self._box.high, self.anchor)
         self.known = None
         if known is not None:
@@ -102,7 +102,7 @@ class Guard:
 
         states = spread_over(_finite(view.state_low, view.state_high, view.first_state), _PROBES)
         actions = spread_over(self.action_range, _PROBES, seed=1)
-        span = np.where(self.action_range.width > 0, self.action_range.width, 1)
+        span = self.action_range.span
         self.feasible = feasible_map(margins, self._box, span, states, actions)
         self._careful = _careful(self.feasible, anchor, _ROUNDINGS * view.precision)
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from equipoise import progress
-from equipoise.arrays import Floats, frozen
+from equipoise.arrays import Arrays, Floats, frozen
 from equipoise.certification.certificate import Certificate
 from equipoise.concepts import Concept, Nash, PotentialOptimum
 from equipoise.errors import InputError
@@ -24,7 +24,7 @@ from equipoise.learning.continuous.model import Fit, Model, fit_model
 from equipoise.learning.continuous.samples import Samples
 from equipoise.learning.continuous.trainer import Trainer, new_agent
 from equipoise.learning.continuous.view import ContinuousView
-from equipoise.learning.learner import Arrays, Learner, Task
+from equipoise.learning.learner import Learner, Task
 from equipoise.learning.result import Learned, Record
 from equipoise.progress import Budget
 

@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from equipoise import progress
-from equipoise.arrays import Floats, Integers
+from equipoise.arrays import Arrays, Floats, Integers
 from equipoise.concepts import Concept, Mediated
 from equipoise.errors import InputError
 from equipoise.games.finite.game import FiniteGame
@@ -21,7 +21,7 @@ from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.finite.explorer import Explorer
 from equipoise.learning.finite.learner import FiniteLearner, estimated_game
 from equipoise.learning.finite.tally import Batch
-from equipoise.learning.learner import Arrays, Task
+from equipoise.learning.learner import Task
 from equipoise.methods.finite import DBCPI
 from equipoise.methods.learning import DensityLimit, RewardPenalty
 from equipoise.objectives import Safety, Welfare

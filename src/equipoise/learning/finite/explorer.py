@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from equipoise.arrays import Floats
+from equipoise.arrays import Arrays, Floats
 from equipoise.learning.blackbox import BlackBox, Reply
 from equipoise.learning.finite.tally import Batch, Tally
 from equipoise.learning.finite.view import FiniteView, Renumbered
-from equipoise.learning.learner import Arrays, episode_seed
+from equipoise.learning.learner import episode_seed
 
 _PATIENCE = 0.95  # the discount on bonuses
 _SWEEPS = 40

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from equipoise import progress
-from equipoise.arrays import Floats, frozen
+from equipoise.arrays import Arrays, Floats, frozen
 from equipoise.certification.finite import check_concept
 from equipoise.concepts import Correlated
-from equipoise.errors import InputError, NotCertified
+from equipoise.errors import InputError
 from equipoise.games.finite.game import ByState, FiniteGame
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.finite.confidence import confidence_bound
 from equipoise.learning.finite.explorer import Explorer
 from equipoise.learning.finite.tally import Tally
-from equipoise.learning.learner import Arrays, Learner, Task, quietly
+from equipoise.learning.learner import Learner, Task, quietly
 from equipoise.learning.result import Learned, Record
 from equipoise.solutions.finite_assessment import assess
-from equipoise.solvers import solve
+from equipoise.solvers import best_candidate
 
 DEFAULT_TOLERANCE = 0.05
 _CURVE_POINTS = 1 / 27, 1 / 9, 1 / 3  # of the steps; each costs a solve
@@ -70,16 +70,9 @@ class FiniteLearner(Learner):
 
     def _policy(self, model: FiniteGame, gap: float) -> Floats:
         """One probability for each of the model's rows."""
-        task = self.task
-        try:
-            with quietly():
-                found = solve(
-                    model, self.concept, method=task.method, tolerance=gap, seed=task.seed
-                )
-        except NotCertified as failure:  # the bound counts whatever gap is left
-            if failure.solution is None:
-                raise
-            found = failure.solution
+        options = {"method": self.task.method, "tolerance": gap, "seed": self.task.seed}
+        with quietly():  # the bound counts whatever gap is left
+            found = best_candidate(model, self.concept, **options)
         return np.asarray(found.policy_table)
 
     def _assess(self, gap: float) -> Learned | None:

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from equipoise.arrays import Floats, Integers
-from equipoise.learning.learner import Arrays
+from equipoise.arrays import Arrays, Floats, Integers
 
 _POOLING_LEVEL = 1e-3  # how often rewards that are truly alike fail the test of being so
 _DENSE = "tries", "mean", "squares", "low", "high", "starts", "seen", "final", "allowed"

@@ -39,7 +39,7 @@ class Search:
         asked = concept if isinstance(concept, Mediated) else Correlated()
         self.goal = goal_of(game, asked)
         self.has_objective = asked.objective is not None
-        self.policy: Floats = game.normalised(np.ones(len(game.reward_table)))
+        self.policy: Floats = game.uniform_policy()
         self.floor = -math.inf
         self.rank = (math.inf, math.inf, math.inf)
         self._method = "uniform play"
@@ -69,8 +69,13 @@ class Search:
         )
 
     @property
+    def impossible(self) -> bool:
+        """It is proved that no equilibrium meets the limits."""
+        return self.floor == math.inf
+
+    @property
     def over(self) -> bool:
-        return self.finished or self.budget.spent
+        return self.finished or self.impossible or self.budget.spent
 
     def offer(self, method: str, policy: Floats) -> bool:
         """Consider a candidate, first without its dust, and say whether it became the best."""

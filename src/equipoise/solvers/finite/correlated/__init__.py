@@ -6,8 +6,6 @@ one answer unless the time limit cuts the search short.
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from equipoise.errors import Impossible
@@ -35,7 +33,7 @@ def search_correlated(
             find_equilibrium(task)
         if task.chooses and search.has_equilibrium:
             choosing.choose(task, method.effort)
-    if search.floor == math.inf and not search.certified:
+    if search.impossible and not search.certified:
         solution = search.solution()
         limits = "; ".join(map(str, task.concept.subject_to))
         raise Impossible(f"proved impossible: no {task.concept.title} has {limits}", solution)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
+from equipoise.solvers.finite import planning
 from equipoise.solvers.finite.correlated import improving
 from equipoise.solvers.finite.correlated.finding import find_equilibrium
 from equipoise.solvers.finite.correlated.programs import bounds, mixtures
@@ -18,14 +17,14 @@ _LARGEST_PROGRAM = 20_000_000  # about two gigabytes
 def bound_by_planner(task: Task) -> None:
     """No equilibrium beats the best policy of a planner who ignores incentives."""
     game, search = task.game, task.search
-    choice = mixtures.any_row(game)
+    choice = planning.any_row(game)
     start = choice(np.zeros(len(search.policy)))
     search.floor = mixtures.best_mixture(game, task.goal, choice, start, task.budget).floor
 
 
 def try_programs(task: Task) -> None:
     """The exact program of a one-shot game, or a few rounds of DBCPI where they cost nothing."""
-    if len(task.goal.discounts) > 1 or task.search.floor == math.inf:
+    if len(task.goal.discounts) > 1 or task.search.impossible:
         return
     if task.game.is_one_shot:
         if task.wide:  # so that a time limit ends with an equilibrium
@@ -39,22 +38,18 @@ def try_programs(task: Task) -> None:
 def choose(task: Task, effort: int) -> None:
     """Each level of effort starts when the one before has ended, so more is never worse."""
     search = task.search
-
-    def over() -> bool:
-        return search.over or search.floor == math.inf
-
-    if not over():
+    if not search.over:
         improving.hold_values(task, search.policy)
     if task.vary and search.certified:
         return
-    if not over() and task.size <= TINY:
+    if not search.over and task.size <= TINY:
         improving.reach_floor(task, search.policy, anywhere=True)
     for level in range(1, effort + 1):
-        if over():
+        if search.over:
             break
         if (level - 1) * MEDIUM <= task.size < level * MEDIUM:
             bounds.bound_by_incentives(task)
-        if not over() and not task.has_one_value:
+        if not search.over and not task.has_one_value:
             improving.descend_and_finish(task, level)
-        if not over() and search.certified and task.size <= TINY * level**2:
+        if not search.over and search.certified and task.size <= TINY * level**2:
             improving.polish(task)

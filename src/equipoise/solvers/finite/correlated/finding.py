@@ -56,7 +56,7 @@ def find_equilibrium(task: Task) -> None:
 
 def _sweep(task: Task, attempt: int) -> None:
     game, rng = task.game, task.rng
-    sweeper = Sweeper(task, game.normalised(np.ones(len(game.reward_table))))
+    sweeper = Sweeper(task, game.uniform_policy())
     settling.break_ties(sweeper, rng)
     # The first start leans to high welfare, which is the equilibrium that most users would pick.
     weights = np.ones(len(game.players))

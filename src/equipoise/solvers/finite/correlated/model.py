@@ -9,6 +9,7 @@ import numpy as np
 
 from equipoise.arrays import Floats, Integers
 from equipoise.games.finite.game import FiniteGame
+from equipoise.kernels import inner_kernel
 
 _BLOCK_WORK = 15_000  # less work than this does not repay a thread
 _MOST_BLOCKS = 32
@@ -30,12 +31,9 @@ class Model(NamedTuple):
 def model_of(game: FiniteGame, informed: bool) -> Model:
     counts, moves = game.action_counts, game.transitions
     strides = np.diff(game.offsets)[:, None] // counts.cumprod(axis=1)
-    actions = np.empty(game.reward_table.shape, np.int32)
-    for player in range(len(game.players)):
-        actions[:, player] = game.row_actions(player)
     return Model(
         game.unit_rewards, moves.indptr, moves.indices, moves.data, game.discounts,
-        game.offsets, counts, strides, actions, informed,
+        game.offsets, counts, strides, game.row_actions, informed,
     )  # fmt: skip
 
 
@@ -45,3 +43,22 @@ def blocks_of(model: Model) -> list[tuple[int, int]]:
     count = 2 ** int(np.log2(np.clip(work[-1] / _BLOCK_WORK, 1, _MOST_BLOCKS)))
     edges = np.unique(np.searchsorted(work, np.linspace(0, work[-1], count + 1)))
     return list(pairwise(edges.tolist()))
+
+
+@inner_kernel
+def fill_payoffs(model: Model, state: int, values: Floats, payoffs: Floats) -> None:
+    """Each player's reward plus discounted next value, less its value here, by joint action."""
+    first, players = model.offsets[state], values.shape[1]
+    for row in range(first, model.offsets[state + 1]):
+        # Two players a pass share the reads of the row; unsigned indices need no wrapping.
+        for one in range(0, players, 2):
+            two, after_one, after_two = min(one + 1, players - 1), 0.0, 0.0
+            entry = np.uint64(model.starts[row])
+            while entry < np.uint64(model.starts[row + 1]):
+                following, chance = np.uint64(model.successors[entry]), model.chances[entry]
+                after_one += chance * values[following, one]
+                after_two += chance * values[following, two]
+                entry += np.uint64(1)
+            for player, after in ((one, after_one), (two, after_two)):
+                change = model.discounts[player] * after - values[state, player]
+                payoffs[player, row - first] = model.rewards[row, player] + change

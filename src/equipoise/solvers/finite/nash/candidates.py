@@ -13,6 +13,7 @@ from equipoise import progress
 from equipoise.arrays import Floats
 from equipoise.games.finite.game import FiniteGame
 from equipoise.progress import Budget
+from equipoise.solvers.finite import planning
 from equipoise.solvers.finite.nash.finish import finish
 from equipoise.solvers.finite.nash.layout import (
     Layout,
@@ -25,7 +26,6 @@ from equipoise.solvers.finite.nash.layout import (
 )
 from equipoise.solvers.finite.nash.path import follow_path
 from equipoise.solvers.finite.nash.points import Point, better, measured
-from equipoise.solvers.finite.nash.replies import improve_reply
 from equipoise.solvers.finite.nash.selection import Selection
 from equipoise.solvers.finite.nash.sweeps import sweep
 from equipoise.solvers.finite.nash.zero_sum import is_zero_sum, iterate_minimax
@@ -84,13 +84,16 @@ class _Search:
             yield "barrier homotopy", _turn(paths, _path_steps(self.layout))
 
     def _best_policy(self, start: Floats) -> Iterator[Point]:
-        layout = self.layout
-        for strategies, values in improve_reply(self.game, layout, start, zero_values(layout), 0):
-            yield measured(layout, strategies, values)[0]
+        game, discount = self.game, self.layout.discounts[0]
+        costs, choice = -game.unit_rewards[:, 0], planning.any_row(game)
+        policy, floor = planning.cheapest(
+            game, costs, discount, choice, start, self.budget, exact=True
+        )
+        yield measured(self.layout, policy, -floor[None])[0]
 
     def _minimax(self) -> Iterator[Point]:
         selection, lowest = Selection(self.layout, self.rng, self.budget), math.inf
-        points = iterate_minimax(self.game, self.layout, selection)
+        points = iterate_minimax(self.game, self.layout, selection, self.budget)
         for point in itertools.islice(points, _MINIMAX_STEPS):
             yield point
             if point.exact or (lowest <= self.tolerance and point.error > 0.5 * lowest):

@@ -29,13 +29,12 @@ class Layout(NamedTuple):
 def lay_out(game: FiniteGame) -> Layout:
     counts = game.action_counts
     bounds = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))
-    actions = np.stack([game.row_actions(i) for i in range(counts.shape[1])], axis=1)
     # Fixed types and flags, so that each kernel is compiled once. Unsigned indices are faster.
     parts = (
         (game.offsets, np.int64),
         (np.append(0, bounds[:, -1].cumsum()), np.int64),
         (bounds, np.int64),
-        (actions + bounds[game.row_states, :-1], np.uint32),
+        (game.row_actions + bounds[game.row_states, :-1], np.uint32),
         (game.unit_rewards, np.float64),
         (game.discounts, np.float64),
         (game.transitions.indptr, np.uint64),

@@ -17,7 +17,8 @@ from scipy.sparse.linalg import LinearOperator, gmres
 from equipoise.arrays import Floats
 from equipoise.kernels import bare_kernel, kernel
 from equipoise.solvers.finite.nash.layout import Layout
-from equipoise.solvers.finite.nash.stage import continuations, expand, invert
+from equipoise.solvers.finite.nash.stage import continuations, expand
+from equipoise.solvers.finite.tableau import invert
 
 # Above this many values the reduced system is not formed, so that memory stays linear.
 _LARGEST_FACTORED = 2500

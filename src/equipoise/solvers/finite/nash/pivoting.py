@@ -10,7 +10,7 @@ import numpy as np
 
 from equipoise.arrays import Floats, Integers
 from equipoise.kernels import inner_kernel
-from equipoise.solvers.finite.nash.stage import exchange
+from equipoise.solvers.finite.tableau import exchange
 
 _SMALLEST_PIVOT = 1e-10
 _TIE_BREAK = 1e-13

@@ -29,14 +29,10 @@ def better(one: Point, other: Point) -> Point:
     return other if other.error < one.error else one
 
 
-def advantages(layout: Layout, strategies: Floats, values: Floats) -> Floats:
-    """By slot: what the action earns against the others' strategies, over its player's value."""
-    return _advantages(layout, continuations(layout, values), strategies, values)
-
-
 def measured(layout: Layout, strategies: Floats, values: Floats) -> tuple[Point, Floats]:
-    """The point with its error, and its `advantages`."""
-    gains, starts = advantages(layout, strategies, values), first_slots(layout)
+    """The point with its error; and by slot, what the action earns over its player's value."""
+    gains = _advantages(layout, continuations(layout, values), strategies, values)
+    starts = first_slots(layout)
     best = np.maximum.reduceat(gains, starts).reshape(values.T.shape).T
     earned = np.add.reduceat(gains * strategies, starts).reshape(values.T.shape).T
     return Point(strategies, values, gap_limit(layout, best, earned)), gains

@@ -11,11 +11,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from equipoise import evaluation
 from equipoise.arrays import Floats
 from equipoise.games.finite.game import FiniteGame
-from equipoise.solvers.finite.nash.layout import Layout
+from equipoise.progress import Budget
+from equipoise.solvers.finite import planning
+from equipoise.solvers.finite.nash.layout import Layout, joint_policy
 from equipoise.solvers.finite.nash.points import Point, gap_limit
-from equipoise.solvers.finite.nash.replies import improve_reply, own_values
 from equipoise.solvers.finite.nash.selection import Selection
 
 _PATIENCE = 8  # Newton steps that may fail to lower the error
@@ -33,9 +35,11 @@ def is_zero_sum(game: FiniteGame) -> bool:
     return bool(np.abs(sums - shift).max() <= 1e-12)
 
 
-def iterate_minimax(game: FiniteGame, layout: Layout, selection: Selection) -> Iterator[Point]:
+def iterate_minimax(
+    game: FiniteGame, layout: Layout, selection: Selection, budget: Budget
+) -> Iterator[Point]:
     """Points that converge to an equilibrium of a zero-sum game, without end."""
-    states = len(layout.bounds)
+    states, rewards, discount = len(layout.bounds), layout.rewards[:, 1], layout.discounts[1]
     total = layout.rewards[0].sum() / (1 - layout.discounts[0])
 
     def answer(second: Floats) -> Point:
@@ -50,7 +54,9 @@ def iterate_minimax(game: FiniteGame, layout: Layout, selection: Selection) -> I
     while True:
         lowest, patience, safe = np.inf, _PATIENCE, point
         while patience:
-            target = own_values(game, layout, point.strategies, 1, point.values[1])
+            weights = evaluation.weighing(game, joint_policy(layout, point.strategies))
+            play = weights @ game.transitions
+            target = evaluation.discounted_sum(play, discount, weights @ rewards, point.values[1])
             if point.error > lowest:  # half a step breaks most cycles
                 target = (target + point.values[1]) / 2
             yield (point := answer(target))
@@ -58,9 +64,10 @@ def iterate_minimax(game: FiniteGame, layout: Layout, selection: Selection) -> I
             lowest = min(lowest, point.error)
         # Each strategy of the first player caps the second's values, and so does the least cap.
         for held in safe, point:
-            cap = ceiling
-            for _, values in improve_reply(game, layout, held.strategies, held.values, 1):
-                cap = values[1]
-                yield held  # so that the caller can watch its budget
-            ceiling = np.minimum(ceiling, cap)
+            policy = joint_policy(layout, held.strategies)
+            reply = planning.any_action(game, 1, policy)
+            floor = planning.cheapest(game, -rewards, discount, reply, policy, budget, exact=True)[
+                1
+            ]
+            ceiling = np.minimum(ceiling, -floor)
         yield (point := answer(ceiling))

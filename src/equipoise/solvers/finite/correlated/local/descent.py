@@ -81,7 +81,7 @@ def descend(
         progress.report(f"descent: pass {done:,} of {passes:,}")
         stretch = settings[done : done + length]
         state.values[:] = evaluation.values(game, state.policy, game.unit_rewards)
-        weights = evaluation.by_state(game, state.policy)
+        weights = evaluation.weighing(game, state.policy)
         play = weights @ game.transitions
         for group, discount in enumerate(goal.discounts):
             costs = weights @ (goal.costs @ (state.prices * (goal.group == group)))

@@ -102,7 +102,7 @@ class Linearisation:
     def measures(self, policy: Floats) -> tuple[Floats, Floats]:
         """The measures' slopes in the usable probabilities, and the measures."""
         game, goal = self._game, self._goal
-        weights = evaluation.by_state(game, policy)
+        weights = evaluation.weighing(game, policy)
         play = weights @ game.transitions
         rates, base = np.empty((len(goal.group), len(self.rows))), np.empty(len(goal.group))
         for measure, discount in enumerate(goal.discounts[goal.group]):

@@ -13,8 +13,7 @@ import numpy as np
 from equipoise.arrays import Floats
 from equipoise.goals import Goal
 from equipoise.kernels import bare_kernel, inner_kernel
-from equipoise.solvers.finite.correlated.model import Model
-from equipoise.solvers.finite.correlated.sweeps.stage import fill_payoffs
+from equipoise.solvers.finite.correlated.model import Model, fill_payoffs
 
 _LEARNING = 0.05  # how fast multipliers follow
 _MOMENTUM = 0.95

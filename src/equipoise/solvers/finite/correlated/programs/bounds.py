@@ -8,7 +8,7 @@ import numpy as np
 
 from equipoise import evaluation
 from equipoise.arrays import Floats
-from equipoise.solvers.finite.correlated.programs import mixtures
+from equipoise.solvers.finite import planning
 from equipoise.solvers.finite.correlated.programs.occupancy import OccupancyProgram
 from equipoise.solvers.finite.correlated.sweeps.sweeper import completed
 from equipoise.solvers.finite.correlated.task import Task
@@ -55,22 +55,22 @@ def _value_limits(task: Task) -> tuple[Floats, Floats] | None:
     if not task.model.informed:
         # A coarse deviator never sees a recommendation again, so one deviation alone may gain.
         return None
-    choice = mixtures.any_row(game)
+    choice = planning.any_row(game)
     low = [_secured(task, player) for player in players]
     high = [_extreme(task, player, -1.0, choice) for player in players]
     return np.stack(low, axis=1), np.stack(high, axis=1)
 
 
-def _extreme(task: Task, player: int, sign: float, choice: mixtures.Choice) -> Floats:
+def _extreme(task: Task, player: int, sign: float, choice: planning.Choice) -> Floats:
     """The player's least values under this choice, or with the sign -1 its greatest."""
     rewards, discount = sign * task.game.unit_rewards[:, player], task.game.discounts[player]
     start = choice(rewards)
-    return sign * mixtures.cheapest(task.game, rewards, discount, choice, start, task.budget)[1]
+    return sign * planning.cheapest(task.game, rewards, discount, choice, start, task.budget)[1]
 
 
 def _secured(task: Task, player: int) -> Floats:
     """What a few cautious pure strategies secure, whatever the others do."""
-    game, choice = task.game, mixtures.any_row(task.game)
+    game, choice = task.game, planning.any_row(task.game)
     own = game.row_moves(player)
     value = _extreme(task, player, 1.0, choice)
     for _ in range(_STRATEGIES_TRIED):
@@ -78,5 +78,5 @@ def _secured(task: Task, player: int) -> Floats:
         worst = np.full(own.max() + 1, np.inf)
         np.minimum.at(worst, own, q)
         cautious = own == own[np.flatnonzero(choice(-worst[own]))][game.row_states]
-        value = np.maximum(value, _extreme(task, player, 1.0, mixtures.any_row(game, cautious)))
+        value = np.maximum(value, _extreme(task, player, 1.0, planning.any_row(game, cautious)))
     return value

@@ -7,7 +7,6 @@ few that are optimal for linear costs. Column generation finds them, at any size
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,52 +19,16 @@ from equipoise.progress import Budget
 from equipoise.solvers.finite import goal_program
 from equipoise.solvers.finite.correlated.programs.occupancy import policy_of
 from equipoise.solvers.finite.goal_program import Body, Entries
+from equipoise.solvers.finite.planning import Choice, cheapest
 from equipoise.solvers.finite.program import Program
-
-# From a cost per row, the policy of least cost that each state allows.
-Choice = Callable[[Floats], Floats]
 
 _PENALTY = 1e5
 _COLUMNS = 40
-_ITERATIONS = 60
 
 
 class Mixture(NamedTuple):
     policy: Floats
     floor: float  # no allowed policy within the limits has a lower loss; infinite if there is none
-
-
-def any_row(game: FiniteGame, allowed: np.ndarray | bool = True) -> Choice:
-    """The choice of a planner that ignores incentives."""
-
-    def choose(costs: Floats) -> Floats:
-        costs = np.where(allowed, costs, np.inf)
-        least = np.minimum.reduceat(costs, game.offsets[:-1])[game.row_states]
-        best = np.where(costs == least, np.arange(len(costs)), len(costs))
-        policy = np.zeros(len(costs))
-        policy[np.minimum.reduceat(best, game.offsets[:-1])] = 1
-        return policy
-
-    return choose
-
-
-def cheapest(
-    game: FiniteGame, costs: Floats, discount: float, choose: Choice, policy: Floats, budget: Budget
-) -> tuple[Floats, Floats]:
-    """Policy iteration. Returns a policy, and a floor under each state's least discounted cost."""
-    to_go = np.zeros(len(game.states))
-    for _ in range(_ITERATIONS):
-        weights = evaluation.by_state(game, policy)
-        play = weights @ game.transitions
-        to_go = evaluation.discounted_sum(play, discount, weights @ costs, to_go, 1e-13)
-        advantage = costs + game.transitions @ (discount * to_go) - to_go[game.row_states]
-        better = choose(advantage)
-        saving = -np.add.reduceat(better * advantage, game.offsets[:-1])
-        improves = saving > 1e-11 + 1e-12 * np.abs(to_go).max()
-        if not improves.any() or budget.spent:
-            break
-        policy = np.where(improves[game.row_states], better, policy)
-    return policy, to_go - max(saving.max(), 0) / (1 - discount)
 
 
 def best_mixture(

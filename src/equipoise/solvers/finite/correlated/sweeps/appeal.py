@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from equipoise.arrays import Floats
 from equipoise.kernels import inner_kernel
-from equipoise.solvers.finite.correlated.model import Model
+from equipoise.solvers.finite.correlated.model import Model, fill_payoffs
 from equipoise.solvers.finite.correlated.sweeps.memory import (
     Memory,
     Settings,
@@ -16,12 +16,7 @@ from equipoise.solvers.finite.correlated.sweeps.memory import (
     keep,
     restore,
 )
-from equipoise.solvers.finite.correlated.sweeps.stage import (
-    Scratch,
-    fill_payoffs,
-    solve_stage,
-    worst_deviation,
-)
+from equipoise.solvers.finite.correlated.sweeps.stage import Scratch, solve_stage, worst_deviation
 
 _OVERSHOOT = 1.2
 _REQUESTS_TRIED = 16

@@ -7,9 +7,7 @@ from typing import NamedTuple
 from equipoise.arrays import Floats, Integers
 from equipoise.kernels import inner_kernel
 from equipoise.solvers.finite.correlated.model import Model
-from equipoise.solvers.finite.correlated.sweeps.stage import (
-    Scratch,
-)
+from equipoise.solvers.finite.correlated.sweeps.stage import Scratch
 
 
 class Memory(NamedTuple):

@@ -6,15 +6,15 @@ import numpy as np
 
 from equipoise import evaluation, progress
 from equipoise.arrays import Floats
-from equipoise.solvers.finite.correlated.programs.mixtures import Choice
 from equipoise.solvers.finite.correlated.sweeps.memory import Settings
+from equipoise.solvers.finite.correlated.sweeps.sweep import LEAST_JUMP
 from equipoise.solvers.finite.correlated.sweeps.sweeper import Sweeper
+from equipoise.solvers.finite.planning import Choice
 
 _TIE_BREAK = 1e-4  # prices this small choose among a state's equilibria without moving its values
 _CENTRING_ROUNDS = 8
 _PATIENCE = 4.0
 _SHARPENED_ROWS = 5000
-_QUIET = 0.02
 _LEAP_AFTER = 10
 _FINEST = 1e-11
 
@@ -55,7 +55,7 @@ def settle(sweeper: Sweeper, slack: float, sweeps: int, patience: float = _PATIE
         if sweeper.budget.spent or not moving:
             return not sweeper.budget.spent
         # A leap in the midst of jumps would spread them.
-        quiet = 0 if np.abs(memory.residual).max() > _QUIET else quiet + 1
+        quiet = 0 if np.abs(memory.residual).max() > LEAST_JUMP else quiet + 1
         if quiet % _LEAP_AFTER == _LEAP_AFTER - 1:
             sweeper.leap()
         if index % 10 == 9:

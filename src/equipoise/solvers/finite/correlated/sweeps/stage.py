@@ -20,6 +20,7 @@ import numpy as np
 from equipoise.arrays import Floats, Integers
 from equipoise.kernels import inner_kernel
 from equipoise.solvers.finite.correlated.model import Model
+from equipoise.solvers.finite.tableau import exchange
 
 _FEASIBLE = 2e-12
 _SMALLEST_PIVOT = 1e-9
@@ -63,25 +64,6 @@ def scratch_for(model: Model) -> Scratch:
         np.empty((_REQUESTS, 2), np.int64),
         np.empty(_REQUESTS),
     )
-
-
-@inner_kernel
-def fill_payoffs(model: Model, state: int, values: Floats, payoffs: Floats) -> None:
-    """Each player's reward plus discounted next value, less its value here, by joint action."""
-    first, players = model.offsets[state], values.shape[1]
-    for row in range(first, model.offsets[state + 1]):
-        # Two players a pass share the reads of the row; unsigned indices need no wrapping.
-        for one in range(0, players, 2):
-            two, after_one, after_two = min(one + 1, players - 1), 0.0, 0.0
-            entry = np.uint64(model.starts[row])
-            while entry < np.uint64(model.starts[row + 1]):
-                following, chance = np.uint64(model.successors[entry]), model.chances[entry]
-                after_one += chance * values[following, one]
-                after_two += chance * values[following, two]
-                entry += np.uint64(1)
-            for player, after in ((one, after_one), (two, after_two)):
-                change = model.discounts[player] * after - values[state, player]
-                payoffs[player, row - first] = model.rewards[row, player] + change
 
 
 @inner_kernel
@@ -157,7 +139,7 @@ def solve_stage(
         column = _entering(tableau, row, columns)
         if column < 0 or rows == len(basic):
             return False
-        _pivot(tableau, rows, columns, row, column)
+        exchange(tableau, rows, columns + 1, row, column)
         basic[row], nonbasic[column] = nonbasic[column], basic[row]
         if basic[row] >= columns:  # a constraint that has come loose needs no row
             rows -= 1
@@ -244,20 +226,6 @@ def _entering(tableau: Floats, row: int, columns: int) -> int:
     if column >= 0:
         tableau[0, column] = max(tableau[0, column], 0.0)
     return column
-
-
-@inner_kernel
-def _pivot(tableau: Floats, rows: int, columns: int, row: int, column: int) -> None:
-    inverse = 1.0 / tableau[row, column]
-    tableau[row, column] = -1.0
-    for j in range(columns + 1):
-        tableau[row, j] *= -inverse
-    for other in range(rows):
-        factor = tableau[other, column]
-        if factor != 0.0 and other != row:
-            tableau[other, column] = 0.0
-            for j in range(columns + 1):
-                tableau[other, j] += factor * tableau[row, j]
 
 
 @inner_kernel

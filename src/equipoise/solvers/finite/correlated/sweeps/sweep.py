@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from equipoise.arrays import Floats, Integers
 from equipoise.kernels import bare_kernel, inner_kernel
-from equipoise.solvers.finite.correlated.model import Model
+from equipoise.solvers.finite.correlated.model import Model, fill_payoffs
 from equipoise.solvers.finite.correlated.sweeps.appeal import appeal
 from equipoise.solvers.finite.correlated.sweeps.memory import (
     Memory,
@@ -17,15 +17,10 @@ from equipoise.solvers.finite.correlated.sweeps.memory import (
     keep,
     restore,
 )
-from equipoise.solvers.finite.correlated.sweeps.stage import (
-    Scratch,
-    fill_payoffs,
-    solve_stage,
-    worst_deviation,
-)
+from equipoise.solvers.finite.correlated.sweeps.stage import Scratch, solve_stage, worst_deviation
 
 SETTLED, MOVED, JUMPS = 0, 1, 2
-_JUMP = 0.02  # of a player's range of rewards
+LEAST_JUMP = 0.02  # of a player's range of rewards
 # Two states can pull one value to and fro for ever, so appeals run out and come back slowly.
 _APPEALS = 4.0
 
@@ -62,7 +57,7 @@ def sweep(
             before, size = size, fill_residual(model, state, memory, scratch)
             if (
                 settings.appeal
-                and size > _JUMP + before
+                and size > LEAST_JUMP + before
                 and gain > settings.slack
                 and memory.appeals[state] < _APPEALS
             ):
@@ -94,7 +89,7 @@ def _move(state: int, values: Floats, memory: Memory, settings: Settings) -> Non
         memory.heading[state, player] = memory.residual[state, player]
         size = max(size, abs(memory.residual[state, player]))
     memory.turns[state] = 0.97 * memory.turns[state] + (agreement < 0) * (
-        1.0 if size > _JUMP else 0.05
+        1.0 if size > LEAST_JUMP else 0.05
     )
     if agreement >= 0:
         growth = 1.1 if memory.turns[state] > 0.5 * settings.patience else 1.5

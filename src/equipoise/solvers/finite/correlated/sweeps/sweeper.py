@@ -71,7 +71,7 @@ class Sweeper:
         Values that their state holds, or that move in small steps, stay.
         """
         game, memory = self.game, self.memory
-        weights = evaluation.by_state(game, memory.policy)
+        weights = evaluation.weighing(game, memory.policy)
         play = weights @ game.transitions
         residual = (
             weights @ self.model.rewards + play @ (self.values * game.discounts) - self.values

@@ -1,0 +1,77 @@
+"""Policy iteration for one decision maker, who picks among what each state allows."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from equipoise import evaluation
+from equipoise.arrays import Floats
+from equipoise.games.finite.game import FiniteGame
+from equipoise.progress import Budget
+
+# From a cost per row, the policy of least cost that each state allows.
+Choice = Callable[[Floats], Floats]
+
+_ROUGH_ITERATIONS = 60
+
+
+def any_row(game: FiniteGame, allowed: np.ndarray | bool = True) -> Choice:
+    """The choice of a planner that ignores incentives."""
+
+    def choose(costs: Floats) -> Floats:
+        costs = np.where(allowed, costs, np.inf)
+        least = np.minimum.reduceat(costs, game.offsets[:-1])[game.row_states]
+        best = np.where(costs == least, np.arange(len(costs)), len(costs))
+        policy = np.zeros(len(costs))
+        policy[np.minimum.reduceat(best, game.offsets[:-1])] = 1
+        return policy
+
+    return choose
+
+
+def any_action(game: FiniteGame, player: int, policy: Floats) -> Choice:
+    """The choice of one player, while the others play their parts of an independent `policy`."""
+    own, cheapest_row = game.row_moves(player), any_row(game)
+    stride = game.action_counts[:, player + 1 :].prod(axis=1)[game.row_states]
+    others = np.arange(len(own)) - stride * game.row_actions[:, player]
+    chances = np.bincount(others, policy)[others]
+
+    def choose(costs: Floats) -> Floats:
+        best = cheapest_row(np.asarray(np.bincount(own, chances * costs), float)[own])
+        return np.asarray(chances * np.bincount(own, best)[own])
+
+    return choose
+
+
+def cheapest(
+    game: FiniteGame,
+    costs: Floats,
+    discount: float,
+    choose: Choice,
+    policy: Floats,
+    budget: Budget,
+    exact: bool = False,
+) -> tuple[Floats, Floats]:
+    """From `policy` to a better one, and a floor under each state's least discounted cost.
+
+    If `exact`, it goes on until only rounding is left.
+    """
+    to_go, accuracy = np.zeros(len(game.states)), 2e-15 if exact else 1e-13
+    for iteration in itertools.count(1):
+        weights, earlier = evaluation.weighing(game, policy), to_go
+        play = weights @ game.transitions
+        to_go = evaluation.discounted_sum(play, discount, weights @ costs, earlier, accuracy)
+        advantage = costs + game.transitions @ (discount * to_go) - to_go[game.row_states]
+        better = choose(advantage)
+        saving = -np.add.reduceat(better * advantage, game.offsets[:-1])
+        improves = saving > accuracy * (100 + 10 * np.abs(to_go).max())
+        # Rounding must not let tied actions take turns for ever.
+        stalled = iteration > 1 and (earlier - to_go).sum() <= 0
+        enough = not exact and iteration == _ROUGH_ITERATIONS
+        if not improves.any() or stalled or enough or budget.spent:
+            break
+        policy = np.where(improves[game.row_states], better, policy)
+    return policy, to_go - max(saving.max(), 0) / (1 - discount)
