@@ -46,11 +46,13 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def rowwise(function: Callable[..., Any], shared: int = 0, chunk: int = 512) -> Callable[..., Any]:
+def rowwise(
+    function: Callable[..., Any], shared: int = 0, chunk: int = 512, lone: bool = False
+) -> Callable[..., Any]:
     """Map `function` over the rows of NumPy arrays, with NumPy results.
 
     The first `shared` arguments serve all rows. Rows go through in padded chunks of one size, so
-    that a single compilation serves every batch.
+    that one compilation serves every batch. With `lone`, a single row gets one of its own.
     """
     kernel = compiled(
         lambda common, rows: jax.vmap(lambda row: function(*common, *row))(rows),
@@ -59,9 +61,9 @@ def rowwise(function: Callable[..., Any], shared: int = 0, chunk: int = 512) -> 
     def call(*arguments: Any) -> Any:
         common, rows = arguments[:shared], [np.asarray(a, float) for a in arguments[shared:]]
         count = len(rows[0])
-        parts = []
-        for start in range(0, max(count, 1), chunk):
-            piece = [_padded(a[start : start + chunk], chunk) for a in rows]
+        parts, size = [], 1 if count == 1 and lone else chunk
+        for start in range(0, max(count, 1), size):
+            piece = [_padded(a[start : start + size], size) for a in rows]
             parts.append(kernel(common, piece))
         return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
 

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import equipoise as eq
+from equipoise.compiled import rowwise
 from equipoise.games.continuous.noise import noise_of
 
 LIMITED = {"states": eq.Box(-1, 1), "actions": [eq.Box(-1, 1)] * 2}
@@ -107,6 +108,19 @@ def test_the_feasible_map_keeps_every_limit_and_spares_feasible_actions(
         after = game.step(x, u, game.chance.low + shares * (game.chance.high - game.chance.low))[1]
         assert np.abs(after - np.clip(after, game.states.low, game.states.high)).max() <= 1e-10
         assert game.feasible(x, u)[0] == pytest.approx(u, abs=1e-9)
+
+
+@pytest.mark.parametrize("free", [True, np.array([True, False, True])])
+def test_purchases_that_a_state_forces_are_met_in_the_sparse_pass(free):
+    game, rng = eq.games.energy_storage(households=3, feeder=1.6), np.random.default_rng(0)
+    x = game.states.at(rng.uniform(-0.3, 1.2, (500, 3)).clip(0, 1))
+    held = game.feasible(x, rng.normal(1, 2, x.shape))[0]
+    proposals = np.where(free, rng.normal(1, 2, x.shape), held)
+    assert game.feasible.packing.floors is not None
+    u = rowwise(lambda x, u: game.feasible.project(x, u, free))(x, proposals)
+    assert game.feasible.excess(x, u).max() <= 1e-12
+    assert (np.where(free, held, u) == held).all()
+    assert game.feasible(x, u)[0] == pytest.approx(u, abs=1e-11)
 
 
 def test_a_bounded_sampler_sets_the_worst_case(regulator):

@@ -8,6 +8,7 @@ import pytest
 import equipoise as eq
 from equipoise.compiled import rowwise
 from equipoise.formats.saved.continuous import decode_policy, encode_policy
+from equipoise.games.continuous.policies import Affine, Policy
 from equipoise.games.continuous.recording import Unrecordable, record
 
 MATRIX = np.arange(6.0).reshape(2, 3)
@@ -60,3 +61,9 @@ def test_a_file_can_name_only_known_operations_and_fitting_parts(network_optimum
         decode_policy(saved | {"instructions": [["eval", []]]}, arrays)
     with pytest.raises(eq.InputError, match="do not fit"):
         decode_policy(saved | {"span": saved["scale"]}, arrays)
+
+
+def test_a_loaded_policy_still_makes_a_forced_purchase():
+    game = eq.games.energy_storage()
+    idle = Policy(Affine(np.zeros(2), np.zeros((2, 2))), game.feasible, 2)
+    assert decode_policy(*encode_policy(idle))([0.5, 3]) == pytest.approx([1, 0])

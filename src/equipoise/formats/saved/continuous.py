@@ -15,8 +15,9 @@ from equipoise.arrays import Arrays, frozen
 from equipoise.certification.continuous.certificate import ContinuousCertificate
 from equipoise.concepts import Nash, PotentialOptimum
 from equipoise.errors import InputError
-from equipoise.games.continuous.feasible import FeasibleMap, Packing
+from equipoise.games.continuous.feasible import FeasibleMap
 from equipoise.games.continuous.functions import traced
+from equipoise.games.continuous.packing import Packing
 from equipoise.games.continuous.policies import Affine, Deviation, Network, Policy, Table
 from equipoise.games.continuous.programs import OPERATIONS, Instruction, Program
 from equipoise.games.continuous.recording import Unrecordable, record
@@ -77,6 +78,10 @@ def _restored(value: Any, arrays: Arrays) -> Any:
     return array if array.ndim else float(array)
 
 
+def _sparse(matrix: np.ndarray | None) -> sparse.csr_array | None:
+    return None if matrix is None else sparse.csr_array(matrix)
+
+
 def _rule_record(rule: Any, arrays: Arrays) -> Record:
     for kind, form in _RULES.items():
         if isinstance(rule, form):
@@ -105,7 +110,7 @@ def _policy_record(policy: Policy, arrays: Arrays) -> Record:
         "box": _stored((feasible.box.low, feasible.box.high), arrays),
         "span": _stored(feasible.span, arrays),
         "scale": _stored(feasible.scale, arrays),
-        "packing": packing and _stored((packing.anchor, sparse.csr_array(packing.slopes)), arrays),
+        "packing": packing and _stored((packing.anchor, *map(_sparse, packing[1:])), arrays),
         "instructions": [[name, _stored(given, arrays)] for name, given in program.instructions],
         "output": _stored(program.output, arrays),
     }
@@ -126,7 +131,7 @@ def decode_policy(saved: Record, arrays: Arrays) -> Policy:
         Box(*read("box")),
         read("span"),
         read("scale"),
-        packing and Packing(packing[0], packing[1].toarray()),
+        packing and Packing(packing[0], *(own.toarray() for own in packing[1:] if own is not None)),
     )
     policy = Policy(_rule(saved["rule"], arrays), feasible, int(saved["states"]))
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,26 +13,19 @@ import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.compiled import rowwise
+from equipoise.games.continuous.packing import INSIDE, Packing, packing_at
 from equipoise.games.continuous.spaces import Box
 
-_INSIDE = 1e-13  # how far within a limit we aim, so that rounding cannot cross it
 _SLACK = 1e-11  # the relative breach that still counts as rounding
 _NEWTON_STEPS = 40
-
-
-class Packing(NamedTuple):
-    """Constraints with constant `slopes` (C, A) that shrinking towards `anchor` can only ease."""
-
-    anchor: Floats
-    slopes: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class FeasibleMap:
     """Brings actions within a box and within `margins(x, u) <= 0`.
 
-    Packing constraints (capacities, batteries) are met in one sparse pass that scales down the
-    actions in each overfull one. Any others are met by Newton steps onto the broken ones.
+    Constraints that form a `packing` are met in one sparse pass. Any others are met by Newton
+    steps onto the broken ones.
 
     Attributes
     ----------
@@ -53,7 +46,7 @@ class FeasibleMap:
         if not len(self.scale):
             return u
         if self.packing is not None:
-            return self._shrunk(self.packing, x, u, free)
+            return self.packing.shrunk(-self.margins(x, jnp.asarray(self.packing.anchor)), u, free)
         found = self._stepped(x, u, free)
         return self._sliding(x, u, found, free) if differentiable else found
 
@@ -88,32 +81,11 @@ class FeasibleMap:
             u = self.project(x, proposal, free, differentiable=False)
             return u, self._worst(x, u) + 0 * u.sum()
 
-        return rowwise(checked, shared=1)
+        return rowwise(checked, shared=1, lone=True)
 
     def _worst(self, x: Any, u: Any) -> Any:
         relative = self.margins(x, u) / self.scale
         return jnp.max(jnp.where(jnp.isnan(relative), jnp.inf, relative), initial=-jnp.inf)
-
-    def _shrunk(self, packing: Packing, x: Any, u: Any, free: Any) -> Any:
-        columns, slopes = _entries_by_row(packing.slopes)
-        rows = _entries_by_row(packing.slopes.T)[0]
-        base: Any = packing.anchor
-        room = -self.margins(x, jnp.asarray(packing.anchor))
-        if free is not True:
-            base = jnp.where(free, base, u)
-            room -= (slopes * (base - packing.anchor)[columns]).sum(axis=0)
-        room, load = (
-            jnp.maximum(room, 0) * (1 - _INSIDE),
-            (slopes * (u - base)[columns]).sum(axis=0),
-        )
-        over = load > room
-        shares = jnp.where(over, room / jnp.where(over, load, 1), 1)[rows]
-        factor = jnp.ones_like(u)
-        for share, entered in zip(
-            shares, np.take_along_axis(packing.slopes, rows, 0) != 0, strict=True
-        ):
-            factor = jnp.where(entered & (share < factor), share, factor)
-        return jnp.where(factor < 1, base + factor * (u - base), u)
 
     def _stepped(self, x: Any, u: Any, free: Any) -> Any:
         def unfinished(carry: tuple[Any, Any]) -> Any:
@@ -125,8 +97,8 @@ class FeasibleMap:
         def advance(carry: tuple[Any, Any]) -> tuple[Any, Any]:
             count, point = carry
             distance, normals = self._faces(still, point, free)
-            target = jnp.maximum(distance + _INSIDE, 0)
-            touching = (distance > -10 * _INSIDE) & (count % 4 < 3) | (distance > 0)
+            target = jnp.maximum(distance + INSIDE, 0)
+            touching = (distance > -10 * INSIDE) & (count % 4 < 3) | (distance > 0)
             point = point - self.span * _least_step(normals * touching[:, None], target)
             return count + 1, jnp.where(free, jnp.clip(point, self.box.low, self.box.high), start)
 
@@ -174,13 +146,6 @@ def _least_step(normals: Any, target: Any) -> Any:
     return table[:, -1]
 
 
-def _entries_by_row(matrix: Floats) -> tuple[np.ndarray, Floats]:
-    """The columns and values of each row's nonzero entries, padded with zeros: (D, rows) each."""
-    longest = max(np.count_nonzero(matrix, axis=1).max(), 1)
-    columns = np.argsort(matrix == 0, axis=1, kind="stable")[:, :longest]
-    return columns.T, np.take_along_axis(matrix, columns, axis=1).T
-
-
 def feasible_map(
     margins: Callable[[Any, Any], Any], box: Box, span: Floats, x: Floats, u: Floats
 ) -> FeasibleMap:
@@ -190,30 +155,7 @@ def feasible_map(
     finite = np.ma.masked_invalid(values)
     scale = np.ma.filled(np.ma.median(abs(finite), axis=0), 0)
     scale = np.where(scale > 0, scale, 1)
-    packings = (_packing(kernel, box, span, anchor, x, u) for anchor in (0, box.low))
+    packings = (packing_at(kernel, box, span, anchor, x, u) for anchor in (0, box.low))
     result = FeasibleMap(margins, box, span, scale, next(filter(None, packings), None))
     vars(result)["_margins"] = kernel
     return result
-
-
-def _packing(
-    margins: Callable[..., Any], box: Box, span: Floats, anchor: Any, x: Floats, u: Floats
-) -> Packing | None:
-    anchor = np.clip(anchor, box.low, box.high)
-    if not np.isfinite(anchor).all():
-        return None
-    at_anchor, at_probes = margins(x, np.broadcast_to(anchor, u.shape)), margins(x, u)
-    tight = np.abs(np.nan_to_num(at_anchor)).sum(axis=1).argmin()  # where differences round least
-    moved = margins(np.tile(x[tight], (len(span), 1)), anchor + np.diag(span))
-    if not all(np.isfinite(values).all() for values in (at_anchor, at_probes, moved)):
-        return None
-    slopes = (moved - at_anchor[tight]).T / span
-    size = np.abs(slopes) @ span + np.abs(at_anchor).max(axis=0)
-    linear = np.abs(at_probes - at_anchor - (u - anchor) @ slopes.T) <= 1e-12 * size
-    up, down = anchor < box.high, anchor > box.low
-    loads = ((slopes > 0) & up | (slopes < 0) & down).any(axis=1)
-    eases = ((slopes < 0) & up | (slopes > 0) & down).any(axis=1)
-    one_way = ~(loads & eases) | (np.count_nonzero(slopes, axis=1) == 1)
-    if linear.all() and one_way.all() and (at_anchor <= _INSIDE * size).all():
-        return Packing(anchor, slopes * loads[:, None])
-    return None

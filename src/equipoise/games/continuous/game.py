@@ -194,7 +194,7 @@ class ContinuousGame(Game):
 
         reward = with_flat_noise("rewards", len(self.players), "one reward per player")
         following = with_flat_noise("dynamics", len(x), "the next state")
-        step = rowwise(lambda *point: (reward(*point), following(*point)))
+        step = rowwise(lambda *point: (reward(*point), following(*point)), lone=True)
         self._set(reward=reward, following=following, step=step)
         if self.constraints is None:
             return lambda x, u: jnp.zeros(0)

@@ -5,6 +5,7 @@ Rules take NumPy or JAX arrays of states, with any leading axes.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -91,16 +92,12 @@ class Network(NamedTuple):
 AnyRule = Affine | Table | Network | Callable[[Any], Any]
 
 
-@dataclass(frozen=True, eq=False)
-class Policy:
-    """A feedback policy that is feasible by construction.
+class AnyPolicy(ABC):
+    """Call it with a state (S,) or states (B, S) for actions (A,) or (B, A).
 
-    Call it with a state (S,) or states (B, S) for actions (A,) or (B, A). It also works on traced
-    states inside a JAX function.
+    It also works on traced states inside a JAX function.
     """
 
-    rule: AnyRule
-    feasible: FeasibleMap
     state_size: int
 
     def __call__(self, x: Any) -> Any:
@@ -114,12 +111,27 @@ class Policy:
             )
         return self.actions(states.reshape(-1, self.state_size)).reshape(*states.shape[:-1], -1)
 
+    @abstractmethod
     def act(self, x: Any) -> Any:
         """The action in one state, in JAX."""
+
+    @abstractmethod
+    def actions(self, x: Floats) -> Floats:
+        """The actions in a batch of states, in NumPy."""
+
+
+@dataclass(frozen=True, eq=False)
+class Policy(AnyPolicy):
+    """A feedback policy that is feasible by construction."""
+
+    rule: AnyRule
+    feasible: FeasibleMap
+    state_size: int
+
+    def act(self, x: Any) -> Any:
         return self.feasible.project(x, self.rule(x))
 
     def actions(self, x: Floats) -> Floats:
-        """The actions in a batch of states, in NumPy."""
         u, found = self.feasible(x, self.rule(x))
         for retry in (0, self.feasible.span / 7):
             if not found.all():
@@ -138,10 +150,14 @@ class Policy:
 
 
 @dataclass(frozen=True, eq=False)
-class GivenPolicy:
+class GivenPolicy(AnyPolicy):
     """A user's function of one state, taken as it is, feasible or not."""
 
-    act: Callable[[Any], Any]
+    function: Callable[[Any], Any]
+    state_size: int
+
+    def act(self, x: Any) -> Any:
+        return self.function(x)
 
     @cached_property
     def _kernel(self) -> Callable[..., Any]:
@@ -158,10 +174,10 @@ class GivenPolicy:
 
 
 @dataclass(frozen=True, eq=False)
-class Deviation:
+class Deviation(AnyPolicy):
     """Play in which the `free` actions depart from `base` by `change(x)`, as far as is feasible.
 
-    Call it as a policy; it returns all players' actions.
+    It returns all players' actions.
     """
 
     base: AnyPolicy
@@ -169,11 +185,9 @@ class Deviation:
     free: np.ndarray
     feasible: FeasibleMap
 
-    def __call__(self, x: Any) -> Any:
-        if isinstance(x, jax.core.Tracer):
-            return self.act(x)
-        states = np.atleast_1d(numbers("the state", x))
-        return self.actions(states.reshape(-1, states.shape[-1])).reshape(*states.shape[:-1], -1)
+    @property
+    def state_size(self) -> int:  # type: ignore[override]
+        return self.base.state_size
 
     def act(self, x: Any) -> Any:
         proposal = self.base.act(x) + jnp.where(self.free, self.change(x), 0)
@@ -185,9 +199,6 @@ class Deviation:
         return np.where(found[:, None], u, kept)
 
 
-AnyPolicy = Policy | GivenPolicy | Deviation
-
-
 def policy_for(game: ContinuousGame, policy: object) -> AnyPolicy:
     """A solution's policy or a user's function, checked against the game's sizes."""
     sizes = game.states.size, game.action_box.size
@@ -196,7 +207,7 @@ def policy_for(game: ContinuousGame, policy: object) -> AnyPolicy:
             f"the policy maps {policy.state_size} states to {len(policy.feasible.span)} actions, "
             f"but the game has {sizes[0]} and {sizes[1]}"
         )
-    if isinstance(policy, Policy | GivenPolicy | Deviation):
+    if isinstance(policy, AnyPolicy):
         return policy
     meaning = "all players' actions"
-    return GivenPolicy(vector_function("policy", policy, sizes[1], meaning, game.initial))
+    return GivenPolicy(vector_function("policy", policy, sizes[1], meaning, game.initial), sizes[0])
