@@ -49,6 +49,37 @@ def test_the_deviation_earns_the_gain_and_the_gap_is_scaled_by_the_spread(fish_w
     assert certificate.gap == pytest.approx(0.1 * (certificate.gains / certificate.spreads).max())
 
 
+@pytest.mark.parametrize("push", [0.0, 5.0])
+def test_play_that_runs_away_does_not_stretch_its_own_yardstick(regulator, push):
+    game = regulator(dynamics=lambda x, u, w: 1.15 * x + 0.1 * jnp.sin(x) + u.sum(), discount=0.95)
+    certificate = eq.certify(game, lambda x: jnp.full(2, push), eq.Nash())
+    assert not certificate.holds
+    assert certificate.spreads.max() < 1e5
+
+
+def test_a_grid_that_misses_the_values_certifies_nothing(regulator):
+    game = regulator(dynamics=lambda x, u, w: 1.2 * x + 0.1 * jnp.sin(x) + u.sum(), initial=[0.5])
+
+    def policy(x):  # it rests far from 0, and gives up beyond the region
+        return jnp.tile(jnp.where(abs(x) < 0.9, 0.2 - 0.35 * x, 3 * x), 2)
+
+    assert not eq.certify(game, policy, eq.Nash()).holds
+
+
+def test_doing_nothing_is_refused_where_the_gradient_is_infinite():
+    game = eq.games.network_flow(relays=4)
+    certificate = eq.certify(game, lambda x: jnp.zeros(8), eq.Nash())
+    assert "gradient" in certificate.search
+    # One user alone can send 1.6 a step for a while, at a root's reward.
+    assert not certificate.holds and certificate.gain > 3
+
+
+def test_a_reward_of_minus_infinity_is_refused():
+    game = families.fish_war(3, stocks=4).game
+    certificate = eq.certify(game, lambda x: jnp.zeros(8), eq.Nash())
+    assert not certificate.holds and "not finite" in certificate.defect
+
+
 def test_a_flaw_between_the_nodes_is_found_where_play_rests(fish_war):
     rest = 1 - 2 * SHARE
 

@@ -38,3 +38,11 @@ def new_network(
         low=box.low,
         high=box.high,
     )
+
+
+def with_affine_fit(untrained: Network, x: Floats, u: Floats) -> Network:
+    """The network whose affine part is the least-squares fit of the actions `u` at `x`."""
+    seen = np.column_stack([np.ones(len(x)), (x - untrained.centre) / untrained.radius])
+    fit = np.linalg.lstsq(seen, (u - untrained.origin) / untrained.unit)[0]
+    *hidden, (weights, _) = untrained.layers
+    return untrained._replace(layers=(*hidden, (weights, fit[0])), bypass=fit[1:])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,17 +57,22 @@ def returns(
     measure: Callable[[Step], Any],
     remainder: float = 1e-6,
 ) -> Floats:
-    """Discounted sums of `measure` from each start, each the mean of two mirrored runs.
+    """Discounted sums of `measure` from each start, each the mean of two mirrored runs."""
+    steps = horizon(game.discount, remainder)
+    runs = play(game, policy, np.repeat(starts, 2, axis=0), steps, seed, mirrored=True)
+    return discounted_mean(game, map(measure, runs), steps)
 
-    The last step's measure stands for all later ones.
-    """
-    steps, total = horizon(game.discount, remainder), 0.0
-    for t, step in enumerate(play(game, policy, np.repeat(starts, 2, axis=0), steps, seed, True)):
-        total = total + game.discount**t / (1 - game.discount * (t == steps - 1)) * measure(step)
-    return np.asarray(np.reshape(total, (len(starts), 2, -1)).mean(axis=1))
+
+@np.errstate(over="ignore", invalid="ignore")  # play may run away
+def discounted_mean(game: ContinuousGame, measures: Iterable[Floats], steps: int) -> Floats:
+    """The mean sum of each pair of runs. The last step's measure stands for all later ones."""
+    weights = game.discount ** np.arange(steps)
+    weights[-1] /= 1 - game.discount
+    total = np.asarray(sum(map(np.multiply, weights, measures)))
+    return np.asarray(total.reshape(len(total) // 2, 2, -1).mean(axis=1))
 
 
 def mean_and_error(samples: Floats) -> tuple[Floats, Floats]:
     """The mean over the first axis, and its standard error."""
-    with np.errstate(invalid="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         return samples.mean(axis=0), samples.std(axis=0) / math.sqrt(max(len(samples) - 1, 1))

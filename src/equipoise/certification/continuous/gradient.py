@@ -7,59 +7,97 @@ import numpy as np
 from equipoise.arrays import Floats
 from equipoise.certification.continuous.certificate import Finding
 from equipoise.certification.continuous.survey import Survey
-from equipoise.control.networks import new_network
+from equipoise.certification.continuous.trials import Trials
+from equipoise.control.networks import new_network, with_affine_fit
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.play import mean_and_error, returns
 from equipoise.control.training import Trainer, schedule
 from equipoise.games.continuous import probes
-from equipoise.games.continuous.policies import AnyPolicy, Deviation
+from equipoise.games.continuous.policies import AnyPolicy, Deviation, Network
 from equipoise.progress import Budget, report
 
 _ROUNDS = ((120, 1e-2), (180, 1e-3))  # steps and rate: a bold search, then a fine one
 _SURE = 0.8  # the share of a gain that the search is trusted to find
+_INWARDS = 0.3
+_TRIAL_ERRORS = 5  # few runs and many trials call for a wide margin
 _PLACES, _PAIRS = 32, 8  # states of the region, and pairs of runs from each
 
 
 def gradient_findings(
     payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budget
 ) -> list[Finding]:
-    game = payoffs.game
-    pairs = _PAIRS if game.chance.random else 1
-    places = probes.spread_over(game.region, _PLACES * _PAIRS // pairs, seed=7)
-    places = game.region.at(0.5) + 0.998 * (places - game.region.at(0.5))
-    first = _PLACES * pairs if game.chance.random else 1
-    starts = np.vstack([np.tile(game.initial, (first, 1)), np.repeat(places, pairs, axis=0)])
-
-    def earned(policy: AnyPolicy) -> Floats:
-        return returns(game, policy, starts, 8, payoffs.of, remainder=1e-4)
-
-    actions = seen.policy.actions(np.concatenate(seen.states[:4]))
-    unit = np.maximum(np.ptp(actions, axis=0) / 4, game.feasible.span / 300)
-    blank = new_network(game.region, np.zeros(len(unit)), unit, None, 32, seed=9)
-    trainer, held, findings = Trainer(payoffs, blank, seen.policy), earned(seen.policy), []
-    for player, free in enumerate(payoffs.controls):
+    search = _Search(payoffs, seen, budget)
+    findings = []
+    for player in range(len(payoffs)):
         report(f"searching deviations {player + 1} of {len(payoffs)}")
-        unchanged = Deviation(seen.policy, blank, free, game.feasible)
-        best, network = Finding(0.0, 0.0, game.initial, unchanged), blank
-        for steps, rate in _ROUNDS:
-            trained = trainer.train(network, [player], schedule(steps, rate), 10 + steps, budget)
-            if budget.spent:
-                break
-            deviation = Deviation(seen.policy, trained, free, game.feasible)
-            with np.errstate(invalid="ignore"):
-                gains = np.nan_to_num(
-                    (earned(deviation) - held)[:, player], posinf=np.inf, neginf=-np.inf
-                )
-            gain = float(gains[:first].mean())
-            # The largest of many noisy means would overstate, so each is lowered by its error.
-            mean, error = mean_and_error(gains[first:].reshape(-1, pairs).T)
-            sure = np.append(gain, mean - 2 * np.nan_to_num(error))
-            if sure.max() > best.worst_gain:
-                state = np.vstack([game.initial, places])[sure.argmax()]
-                best = best._replace(worst_gain=float(sure.max()), worst_state=state)
-            if gain > best.gain:
-                best, network = best._replace(gain=gain, deviation=deviation), trained
-        if best.gain > _SURE * allowed[player]:
-            best = best._replace(doubt="the gain is too near the tolerance for a local search")
-        findings.append(best)
+        findings.append(search.finding(player, allowed[player]))
     return findings
+
+
+class _Search:
+    """Runs from the game's start and from across its region, which all deviations share."""
+
+    def __init__(self, payoffs: Payoffs, seen: Survey, budget: Budget) -> None:
+        game = self._game = payoffs.game
+        self._payoffs, self._policy, self._budget = payoffs, seen.policy, budget
+        pairs = self._pairs = _PAIRS if game.chance.random else 1
+        places = probes.spread_over(game.region, _PLACES * _PAIRS // pairs, seed=7)
+        places = game.region.at(0.5) + 0.998 * (places - game.region.at(0.5))
+        self._first = _PLACES * pairs if game.chance.random else 1
+        self._places = np.vstack([game.initial, places])
+        self._starts = np.repeat(self._places, [self._first] + [pairs] * len(places), axis=0)
+        actions = seen.policy.actions(np.concatenate(seen.states[:4]))
+        unit = np.maximum(np.ptp(actions, axis=0) / 4, game.feasible.span / 300)
+        self._blank = new_network(game.region, np.zeros(len(unit)), unit, None, 32, seed=9)
+        self._trainer = Trainer(payoffs, self._blank, seen.policy)
+        self._trials = Trials(payoffs, seen.policy, self._starts)
+        self._held = self._earned(seen.policy)
+
+    def finding(self, player: int, allowed: float) -> Finding:
+        tried = np.zeros(len(self._places))
+        if not self._budget.spent:
+            tried = np.max(
+                [self._sure(own, _TRIAL_ERRORS) for own in self._trials.gains(player)], 0
+            )
+        start = self._inwards() if tried[0] > allowed else self._blank
+        best, most, sure = self._blank, -np.inf, tried
+        for steps, rate in _ROUNDS:
+            rates = schedule(steps, rate)
+            trained = self._trainer.train(start, [player], rates, 10 + steps, self._budget)
+            if self._budget.spent:
+                break
+            with np.errstate(invalid="ignore"):
+                gains = (self._earned(self._deviation(trained, player)) - self._held)[:, player]
+            # The largest of many noisy means would overstate, so each is lowered by its error.
+            found = np.append(self._sure(gains, 0)[0], self._sure(gains, 2)[1:])
+            if found[0] > max(most, 0):
+                best = trained
+            start, most, sure = best, max(most, found[0]), np.maximum(sure, found)
+        sure, doubt = sure.clip(0), None
+        if sure[0] > _SURE * allowed:
+            doubt = "the gain is too near the tolerance for a local search"
+        elif most < -allowed:
+            doubt = "the search for deviations ended worse off than it began, so it shows nothing"
+        deviation = self._deviation(best, player)
+        return Finding(sure[0], sure.max(), self._places[sure.argmax()], deviation, doubt=doubt)
+
+    def _deviation(self, change: Network, player: int) -> Deviation:
+        return Deviation(self._policy, change, self._payoffs.controls[player], self._game.feasible)
+
+    def _earned(self, policy: AnyPolicy) -> Floats:
+        return returns(self._game, policy, self._starts, 8, self._payoffs.of, remainder=1e-4)
+
+    def _sure(self, gains: Floats, errors: float) -> Floats:
+        """Each place's mean gain, less so many standard errors; undefined gains count as losses."""
+        from_start = mean_and_error(gains[: self._first, None])
+        elsewhere = mean_and_error(gains[self._first :].reshape(-1, self._pairs).T)
+        mean, error = np.hstack([from_start, elsewhere])
+        return np.asarray(
+            np.where(np.isnan(mean), -np.inf, mean) - errors * np.nan_to_num(error, posinf=0)
+        )
+
+    def _inwards(self) -> Network:
+        """A change that leads off the limits, to where gradients are finite."""
+        x = self._places
+        way = probes.inner_actions(self._game, x)[0] - self._policy.actions(x)
+        return with_affine_fit(self._blank, x, _INWARDS * way)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from equipoise.control.domains import hull
 from equipoise.control.grids import StateGrid
 from equipoise.control.iteration import Response, best_response, evaluate, wider_reach
 from equipoise.control.payoffs import Payoffs
-from equipoise.control.play import horizon, play
+from equipoise.control.play import discounted_mean, horizon, mean_and_error, play
 from equipoise.control.stages import Stage
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.policies import AnyPolicy, Deviation
@@ -22,6 +23,7 @@ from equipoise.progress import Budget, report
 
 _SIDES = 201, 45, 17  # odd, so that few nodes are those of a solver's grid
 _SAMPLES = 1024
+_MISFIT = 100  # how many allowed gains the grid's value may lie from the value of play
 
 
 def grid_findings(payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budget) -> list[Finding]:
@@ -42,20 +44,31 @@ def grid_findings(payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budge
             if wider is None or widenings == 3 or budget.spent:
                 break
             board = _Board(payoffs, seen.policy, wider, resolution)
-        findings.append(board.finding(player, best, *path, allowed[player]))
+        findings.append(board.finding(player, best, path, allowed[player]))
     return findings
 
 
-def _path(payoffs: Payoffs, policy: AnyPolicy) -> tuple[Floats, Floats]:
+class _Path(NamedTuple):
     """States of play from the start, with weights that turn a mean into a discounted sum."""
+
+    states: Floats
+    weights: Floats
+    values: Floats  # (P,): what that play earns, and the standard errors
+    errors: Floats
+
+
+def _path(payoffs: Payoffs, policy: AnyPolicy) -> _Path:
     game = payoffs.game
     steps = horizon(game.discount, 1e-4)
     weights = game.discount ** np.arange(steps)
     counts = np.ceil(_SAMPLES * game.chance.random * weights / weights.sum()).astype(int).clip(1)
     starts = np.tile(game.initial, (2 * counts[0], 1))
-    runs = play(game, policy, starts, steps, seed=5, mirrored=True)
+    runs = list(play(game, policy, starts, steps, seed=5, mirrored=True))
     states = np.concatenate([step.states[:count] for step, count in zip(runs, counts, strict=True)])
-    return states, np.repeat(weights / counts, counts)
+    returns = discounted_mean(game, map(payoffs.of, runs), steps)
+    return _Path(
+        states, np.repeat(weights / counts, counts).astype(float), *mean_and_error(returns)
+    )
 
 
 class _Board:
@@ -70,9 +83,7 @@ class _Board:
         guess = np.zeros((len(payoffs), len(grid.nodes)))
         self.values = evaluate(self.stage, self.stage.outcome(self.actions), guess)
 
-    def finding(
-        self, player: int, best: Response, path: Floats, weights: Floats, allowed: float
-    ) -> Finding:
+    def finding(self, player: int, best: Response, path: _Path, allowed: float) -> Finding:
         """The gain is the discounted sum, along the policy's own play, of one step's regret.
 
         The gains at the nodes give most of it. Regrets at the states of play add what lies between
@@ -81,10 +92,11 @@ class _Board:
         game, grid = self.game, self.stage.grid
         gains = best.values - self.values[player]
         between = probes.spread_over(game.region, _SAMPLES // 2, seed=6)
-        sane = (np.abs(path) < 1e100).all(axis=1)
-        x = np.vstack([path[sane], between])
+        sane = (np.abs(path.states) < 1e100).all(axis=1)
+        x = np.vstack([path.states[sane], between])
         level, missed = self._regrets(player, best, gains, x)
-        gain = max(level[0] + weights[sane] @ missed[: sane.sum()], 0.0) if sane.all() else np.inf
+        found = level[0] + path.weights[sane] @ missed[: sane.sum()] if sane.all() else np.inf
+        gain = max(found, 0.0)
 
         places = np.vstack([x[-len(between) :], grid.nodes])
         totals = np.concatenate([(level + missed)[-len(between) :], gains])
@@ -97,14 +109,14 @@ class _Board:
         deviation = Deviation(
             self.policy, grid.table(best.actions - self.actions), free, game.feasible
         )
-        settled = np.isfinite(best.values).all() and best.left <= 30 * allowed
-        return Finding(
-            gain,
-            totals.max(),
-            places[totals.argmax()],
-            deviation,
-            doubt=None if settled else "the search for deviations did not settle",
-        )
+        value = grid.at(grid.spline(self.values[player]), grid.chart(game.initial[None]))[0]
+        misfit = abs(value - path.values[player]) - 6 * path.errors[player]
+        doubt = None
+        if not (np.isfinite(best.values).all() and best.left <= 30 * allowed):
+            doubt = "the search for deviations did not settle"
+        elif not (misfit <= _MISFIT * allowed and found >= -allowed):
+            doubt = "the grid does not capture this policy's values, so its search shows nothing"
+        return Finding(gain, totals.max(), places[totals.argmax()], deviation, doubt=doubt)
 
     def _regrets(
         self, player: int, best: Response, gains: Floats, x: Floats

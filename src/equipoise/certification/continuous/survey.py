@@ -13,6 +13,7 @@ from equipoise.games.continuous import probes
 from equipoise.games.continuous.policies import AnyPolicy, Deviation
 
 _RUNS = 512
+_STRETCH = 30  # the most that a spread may be of the spread in the first steps
 _ROUNDING = 1e-7  # the relative breach that passes; constants typed as 32-bit floats err by less
 
 
@@ -55,11 +56,20 @@ def survey(payoffs: Payoffs, policy: AnyPolicy) -> Survey:
     elif (outside > _ROUNDING * game.region.width).any():
         defect = f"play leaves the state limits by {violation:.3g}"
 
-    earned = np.concatenate([payoffs.of(step) for step in steps])
-    finite = np.ma.masked_invalid(earned)
-    low, high = np.quantile(
-        finite.filled(np.ma.median(finite, axis=0).filled(0)), [0.01, 0.99], axis=0
-    )
+    earned = np.array([payoffs.of(step) for step in steps])
+    if defect is None and (lost := ~np.isfinite(earned).all(axis=(0, 2))).any():
+        defect = (
+            f"play from the state {shown(starts[lost.argmax()])} meets a reward that is not finite"
+        )
+    # Play that runs away must not stretch the yardstick of its own gains.
+    early = _spreads(earned[: game.states.size + 1])
+    spreads = np.minimum(_spreads(earned), np.maximum(_STRETCH * early, payoffs.scales))
     # Where play earns a constant, rounding must not count as a gap.
-    spreads = np.maximum(high - low, 1e-5 * payoffs.scales)
+    spreads = np.maximum(spreads, 1e-5 * payoffs.scales)
     return Survey(repaired if defect else policy, states, spreads, violation, defect)
+
+
+def _spreads(earned: Floats) -> Floats:
+    finite = np.ma.masked_invalid(np.concatenate(earned))
+    low, high = np.quantile(finite.filled(np.ma.median(finite, axis=0).filled(0)), [0.01, 0.99], 0)
+    return np.asarray(high - low)

@@ -31,6 +31,7 @@ class Affine(NamedTuple):
     offset: Floats
     slopes: Floats
 
+    @np.errstate(over="ignore", invalid="ignore")
     def __call__(self, x: Any) -> Any:
         return self.offset + x @ self.slopes.T
 

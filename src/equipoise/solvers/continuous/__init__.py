@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from equipoise.certification.continuous import DEFAULT_TOLERANCE, certify_continuous
+from equipoise.certification.continuous import DEFAULT_TOLERANCE, ELSEWHERE, certify_continuous
 from equipoise.certification.continuous.certificate import ContinuousCertificate
 from equipoise.concepts import Concept
 from equipoise.control.grids import MOST_ACTIONS, MOST_STATES, suits_grid
@@ -60,7 +61,10 @@ def solve_continuous(
 
 
 def _rank(certificate: ContinuousCertificate) -> tuple[bool, float]:
-    return not certificate.holds, max(certificate.gap, certificate.worst_gap / 100)
+    gap = max(certificate.gap, certificate.worst_gap / ELSEWHERE)
+    # A small gap that does not hold comes from a search that failed, and tells nothing.
+    unknown = not certificate.holds and gap < certificate.tolerance / 2
+    return not certificate.holds, math.inf if unknown else gap
 
 
 def _check_method(game: ContinuousGame, method: object) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from equipoise.control.networks import new_network
+from equipoise.control.networks import new_network, with_affine_fit
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.training import Trainer, schedule
 from equipoise.games.continuous import probes
@@ -25,9 +25,7 @@ def gradient_rules(
     x, u = probes.feasible_points(game, 256 + 2 * game.states.size)
     unit = np.maximum(u.std(axis=0), game.feasible.span / 300)
     blank = new_network(game.region, u.mean(axis=0), unit, game.action_box, method.width, seed)
-    seen = np.column_stack([np.ones(len(x)), (x - blank.centre) / blank.radius])
-    fit = np.linalg.lstsq(seen, probes.inner_actions(game, x)[0])[0]
-    network = blank._replace(origin=fit[0], bypass=fit[1:] / unit)
+    network = with_affine_fit(blank, x, probes.inner_actions(game, x)[0])
     trainer = Trainer(payoffs, network, penalty=_penalty(method))
 
     rates = schedule(method.steps // 2, 3 * method.rate)
