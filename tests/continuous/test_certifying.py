@@ -70,8 +70,8 @@ def test_doing_nothing_is_refused_where_the_gradient_is_infinite():
     game = eq.games.network_flow(relays=4)
     certificate = eq.certify(game, lambda x: jnp.zeros(8), eq.Nash())
     assert "gradient" in certificate.search
-    # One user alone can send 1.6 a step for a while, at a root's reward.
-    assert not certificate.holds and certificate.gain > 3
+    # A flow f earns 0.9 sqrt(f) and drains charge worth 0.5625 f: at best 0.36 a step, or 3.6.
+    assert not certificate.holds and certificate.gain == pytest.approx(3.6, rel=0.03)
 
 
 def test_a_reward_of_minus_infinity_is_refused():

@@ -118,6 +118,7 @@ class Trainer:
         That keeps a step's arrays in the cache, and lets every learner pull only its own actions.
         """
         free = self._base is None or controls.any(axis=0)
+        box, hair = self._game.action_box, 1e-12 * self._game.feasible.span
         world, tether = jax.vmap(self._world), _TETHER / controls.sum() / self._template.unit**2
 
         def act(parameters: Any, x: Any) -> tuple[Any, Any]:
@@ -129,6 +130,8 @@ class Trainer:
         def backward(carry: tuple[Any, Any], step: tuple[Any, ...]) -> tuple[Any, None]:
             (costates, total), (x, noise, discount, emphasis) = carry, step
             (u, overshoot), through_policy = jax.vjp(act, parameters, x)
+            # On its limit another's root has no derivative, and one NaN would spoil them all.
+            u = jnp.where(free, u, jnp.clip(u, box.low + hair, box.high - hair))
             through_world = jax.vjp(lambda x, u: world(x, u, noise), x, u)[1]
             values = jnp.repeat(discount * weights[:, None], _RUNS, axis=1)
             by_x, by_u = map(_finite, jax.vmap(through_world)((values, costates)))

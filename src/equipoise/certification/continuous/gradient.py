@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from equipoise.arrays import Floats
@@ -16,7 +18,8 @@ from equipoise.games.continuous import probes
 from equipoise.games.continuous.policies import AnyPolicy, Deviation, Network
 from equipoise.progress import Budget, report
 
-_ROUNDS = ((120, 1e-2), (180, 1e-3))  # steps and rate: a bold search, then a fine one
+_BOLD, _FINE, _WIDE = schedule(120, 1e-2), schedule(180, 1e-3), schedule(180, 1e-2)
+_FAR = 3e-3  # the gap past which a policy is far from any equilibrium
 _SURE = 0.8  # the share of a gain that the search is trusted to find
 _INWARDS = 0.3
 _TRIAL_ERRORS = 5  # few runs and many trials call for a wide margin
@@ -40,6 +43,7 @@ class _Search:
     def __init__(self, payoffs: Payoffs, seen: Survey, budget: Budget) -> None:
         game = self._game = payoffs.game
         self._payoffs, self._policy, self._budget = payoffs, seen.policy, budget
+        self._scales = seen.spreads / (1 - game.discount)
         pairs = self._pairs = _PAIRS if game.chance.random else 1
         places = probes.spread_over(game.region, _PLACES * _PAIRS // pairs, seed=7)
         places = game.region.at(0.5) + 0.998 * (places - game.region.at(0.5))
@@ -49,31 +53,33 @@ class _Search:
         actions = seen.policy.actions(np.concatenate(seen.states[:4]))
         unit = np.maximum(np.ptp(actions, axis=0) / 4, game.feasible.span / 300)
         self._blank = new_network(game.region, np.zeros(len(unit)), unit, None, 32, seed=9)
-        self._trainer = Trainer(payoffs, self._blank, seen.policy)
+        self._near = Trainer(payoffs, self._blank, seen.policy)
         self._trials = Trials(payoffs, seen.policy, self._starts)
         self._held = self._earned(seen.policy)
 
     def finding(self, player: int, allowed: float) -> Finding:
-        tried = np.zeros(len(self._places))
-        if not self._budget.spent:
-            tried = np.max(
-                [self._sure(own, _TRIAL_ERRORS) for own in self._trials.gains(player)], 0
-            )
-        start = self._inwards() if tried[0] > allowed else self._blank
-        best, most, sure = self._blank, -np.inf, tried
-        for steps, rate in _ROUNDS:
-            rates = schedule(steps, rate)
-            trained = self._trainer.train(start, [player], rates, 10 + steps, self._budget)
+        best, most = self._blank, -np.inf
+        sure = np.zeros(len(self._places))  # the most that is surely gained from each place
+
+        def climb(trainer: Trainer, start: Network, rates: Floats) -> None:
+            nonlocal best, most, sure
+            trained = trainer.train(start, [player], rates, 10 + len(rates), self._budget)
             if self._budget.spent:
-                break
+                return
             with np.errstate(invalid="ignore"):
                 gains = (self._earned(self._deviation(trained, player)) - self._held)[:, player]
             # The largest of many noisy means would overstate, so each is lowered by its error.
             found = np.append(self._sure(gains, 0)[0], self._sure(gains, 2)[1:])
-            if found[0] > max(most, 0):
-                best = trained
-            start, most, sure = best, max(most, found[0]), np.maximum(sure, found)
-        sure, doubt = sure.clip(0), None
+            best = trained if found[0] > max(most, 0) else best
+            most, sure = max(most, found[0]), np.maximum(sure, found)
+
+        for gains in () if self._budget.spent else self._trials.gains(player):
+            sure = np.maximum(sure, self._sure(gains, _TRIAL_ERRORS))
+        climb(self._near, self._blank, _BOLD)
+        climb(self._near, best, _FINE)
+        if sure[0] > _FAR * self._scales[player]:
+            climb(*self._far, _WIDE)
+        doubt = None
         if sure[0] > _SURE * allowed:
             doubt = "the gain is too near the tolerance for a local search"
         elif most < -allowed:
@@ -96,8 +102,11 @@ class _Search:
             np.where(np.isnan(mean), -np.inf, mean) - errors * np.nan_to_num(error, posinf=0)
         )
 
-    def _inwards(self) -> Network:
-        """A change that leads off the limits, to where gradients are finite."""
-        x = self._places
-        way = probes.inner_actions(self._game, x)[0] - self._policy.actions(x)
-        return with_affine_fit(self._blank, x, _INWARDS * way)
+    @cached_property
+    def _far(self) -> tuple[Trainer, Network]:
+        """A search in large units. It starts off the limits, where gradients are finite."""
+        game, x = self._game, self._places
+        way = probes.inner_actions(game, x)[0] - self._policy.actions(x)
+        unit = np.maximum(self._blank.unit, np.abs(way).mean(axis=0))
+        start = with_affine_fit(self._blank._replace(unit=unit), x, _INWARDS * way)
+        return Trainer(self._payoffs, start, self._policy), start

@@ -101,10 +101,11 @@ def _solved(
     values = np.zeros((len(payoffs), len(stage.x)))
     actions = stage.inner if rule is None else _interpolated(stage, rule)
     if rule is None:
-        # A first guess may be worth minus infinity, so the horizon grows step by step.
-        for sweeps in (2, 2, 4, 8, 16):
-            values = evaluate(stage, stage.outcome(actions), values, sweeps)
+        # A first guess may be worth minus infinity, so the horizon grows step by step from none.
+        for sweeps in (1, 1, 1, 2, 2, 4, 8, 16):
             actions = _improved(stage, actions, first_splines(stage, values), 2)
+            values = evaluate(stage, stage.outcome(actions), values, sweeps)
+        actions = _improved(stage, actions, first_splines(stage, values), 2)
     values = evaluate(stage, stage.outcome(actions), values)
     if len(payoffs) > 1:
         return equilibrium(stage, actions, values, tolerance, budget, stiff)
