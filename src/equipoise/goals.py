@@ -51,12 +51,18 @@ class Goal(NamedTuple):
         terms = np.maximum.reduceat(self.slopes @ measures + self.intercepts, self.term_starts[:-1])
         return self.constants + np.bincount(self.function, terms, len(self.constants))
 
+    def prices(self, measures: Floats) -> Floats:
+        """The slope of the loss in each measure."""
+        levels = np.split(self.slopes @ measures + self.intercepts, self.term_starts[1:-1])
+        highest = self.term_starts[:-1] + [own.argmax() for own in levels]
+        return np.asarray(self.slopes[highest[self.function == 0]].sum(axis=0))
+
     def at(self, game: FiniteGame, policy: Floats) -> Floats:
         return self.functions(self.measures(self.occupancies(game, policy)))
 
     def objective(self, loss: float) -> float:
         value = self.unit * float(loss) + self.origin
-        return value if abs(value) > 1e-14 * abs(self.unit) else 0.0  # no -0 or 1e-17 in reports
+        return value if abs(value) > 1e-12 * abs(self.unit) else 0.0  # no -0 or 1e-17 in reports
 
 
 class _Piece(NamedTuple):

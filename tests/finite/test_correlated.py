@@ -246,3 +246,31 @@ def test_two_states_that_fight_over_one_value_still_settle():
     with eq.show_progress(lines.append):
         eq.solve(eq.FiniteGame(*random_game(10_000, (3, 3), 1001)), eq.Correlated())
     assert 0 < sum(line.endswith("states move") for line in lines) < 100  # one per ten sweeps
+
+
+def test_welfare_finds_collusion_in_a_repeated_price_war():
+    prices = np.linspace(1.43, 1.97, 15)
+
+    def step(_, chosen):
+        own = prices[list(chosen)]
+        demand = np.exp((2 - own) / 0.25)
+        return (own - 1) * demand / (1 + demand.sum()), chosen
+
+    game = eq.games.from_rule(step, (7, 7), [range(15)] * 2, 0.95)
+    solution = eq.solve(game, eq.Correlated(eq.Welfare()))
+    assert solution.optimal
+    assert solution.objective == pytest.approx(game.reward_table.sum(axis=1).max() / 0.05)
+
+
+def test_safety_finds_the_equilibrium_that_keeps_a_fishery_alive():
+    def step(stock, efforts):
+        catch = np.array(efforts) * 2.0
+        catch *= min(1, stock / max(catch.sum(), 1e-9))
+        grown = (left := stock - catch.sum()) + 0.4 * left * (1 - left / 100)
+        weather = (0.9, 0.25), (1, 0.5), (1.1, 0.25)
+        following = [(int(np.clip(round(grown * factor), 0, 100)), p) for factor, p in weather]
+        return np.sqrt(catch) - 0.02 * np.array(efforts), following
+
+    game = eq.games.from_rule(step, 50, [range(5)] * 3, 0.95)
+    depleted = eq.Safety([str(stock) for stock in range(15)])
+    assert eq.solve(game, eq.Correlated(depleted)).objective < 0.01

@@ -99,19 +99,25 @@ def _solved(
     """Actions at the nodes and the splines of their values, from `rule` if there is one."""
     payoffs = stage.payoffs
     values = np.zeros((len(payoffs), len(stage.x)))
-    actions = stage.inner if rule is None else _interpolated(stage, rule)
+    actions = _first_guess(stage) if rule is None else _interpolated(stage, rule)
     if rule is None:
-        # A first guess may be worth minus infinity, so the horizon grows step by step from none.
-        for sweeps in (1, 1, 1, 2, 2, 4, 8, 16):
-            actions = _improved(stage, actions, first_splines(stage, values), 2)
+        # A first guess may be worth minus infinity, so the horizon grows step by step.
+        for sweeps in (1, 1, 2, 2, 4, 8, 16):
             values = evaluate(stage, stage.outcome(actions), values, sweeps)
-        actions = _improved(stage, actions, first_splines(stage, values), 2)
+            actions = _improved(stage, actions, first_splines(stage, values), 2)
     values = evaluate(stage, stage.outcome(actions), values)
     if len(payoffs) > 1:
         return equilibrium(stage, actions, values, tolerance, budget, stiff)
     precision = 100 * stage.resolution * payoffs.scales[0]
     best = best_response(stage, actions, values[0], 0, precision, budget)
     return best.actions, [stage.grid.spline(best.values)]
+
+
+def _first_guess(stage: Stage) -> Floats:
+    """A middling action, but none where it may go either way: a push would leave the grid."""
+    box = stage.payoffs.game.action_box
+    either_way = (box.low < 0) & (box.high > 0)
+    return stage.allowed(np.where(either_way, 0, stage.inner), stage.payoffs.everyone, stage.inner)
 
 
 def _interpolated(stage: Stage, rule: Table) -> Floats:

@@ -22,8 +22,7 @@ def search_correlated(
 ) -> None:
     """Offer candidates until the search is over. With `vary`, seek any, not the natural one."""
     task = Task(search, rng, vary)
-    if task.chooses:
-        choosing.bound_by_planner(task)
+    plan = choosing.bound_by_planner(task) if task.chooses else search.policy
     if isinstance(method, DBCPI):
         dbcpi(task, method.iterations)
     else:
@@ -32,7 +31,7 @@ def search_correlated(
         if not search.has_equilibrium:
             find_equilibrium(task)
         if task.chooses and search.has_equilibrium:
-            choosing.choose(task, method.effort)
+            choosing.choose(task, plan, method.effort)
     if search.impossible and not search.certified:
         solution = search.solution()
         limits = "; ".join(map(str, task.concept.subject_to))

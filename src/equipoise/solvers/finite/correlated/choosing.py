@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from equipoise.arrays import Floats
 from equipoise.solvers.finite import planning
 from equipoise.solvers.finite.correlated import improving
 from equipoise.solvers.finite.correlated.finding import find_equilibrium
@@ -14,12 +15,13 @@ from equipoise.solvers.finite.correlated.task import MEDIUM, TINY, Task
 _LARGEST_PROGRAM = 20_000_000  # about two gigabytes
 
 
-def bound_by_planner(task: Task) -> None:
-    """No equilibrium beats the best policy of a planner who ignores incentives."""
+def bound_by_planner(task: Task) -> Floats:
+    """The best policy of a planner who ignores incentives, which no equilibrium beats."""
     game, search = task.game, task.search
     choice = planning.any_row(game)
     start = choice(np.zeros(len(search.policy)))
-    search.floor = mixtures.best_mixture(game, task.goal, choice, start, task.budget).floor
+    plan, search.floor = mixtures.best_mixture(game, task.goal, choice, start, task.budget)
+    return plan
 
 
 def try_programs(task: Task) -> None:
@@ -35,13 +37,17 @@ def try_programs(task: Task) -> None:
         dbcpi(task, 2)
 
 
-def choose(task: Task, effort: int) -> None:
+def choose(task: Task, plan: Floats, effort: int) -> None:
     """Each level of effort starts when the one before has ended, so more is never worse."""
     search = task.search
     if not search.over:
         improving.hold_values(task, search.policy)
     if task.vary and search.certified:
         return
+    if not search.over:
+        improving.threaten(task, plan)
+    if not search.over:
+        improving.sweep_from(task, plan)
     if not search.over and task.size <= TINY:
         improving.reach_floor(task, search.policy, anywhere=True)
     for level in range(1, effort + 1):

@@ -66,10 +66,11 @@ def _sweep(task: Task, attempt: int) -> None:
     elif attempt:
         weights, height = rng.dirichlet(weights) * len(weights), rng.uniform(0.5, 1.0)
     settling.centre(sweeper, weights, height)
-    sweeps = min(200 + len(game.states) // 3, 1500) * (1 + attempt // 6)
+    length = 1 + attempt // 6
+    sweeps = min(200 + len(game.states) // 3, 1500) * length
     if attempt % 3 == 2:
         settled = settling.anneal(sweeper, task.slack, sweeps // 2)
     else:
-        settled = settling.settle(sweeper, task.slack, sweeps)
+        settled = settling.settle(sweeper, task.slack, sweeps, stamina=300 * length)
     policy = settling.sharpen(sweeper) if settled else sweeper.memory.policy
     task.search.offer("proximal sweeps", policy)

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from equipoise import progress
+from equipoise import evaluation, progress
 from equipoise.arrays import Floats
 from equipoise.solvers.finite.correlated.local import descent
 from equipoise.solvers.finite.correlated.local.linearisation import Linearisation
@@ -20,6 +20,7 @@ from equipoise.solvers.finite.correlated.task import SMALL, TINY, Task
 _NEWTON_VALUES = 2000
 _MOST_VALUES = 8000
 _NEWTON_SIZE = 80_000
+_OFF_PATH = 1e-12
 _NEAR_FLOOR = 1e-3
 _KEPT = 0.02  # a finish that loses more than this of what descent reached calls for another try
 _STUCK = 3e-4  # descent leaves more error than this only in a state with no equilibrium nearby
@@ -32,6 +33,36 @@ def hold_values(task: Task, policy: Floats) -> None:
         choice = settling.holding_values(Sweeper(task, policy))
         mixture = mixtures.best_mixture(task.game, task.goal, choice, policy, task.budget)
         task.search.offer("choice at fixed values", mixture.policy)
+
+
+def threaten(task: Task, plan: Floats) -> None:
+    """Offer a trigger strategy: the plan where its own play goes, the best equilibrium elsewhere.
+
+    Where the state shows a deviation, as in a repeated game, this sustains cooperation.
+    """
+    game = task.game
+    on_path = evaluation.visitation(game, plan) > _OFF_PATH
+    if not on_path.all():
+        task.search.offer(
+            "trigger strategy", np.where(on_path[game.row_states], plan, task.search.policy)
+        )
+
+
+def sweep_from(task: Task, plan: Floats) -> None:
+    """Settle at an equilibrium near the plan, where that comes about quickly."""
+    goal, game, search = task.goal, task.game, task.search
+    if task.wide or len(goal.discounts) > 1 or not search.has_objective:
+        return
+    sweeper = Sweeper(task, plan)
+    prices = goal.prices(goal.measures(goal.occupancies(game, search.policy)))
+    settling.lean(sweeper, goal.costs @ prices, goal.discounts[0])
+    if goal.at(game, sweeper.memory.policy)[0] >= search.loss:
+        return  # settling would only give up more
+    settling.break_ties(sweeper, task.rng)
+    if settling.settle(sweeper, task.slack, sweeps=150, stamina=10):
+        search.offer("proximal sweeps", settled := sweeper.memory.policy)
+        if not search.over:
+            hold_values(task, settled)
 
 
 def reach_floor(task: Task, policy: Floats, anywhere: bool) -> None:
@@ -62,7 +93,9 @@ def polish(task: Task) -> None:
 def descend_and_finish(task: Task, level: int) -> None:
     """Descend from fresh starts, and make the results exact. A higher `level` affords more."""
     search, values = task.search, task.game.action_counts.size
-    by_newton = task.size <= _NEWTON_SIZE * level**2
+    # Few values leave time for more actions, unless a single state is slow.
+    spare = 1 if task.wide else np.clip(_NEWTON_VALUES / values, 1, 4)
+    by_newton = bool(task.size <= _NEWTON_SIZE * spare * level**2)
     by_newton &= values <= min(_NEWTON_VALUES * level, _MOST_VALUES)
     passes = descent.affordable(task, (2500 if by_newton else 1000) * level, level**2)
     # Without Newton's steps, what descent gains survives only where equilibria leave much room.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from equipoise import evaluation, progress
@@ -12,6 +14,7 @@ from equipoise.solvers.finite.correlated.sweeps.sweeper import Sweeper
 from equipoise.solvers.finite.planning import Choice
 
 _TIE_BREAK = 1e-4  # prices this small choose among a state's equilibria without moving its values
+_BEFORE_VALUES = 30  # and prices this large outweigh the values
 _CENTRING_ROUNDS = 8
 _PATIENCE = 4.0
 _SHARPENED_ROWS = 5000
@@ -35,27 +38,52 @@ def centre(sweeper: Sweeper, weights: Floats, height: float) -> None:
         blend *= 1 - fresh
         for sign, share in (1, 1 - height), (-1, height):
             if share:
-                memory.price[:] = ties + 30 * sign * worth
+                memory.price[:] = ties + _BEFORE_VALUES * sign * worth
                 sweeper.solve_states()
                 blend += fresh * share * memory.policy
         sweeper.values = evaluation.values(game, blend, game.unit_rewards)
     memory.price[:], memory.policy[:], memory.strain[:] = ties, blend, 0
 
 
+def lean(sweeper: Sweeper, costs: Floats, discount: float) -> None:
+    """Start each state at the equilibrium of least cost to go, by policy iteration."""
+    game, memory = sweeper.game, sweeper.memory
+    for _ in range(_CENTRING_ROUNDS):
+        weights = evaluation.weighing(game, memory.policy)
+        to_go = evaluation.discounted_sum(weights @ game.transitions, discount, weights @ costs)
+        memory.price[:] = _BEFORE_VALUES * (costs + game.transitions @ (discount * to_go))
+        sweeper.solve_states()
+        sweeper.values = evaluation.values(game, memory.policy, game.unit_rewards)
+    memory.strain[:] = 0
+
+
 def break_ties(sweeper: Sweeper, rng: np.random.Generator) -> None:
     sweeper.memory.price[:] = _TIE_BREAK * rng.random(len(sweeper.memory.price))
 
 
-def settle(sweeper: Sweeper, slack: float, sweeps: int, patience: float = _PATIENCE) -> bool:
-    """Sweep until no deviation gains more than `slack`, and say whether that came about."""
-    memory, quiet = sweeper.memory, 0
+def settle(
+    sweeper: Sweeper,
+    slack: float,
+    sweeps: int,
+    patience: float = _PATIENCE,
+    stamina: float = math.inf,
+) -> bool:
+    """Sweep until no deviation gains more than `slack`, and say whether that came about.
+
+    It gives up once states have jumped in `stamina` sweeps since fewest of them did.
+    """
+    memory, quiet, fewest, stalled = sweeper.memory, 0, math.inf, 0
     settings = Settings(slack, 0.7 * slack, 0.3 * slack, patience, appeal=True, force=False)
     for index in range(sweeps):
         moving = sweeper.sweep(settings)
         if sweeper.budget.spent or not moving:
             return not sweeper.budget.spent
+        if jumps := int((np.abs(memory.residual) > LEAST_JUMP).sum()):
+            fewest, stalled = (jumps, 0) if jumps < fewest else (fewest, stalled + 1)
+        if stalled > stamina:
+            break
         # A leap in the midst of jumps would spread them.
-        quiet = 0 if np.abs(memory.residual).max() > LEAST_JUMP else quiet + 1
+        quiet = 0 if jumps else quiet + 1
         if quiet % _LEAP_AFTER == _LEAP_AFTER - 1:
             sweeper.leap()
         if index % 10 == 9:
