@@ -12,7 +12,8 @@ from equipoise.arrays import Floats
 
 EXACT = 1e-6  # relative error; 32-bit environments round about a tenth as much
 _MAX_TERMS = 60
-_SIGNIFICANT = 9.0  # the squared t statistic that a term needs, plus 2 log(its rivals)
+# The squared t statistic that a term needs, plus 2 log(its rivals). A false curve costs the most.
+_LINEAR, _CURVED = 9.0, 16.0
 
 
 def stepwise(terms: Floats, target: Floats, width: int, trust: Floats) -> tuple[Floats, Floats]:
@@ -29,9 +30,8 @@ def stepwise(terms: Floats, target: Floats, width: int, trust: Floats) -> tuple[
 
     # The linear terms enter first, so that no product stands in for them when samples are few.
     linear = list(range(width + 1))
-    needed = _SIGNIFICANT + 2 * np.log(
-        np.where(np.arange(len(lengths)) > width, len(lengths), width)
-    )
+    curved = np.arange(len(lengths)) > width
+    needed = np.where(curved, _CURVED + 2 * np.log(len(lengths)), _LINEAR + 2 * np.log(width))
     while len(chosen) < min(len(linear) + _MAX_TERMS, max(count - 1, 1)):
         left = (rest**2).sum(axis=0)
         fresh = left > 1e-10 * lengths
