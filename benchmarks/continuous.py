@@ -1,7 +1,7 @@
 """Continuous games: `python -m benchmarks.continuous [PART ...]`.
 
-`speed`, `scale` and `scale-large` are timed. `replanning`, `closed-forms`, `network`, `nash` and
-`certificates` measure quality.
+`speed`, `scale` and `scale-large` are timed. `replanning`, `closed-forms`, `network`, `nash`,
+`certificates` and `wild` measure quality.
 """
 
 import sys
@@ -15,15 +15,9 @@ from benchmarks import continuous_families as families
 from benchmarks import continuous_oracle as oracle
 from benchmarks.tables import heading, show
 from equipoise.potentials.plan import Planner, convex_plan
+from equipoise.solvers import best_candidate
 
 TRIALS, STEPS, HORIZON = 500, 100, 200
-
-
-def best_effort(game, concept):
-    try:
-        return eq.solve(game, concept)
-    except eq.NotCertified as error:
-        return error.solution
 
 
 def speed(trials=4):
@@ -83,7 +77,7 @@ def scale(fewest=8):
     for users in (fewest, 10 * fewest):
         began = time.perf_counter()
         game = eq.games.network_flow(users=users, relays=users, paths=4, top_gain=2)
-        solution = best_effort(game, eq.PotentialOptimum())
+        solution = best_candidate(game, eq.PotentialOptimum())
         seconds = time.perf_counter() - began
         first = first or seconds
         figures = f"{seconds:.0f}", f"{seconds / first:.1f}", f"{solution.objective:.2f}"
@@ -143,7 +137,7 @@ def network():
 def nash():
     heading("Top gain", "Value", "Independent gain / value", "Gap", "Certified")
     for top_gain in (0.6, 1.25, 1.8, 2.2, 2.5):
-        solution = best_effort(eq.games.network_flow(top_gain=top_gain), eq.Nash())
+        solution = best_candidate(eq.games.network_flow(top_gain=top_gain), eq.Nash())
         checks = [oracle.value_and_gain(solution.policy, user, top_gain) for user in (0, 1)]
         share = max(gain / value for value, gain in checks)
         figures = f"{solution.values.mean():.3f}", f"{share:.1e}", f"{solution.certificate.gap:.1e}"
@@ -173,9 +167,34 @@ def certificates():
         )
 
 
+def wild():
+    """Policies far from any equilibrium, on which a search can fail and so find no gain."""
+    results = defaultdict(list)
+    unstable = [families.unstable(seed, 1 + seed % 4) for seed in range(8)]
+    idle = [eq.games.network_flow(relays=relays) for relays in (2, 4)]
+    for game in [families.member(seed).game for seed in range(40)] + unstable + idle:
+        for policy in families.wild_policies(game)[: 2 if game in idle else None]:
+            for concept in [eq.Nash(), eq.PotentialOptimum()][: 1 + eq.potential(game).exists]:
+                certificate = eq.certify(game, policy, concept)
+                results[certificate.search].append(certificate.holds)
+    heading("Search", "Policies", "False certificates")
+    for search, verdicts in results.items():
+        show(search, len(verdicts), sum(verdicts))
+
+
 PARTS = {
     part.__name__.replace("_", "-"): part
-    for part in (speed, replanning, scale, scale_large, closed_forms, network, nash, certificates)
+    for part in (
+        speed,
+        replanning,
+        scale,
+        scale_large,
+        closed_forms,
+        network,
+        nash,
+        certificates,
+        wild,
+    )
 }
 
 if __name__ == "__main__":

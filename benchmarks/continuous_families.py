@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 import equipoise as eq
+from equipoise.games.continuous.policies import Affine, Policy
 
 
 class Known(NamedTuple):
@@ -114,6 +115,37 @@ def regulator(seed, disguised=False):
             * (np.arcsinh(x) if disguised else x)
         ),
     )
+
+
+def unstable(seed, states):
+    """Two players must hold a nonlinear system that runs away by itself."""
+    rng = np.random.default_rng(seed)
+    drift, costs = rng.uniform(1.1, 1.3), rng.uniform(0.5, 2, 2)
+    return eq.ContinuousGame(
+        rewards=lambda x, u, w: -x @ x - costs * (u.reshape(2, states) ** 2).sum(axis=1),
+        dynamics=lambda x, u, w: drift * x + 0.1 * jnp.sin(x) + u[:states] + u[states:] + w,
+        actions=[eq.Box(np.full(states, -np.inf), np.inf)] * 2,
+        states=eq.Box(-np.inf, np.inf),
+        region=eq.Box(-1, 1),
+        noise=eq.Normal(np.zeros(states), rng.choice([0, 0.05])),
+        initial=rng.uniform(0.3, 0.8, states),
+        discount=rng.uniform(0.85, 0.95),
+    )
+
+
+def wild_policies(game):
+    """Do nothing, nearly nothing, or the most; let one player take all; react at random."""
+    rng, usual, least = np.random.default_rng(0), game.action_range, game.action_box.least
+    still = np.zeros((usual.size, game.states.size))
+    slopes = rng.normal(size=still.shape) * np.outer(usual.width, 0.1 / game.region.width)
+    rules = [
+        Affine(least, still),
+        Affine(least + 1e-12 * usual.width, still),
+        Affine(usual.high, still),
+        Affine(np.where(game.owners == 0, usual.high, least + 1e-9 * usual.width), still),
+        Affine(usual.at(rng.random(usual.size)), slopes),
+    ]
+    return [Policy(rule, game.feasible, game.states.size) for rule in rules]
 
 
 def planted(known, gap, spreads, sign=1):

@@ -16,6 +16,7 @@ import pandas as pd
 
 import equipoise as eq
 from benchmarks.families import random_game
+from benchmarks.tables import print_table
 
 DEPENDENCIES = "numpy, scipy.sparse.linalg, numba, highspy, typer, rich.table"
 PEER_READ = """
@@ -34,13 +35,6 @@ def seconds(work, repeats=1):
         work()
         times.append(time.perf_counter() - began)
     return min(times)
-
-
-def print_table(header, rows):
-    print(f"\n| {' | '.join(header)} |\n|{' --- |' * len(header)}")
-    for row in rows:
-        cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
-        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def game_with(rows):

@@ -19,6 +19,7 @@ import numpy as np
 import equipoise as eq
 from benchmarks import families, oracle
 from benchmarks.learning_environments import Network, NetworkEnv, pendulum_return
+from benchmarks.tables import print_table
 
 _HUNT_OUT = [3, 5, 6, 7]
 DENSITY_TASKS = [  # with the best objective of each
@@ -40,12 +41,6 @@ NETWORKS = [
     Network(battery=3.0, top_gain=1.6, capacity=0.6, weight=0.8),
     Network(users=3, discount=0.95),
 ]
-
-
-def print_table(header, rows):
-    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
 def optimum(network):

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -125,7 +125,8 @@ def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> lis
     items = list(items)
     if min(cores(), len(items)) <= 1 or threading.current_thread().name.startswith(_THREAD_NAME):
         return [work(item) for item in items]
-    return list(_pool(os.getpid()).map(work, items))
+    context = copy_context()  # so that progress still reaches its listener
+    return list(_pool(os.getpid()).map(lambda item: context.copy().run(work, item), items))
 
 
 @cache

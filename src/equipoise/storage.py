@@ -188,7 +188,10 @@ def _json_bytes(index: Mapping[str, Any]) -> bytes:
 
 def _listed(array: np.ndarray) -> list[Any]:
     """JSON has no infinity, so it goes as text, which NumPy reads back."""
-    return [value if math.isfinite(value) else str(value) for value in array.ravel().tolist()]
+    values = array.ravel().tolist()
+    if abs(array).max(initial=0) < math.inf:
+        return list(values)
+    return [value if math.isfinite(value) else str(value) for value in values]
 
 
 def _plain(value: Any) -> Any:

@@ -57,6 +57,13 @@ def test_play_that_runs_away_does_not_stretch_its_own_yardstick(regulator, push)
     assert certificate.spreads.max() < 1e5
 
 
+@pytest.mark.parametrize("seed", [0, 9])
+def test_no_wild_policy_is_certified(seed):
+    game = families.member(seed).game
+    for policy in families.wild_policies(game):
+        assert not eq.certify(game, policy, eq.Nash()).holds
+
+
 def test_a_grid_that_misses_the_values_certifies_nothing(regulator):
     game = regulator(dynamics=lambda x, u, w: 1.2 * x + 0.1 * jnp.sin(x) + u.sum(), initial=[0.5])
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy.optimize import nnls
 
 import equipoise as eq
+from benchmarks import continuous_families as families
 from benchmarks import continuous_oracle as oracle
 from equipoise.certification.continuous.residuals import residuals
 from equipoise.control.newton import newton_steps
@@ -161,3 +162,17 @@ def test_newton_steps_meet_the_optimality_conditions(seed, size):
     assert slack.min() >= -1e-12
     assert nnls(rows.T * (slack < 1e-9), gradient + hessian @ step[0])[1] < 2e-3
     assert prices[0] @ rows == pytest.approx(gradient + hessian @ step[0], abs=2e-3)
+
+
+@pytest.mark.parametrize("concept", [eq.Nash(), eq.PotentialOptimum()], ids=["nash", "potential"])
+def test_the_grid_holds_an_unstable_system(concept):
+    solution = eq.solve(families.unstable(0, 1), concept, method=eq.Grid(nodes=32))
+    paths = eq.simulate(solution.game, solution.policy, steps=30, runs=20)
+    assert np.abs(paths.states[:, -1]).max() < 0.3
+
+
+def test_the_grid_meets_the_closed_form_of_an_unstable_regulator():
+    known = families.regulator(1, disguised=True)
+    x = np.array([[-1.0], [0.3], [1.1]])
+    exact = np.array([known.policy(0)(state) for state in x])
+    assert eq.solve(known.game, eq.Nash()).policy(x) == pytest.approx(exact, rel=2e-3)

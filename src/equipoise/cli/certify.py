@@ -8,7 +8,8 @@ import typer
 
 from equipoise.cli import display, options
 from equipoise.cli.deliver import complete, deliver, show_solution
-from equipoise.cli.inputs import ConceptRequest, check_outputs, is_finite, open_game
+from equipoise.cli.inputs import check_outputs, is_finite, open_game
+from equipoise.cli.request import ConceptRequest
 from equipoise.concepts import Concept
 from equipoise.progress import Budget
 from equipoise.storage import reading
@@ -59,7 +60,7 @@ def _assessed(game: Any, policy: Any, concept: Concept, tolerance: float | None)
 
         return assess(game, policy, concept, tolerance=tolerance, method="given")
     from equipoise.certification.continuous import certify_continuous
-    from equipoise.solutions import continuous
+    from equipoise.solutions import continuous_assessment
 
     certificate = certify_continuous(game, policy, concept, tolerance)
-    return continuous.assess(game, concept, certificate, policy, "given")
+    return continuous_assessment.assess(game, concept, certificate, policy, "given")

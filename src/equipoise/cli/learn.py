@@ -9,9 +9,10 @@ import typer
 from equipoise.arguments import whole_number
 from equipoise.cli import display, options
 from equipoise.cli.deliver import deliver
-from equipoise.cli.inputs import ConceptRequest, check_outputs, is_finite, open_game
+from equipoise.cli.inputs import check_outputs, is_finite, open_game
 from equipoise.cli.options import option
 from equipoise.cli.parsing import method_of
+from equipoise.cli.request import ConceptRequest
 from equipoise.errors import InputError
 from equipoise.methods.finite import DBCPI
 from equipoise.methods.learning import Exa

@@ -6,8 +6,9 @@ import typer
 
 from equipoise.cli import display, options
 from equipoise.cli.deliver import complete, deliver, show_solution
-from equipoise.cli.inputs import ConceptRequest, check_outputs, is_finite, open_game
+from equipoise.cli.inputs import check_outputs, is_finite, open_game
 from equipoise.cli.parsing import method_of
+from equipoise.cli.request import ConceptRequest
 from equipoise.errors import Impossible, NotCertified
 from equipoise.progress import Budget
 

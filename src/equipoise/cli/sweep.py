@@ -10,9 +10,10 @@ import typer
 from equipoise.arguments import whole_number
 from equipoise.cli import display, options
 from equipoise.cli.deliver import deliver
-from equipoise.cli.inputs import ConceptRequest, check_outputs
+from equipoise.cli.inputs import check_outputs
 from equipoise.cli.options import option
 from equipoise.cli.parsing import assignments, method_of, values_of
+from equipoise.cli.request import ConceptRequest
 from equipoise.errors import InputError
 from equipoise.formats.sources import source_of
 from equipoise.storage import is_stream

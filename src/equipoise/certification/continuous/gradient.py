@@ -16,6 +16,7 @@ from equipoise.control.play import mean_and_error, returns
 from equipoise.control.training import Trainer, schedule
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.policies import AnyPolicy, Deviation, Network
+from equipoise.kernels import in_parallel
 from equipoise.progress import Budget, report
 
 _BOLD, _FINE, _WIDE = schedule(120, 1e-2), schedule(180, 1e-3), schedule(180, 1e-2)
@@ -30,11 +31,8 @@ def gradient_findings(
     payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budget
 ) -> list[Finding]:
     search = _Search(payoffs, seen, budget)
-    findings = []
-    for player in range(len(payoffs)):
-        report(f"searching deviations {player + 1} of {len(payoffs)}")
-        findings.append(search.finding(player, allowed[player]))
-    return findings
+    # XLA runs so small a step on one core, and without the interpreter lock.
+    return in_parallel(lambda player: search.finding(player, allowed[player]), range(len(payoffs)))
 
 
 class _Search:
@@ -58,6 +56,7 @@ class _Search:
         self._held = self._earned(seen.policy)
 
     def finding(self, player: int, allowed: float) -> Finding:
+        report(f"searching deviations {player + 1} of {len(self._payoffs)}")
         best, most = self._blank, -np.inf
         sure = np.zeros(len(self._places))  # the most that is surely gained from each place
 

@@ -17,7 +17,8 @@ from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import Policy
 from equipoise.methods.continuous import Gradient, Grid, Riccati
 from equipoise.progress import Budget, report
-from equipoise.solutions.continuous import ContinuousSolution, assess
+from equipoise.solutions.continuous import ContinuousSolution
+from equipoise.solutions.continuous_assessment import assess
 from equipoise.solvers.continuous.riccati import riccati_rules
 
 _MOST_NODES = 250_000

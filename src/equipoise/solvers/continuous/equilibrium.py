@@ -18,6 +18,7 @@ from equipoise.progress import Budget, report
 # Penalties on fourth differences, for about 24 nodes a side. One state affords a stiffer start.
 _SMOOTHING = 3000, 300, 30, 3, 0.3, 0.0
 _DAMPING = 0.5
+_SHORT, _REACH = 0.01, 0.25  # a step that is surely safe, in spans; and a long one, in grids
 
 
 def stage_equilibrium(
@@ -43,12 +44,27 @@ def stage_equilibrium(
         joint = Model(gradient, hessian, model.margins, model.slopes)
         step, promise, prices[rows] = part.step(u, joint, everyone, 0.9)
         regrets.append(promise)
+        step *= _trusted(part, u, step, places)
         turned = (step * last[rows] / payoffs.game.feasible.span**2).sum(axis=1, keepdims=True) < 0
         share[rows] *= np.where(turned, 0.5, 1)
         actions[rows], last[rows] = part.allowed(u + share[rows] * step, everyone, u), step
         if not len(rows := rows[promise > 1e-10]):
             break
     return actions, regrets[0]
+
+
+def _trusted(stage: Stage, u: Floats, step: Floats, places: Floats) -> Floats:
+    """(B, 1): the share of each step that moves play by a part of the grid at most.
+
+    Beyond the grid values are straight, so a Newton step from there overshoots.
+    """
+    long = np.abs(step / stage.payoffs.game.feasible.span).max(axis=1) > _SHORT
+    shares = np.ones((len(u), 1))
+    if long.any():
+        moved = stage[long].outcome(u[long] + _SHORT * step[long]).places - places[long]
+        cells = np.nan_to_num(np.abs(moved).max(axis=(1, 2)), posinf=0) / _SHORT
+        shares[long, 0] = 1 / np.maximum(1, cells / (_REACH * stage.grid.side))
+    return shares
 
 
 def smoothed(stage: Stage, values: Floats, strength: float) -> list[Floats]:
