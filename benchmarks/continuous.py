@@ -136,7 +136,7 @@ def network():
 
 def nash():
     heading("Top gain", "Value", "Independent gain / value", "Gap", "Certified")
-    for top_gain in (0.6, 1.25, 1.8, 2.2, 2.5):
+    for top_gain in (0.6, 1.25, 1.5, 1.8, 1.95, 2.2, 2.3, 2.5):
         solution = best_candidate(eq.games.network_flow(top_gain=top_gain), eq.Nash())
         checks = [oracle.value_and_gain(solution.policy, user, top_gain) for user in (0, 1)]
         share = max(gain / value for value, gain in checks)

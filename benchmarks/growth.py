@@ -20,6 +20,7 @@ from benchmarks.families import random_game
 from benchmarks.tables import heading, show
 
 JOBS = {}
+LONG = 20  # seconds; beside so long a call compiling is nothing, and it is not repeated
 
 
 def job(name, unit, usual):
@@ -233,6 +234,8 @@ def timed(name, size):
         began = time.perf_counter()
         call()
         times.append(time.perf_counter() - began)
+        if times[0] > LONG:
+            return times * 2
     return times
 
 

@@ -1,10 +1,11 @@
 """Files, start-up and sweeps: `python -m benchmarks.interfaces [PART ...] [--peer PYTHON]`.
 
-The parts are `read`, `files`, `start` and `sweep`. PYTHON is an interpreter that has sGameSolver,
-whose reader `read` is then timed against.
+The parts are `read`, `files`, `start`, `first` and `sweep`. PYTHON is an interpreter that has
+sGameSolver, whose reader `read` is then timed against.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -94,6 +95,21 @@ def start(folder, _peer):
         yield f"`equipoise {line}`", taken, taken / imports
 
 
+def first(folder, _peer):
+    """The first run after installing, which compiles the kernels that it needs."""
+    for line in (
+        "hunt --avoid 011,101,110,111",
+        "hunt --concept nash",
+        "warehouse --avoid *hazard",
+        "fish-war",
+        "network-flow --concept potential",
+    ):
+        empty = os.environ | {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
+        command = [sys.executable, "-m", "equipoise", "solve", *line.split()]
+        run = partial(subprocess.run, command, capture_output=True, check=True, env=empty)
+        yield f"`equipoise solve {line}`", seconds(run), seconds(run, repeats=2)
+
+
 def sweep(_folder, _peer):
     def game(number):
         return eq.FiniteGame(*random_game(60, (3, 3), seed=number))
@@ -117,6 +133,7 @@ PARTS = {
     ),
     files: ("format", "rows", "save, s", "over a tenth", "load, s", "over a tenth"),
     start: ("command", "seconds", "over the imports"),
+    first: ("command", "first run, s", "later runs, s"),
     sweep: ("workers", "cases", "seconds", "speed-up"),
 }
 

@@ -49,7 +49,7 @@ def solve_continuous(
             if best is None or _rank(certificate) < _rank(best[0]):
                 best = certificate, policy, name
             # A narrow pass at the first try earns one refinement, being only an estimate.
-            narrow = first and certificate.gap > tolerance / 3
+            narrow = first and certificate.gap > 0.8 * tolerance
             if (best[0].holds and not narrow) or budget.spent or searching.spent:
                 break
         if best is None:

@@ -19,7 +19,7 @@ from equipoise.control.play import horizon
 from equipoise.control.stages import Model, Stage
 from equipoise.progress import Budget, report
 
-_STEPS, _RATE, _MOMENTUM = 36, 0.015, 0.75
+_STEPS, _RATE, _MOMENTUM = 36, 0.006, 0.75
 _CURVATURE = 0.5  # added to the stage Hessian, so that flat directions take no wild steps
 
 
@@ -78,7 +78,7 @@ class _Gains:
                 * weight
                 * (visits * model.gradient - self._response(actions, player, searching))
             )
-        total = float(payoffs.weights @ self._gains @ self._starts)
+        total = float(payoffs.weights @ np.abs(self._gains) @ self._starts)
         self.first = self.first or abs(total) + 1e-300
         often = np.abs(self._blurred(visits)) + 0.3 * visits.mean()
         bends, ways = np.linalg.eigh(np.nan_to_num(hessian, posinf=0, neginf=0))
@@ -89,6 +89,9 @@ class _Gains:
     def _response(self, actions: Floats, player: int, searching: bool) -> Floats:
         """Improve the player's best response; return the gradient of its value in all actions."""
         stage, free = self._stage, self._stage.payoffs.controls[player]
+        # Where a response has fallen behind the policy itself, its gradient would mislead.
+        stale = self._gains[player] < 0
+        self._changes[player, stale], self._gains[player, stale] = 0, 0
         u = stage.allowed(actions + self._changes[player], free, actions)
         values = self._values[player] + self._gains[player]
         for _ in range(1 if self.first else 3):

@@ -40,7 +40,9 @@ def grid_rules(payoffs: Payoffs, method: Grid, tolerance: float, budget: Budget)
     def stage_of(side: int) -> Stage:
         return Stage.on_nodes(payoffs, StateGrid(game, reach, side), resolution, seed=0)
 
-    for level, side in enumerate((method.nodes,) if method.nodes else _SIDES[size - 1]):
+    sides = (method.nodes,) if method.nodes else _SIDES[size - 1]
+    descent_sides = (method.nodes,) if method.nodes else _DESCENT_SIDES[size - 1]
+    for level, side in enumerate(sides):
         for widenings in range(5):
             report(f"solving on a grid of {side**size} states")
             actions, splines = _solved(stage := stage_of(side), rule, tolerance, budget)
@@ -58,16 +60,23 @@ def grid_rules(payoffs: Payoffs, method: Grid, tolerance: float, budget: Budget)
         if contested and (start := better_start(stage, actions, splines)) is not None:
             rival = _solved(stage, stage.grid.table(start), tolerance, budget)
             yield _up_to_poles(game, fine.domain, _tabulated(stage, *rival, fine))
-        yield _up_to_poles(game, fine.domain, _tabulated(stage, actions, splines, fine))
+        table = _tabulated(stage, actions, splines, fine)
+        yield _up_to_poles(game, fine.domain, table)
         if contested:
-            table = _tabulated(stage, *_solved(stage, None, tolerance, budget, stiff=True), fine)
-            for finer in map(
-                stage_of, (method.nodes,) if method.nodes else _DESCENT_SIDES[size - 1]
-            ):
-                finer = replace(finer, resolution=1e-3 * tolerance)
-                for actions in descended(finer, _interpolated(finer, table), 2, budget):
-                    table = finer.grid.table(actions)
-                    yield _up_to_poles(game, finer.grid.domain, table)
+            stiff = _tabulated(stage, *_solved(stage, None, tolerance, budget, stiff=True), fine)
+            yield from _descents(map(stage_of, descent_sides), [stiff, table], tolerance, budget)
+
+
+def _descents(
+    stages: Iterator[Stage], starts: list[Table], tolerance: float, budget: Budget
+) -> Iterator[Table]:
+    """Descend from each start, and on each finer grid from where the last descent ended."""
+    for stage in stages:
+        stage, grid = replace(stage, resolution=1e-3 * tolerance), stage.grid
+        for index, start in enumerate(starts):
+            for actions in descended(stage, _interpolated(stage, start), 2, budget):
+                starts[index] = grid.table(actions)
+                yield _up_to_poles(stage.payoffs.game, grid.domain, starts[index])
 
 
 def _tabulated(stage: Stage, actions: Floats, splines: list[Floats], fine: StateGrid) -> Table:
