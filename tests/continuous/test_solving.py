@@ -55,16 +55,19 @@ def test_fish_war(options, optimal, nash, gain):
     assert eq.solve(game, eq.Nash()).policy(STOCKS) / STOCKS == pytest.approx(nash, rel=3e-3)
 
 
-def test_a_stock_that_only_shrinks_is_never_emptied(regulator):
+@pytest.mark.parametrize("discount", [0.8, 0.9, 0.95])
+def test_a_stock_that_only_shrinks_is_never_emptied(regulator, discount):
     cake = regulator(
         rewards=lambda x, u, w: jnp.log(u),
         dynamics=lambda x, u, w: x - u.sum(),
         actions=[eq.Box(0, 1)] * 2,
         states=eq.Box(0, 1),
         region=eq.Box(0.05, 1),
+        discount=discount,
     )
-    solution = eq.solve(cake, eq.PotentialOptimum())
-    assert solution.values == pytest.approx(10 * np.log(0.05) + 90 * np.log(0.9), rel=1e-5)
+    left = 1 - discount
+    exact = np.log(left / 2) / left + discount * np.log(discount) / left**2
+    assert eq.solve(cake, eq.PotentialOptimum()).values == pytest.approx(exact, rel=1e-5)
 
 
 def test_network_flow_optimum(network, network_optimum):

@@ -12,8 +12,8 @@ from equipoise.arrays import Floats
 
 EXACT = 1e-6  # relative error; 32-bit environments round about a tenth as much
 _MAX_TERMS = 60
-# The squared t statistic that a term needs, plus 2 log(its rivals). A false curve costs the most.
-_LINEAR, _CURVED = 9.0, 16.0
+_SIGNIFICANT = 9.0  # the squared t statistic that a term needs, plus 2 log(its rivals)
+_CURVE = 7.0  # and how much more a product or square needs, since a false one costs the most
 
 
 def stepwise(terms: Floats, target: Floats, width: int, trust: Floats) -> tuple[Floats, Floats]:
@@ -31,13 +31,15 @@ def stepwise(terms: Floats, target: Floats, width: int, trust: Floats) -> tuple[
     # The linear terms enter first, so that no product stands in for them when samples are few.
     linear = list(range(width + 1))
     curved = np.arange(len(lengths)) > width
-    needed = np.where(curved, _CURVED + 2 * np.log(len(lengths)), _LINEAR + 2 * np.log(width))
+    to_enter = _SIGNIFICANT + 2 * np.log(np.where(curved, len(lengths), width))
+    # Terms that have yet to enter look like noise, so the stricter test comes last.
+    to_stay = to_enter + _CURVE * curved
     while len(chosen) < min(len(linear) + _MAX_TERMS, max(count - 1, 1)):
         left = (rest**2).sum(axis=0)
         fresh = left > 1e-10 * lengths
         gains = np.divide((errors @ rest) ** 2, left, out=np.zeros(len(left)), where=fresh)
         term = next((t for t in linear if fresh[t]), int(gains.argmax()))
-        if not fresh[term] or (term not in linear and gains[term] < needed[term] * noise(errors)):
+        if not fresh[term] or (term not in linear and gains[term] < to_enter[term] * noise(errors)):
             break
         direction = rest[:, term] / np.sqrt(left[term])
         errors -= direction * (direction @ errors)
@@ -50,7 +52,7 @@ def stepwise(terms: Floats, target: Floats, width: int, trust: Floats) -> tuple[
         errors = target - terms[:, chosen] @ fitted
         # White's variance too, since the noise may be largest just where a term is.
         variances = inverse**2 @ np.stack([np.full(count, noise(errors)), errors**2], axis=1)
-        support = fitted**2 / variances.max(axis=1) / needed[chosen]
+        support = fitted**2 / variances.max(axis=1) / to_stay[chosen]
         if support.min() >= 1:
             weights[chosen], doubts[chosen] = fitted, variances.max(axis=1) ** 0.5
             break

@@ -93,7 +93,8 @@ def _up_to_poles(game: ContinuousGame, domain: Domain, table: Table) -> Table:
     Extrapolation could miss by a hair there, and so empty a stock.
     """
     limits = np.array([game.states.low, game.states.high])
-    singular = (domain.pulls > 0) & (np.abs(domain.edges - limits) < 1e-4 * domain.width)
+    apart = np.minimum(np.abs(domain.poles - limits), np.abs(domain.edges - limits))
+    singular = (domain.pulls > 0) & (apart < 1e-4 * domain.width)
     axes = tuple(np.union1d(axis, limits[singular[:, k], k]) for k, axis in enumerate(table.axes))
     x = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     actions, added = table(x), (singular & (x[..., None, :] == limits)).any(axis=(-2, -1))
