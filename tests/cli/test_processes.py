@@ -45,6 +45,7 @@ def finish(process):
         ("solve hunt --avoid 012", 2, HEAVY),
         ("solve wrong.csv", 2, HEAVY),
         ("solve ends.csv --out s.csv", 0, {"jax", "cvxpy", "pandas", "matplotlib"}),
+        ("solve ends.csv --report s.html", 0, {"jax", "cvxpy"}),
     ],
 )
 def test_imports(line, status, barred, run):

@@ -8,8 +8,8 @@ import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.control.domains import hull
-from equipoise.control.play import horizon
 from equipoise.control.stages import Outcome, Stage
+from equipoise.games.base import horizon
 from equipoise.games.continuous.spaces import Box
 from equipoise.progress import Budget
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from equipoise.arrays import Floats
+from equipoise.games.base import horizon
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import AnyPolicy
 
@@ -21,11 +22,6 @@ class Step(NamedTuple):
     noise: Floats
     rewards: Floats
     following: Floats
-
-
-def horizon(discount: float, remainder: float) -> int:
-    """The steps after which only the share `remainder` of the discounted weight is left."""
-    return max(1, math.ceil(math.log(remainder) / math.log(discount))) if discount else 1
 
 
 def play(

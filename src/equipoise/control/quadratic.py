@@ -12,7 +12,7 @@ import numpy as np
 from equipoise.arrays import Floats
 from equipoise.compiled import compiled
 from equipoise.control.payoffs import Payoffs
-from equipoise.control.play import horizon
+from equipoise.games.base import horizon
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import Affine

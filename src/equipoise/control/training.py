@@ -14,7 +14,7 @@ from jax.flatten_util import ravel_pytree
 from equipoise.arrays import Floats
 from equipoise.compiled import compiled, precise
 from equipoise.control.payoffs import Payoffs
-from equipoise.control.play import horizon
+from equipoise.games.base import horizon
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import AnyPolicy, Network
 from equipoise.progress import Budget, report

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,3 +33,8 @@ def checked_game(game: object) -> Game:
             f"the game must be a FiniteGame or a ContinuousGame, not {type(game).__name__}"
         )
     return game
+
+
+def horizon(discount: float, remainder: float) -> int:
+    """The steps after which only the share `remainder` of the discounted weight is left."""
+    return max(1, math.ceil(math.log(remainder) / math.log(discount))) if discount else 1

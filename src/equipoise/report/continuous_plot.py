@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from equipoise.control.play import horizon
 from equipoise.errors import InputError
+from equipoise.games.base import horizon
 from equipoise.report import style
 from equipoise.report.continuous_facts import players_of
 from equipoise.report.facts import picture_title

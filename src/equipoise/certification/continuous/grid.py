@@ -14,8 +14,9 @@ from equipoise.control.domains import hull
 from equipoise.control.grids import StateGrid
 from equipoise.control.iteration import Response, best_response, evaluate, wider_reach
 from equipoise.control.payoffs import Payoffs
-from equipoise.control.play import discounted_mean, horizon, mean_and_error, play
+from equipoise.control.play import discounted_mean, mean_and_error, play
 from equipoise.control.stages import Stage
+from equipoise.games.base import horizon
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.policies import AnyPolicy, Deviation
 from equipoise.games.continuous.spaces import Box

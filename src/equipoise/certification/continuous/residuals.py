@@ -14,8 +14,9 @@ from equipoise.arrays import Floats
 from equipoise.compiled import rowwise
 from equipoise.concepts import Concept
 from equipoise.control.payoffs import Payoffs, payoffs_for
-from equipoise.control.play import horizon, play
+from equipoise.control.play import play
 from equipoise.control.training import advanced
+from equipoise.games.base import horizon
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import AnyPolicy, policy_for
 

@@ -10,8 +10,9 @@ from equipoise.arrays import Floats
 from equipoise.certification.continuous.certificate import Finding
 from equipoise.certification.continuous.survey import Survey
 from equipoise.control.payoffs import Payoffs
-from equipoise.control.play import horizon, play
+from equipoise.control.play import play
 from equipoise.control.quadratic import Quadratic, quadratic_model, surroundings
+from equipoise.games.base import horizon
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.policies import Affine, AnyPolicy, Deviation
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from equipoise.arrays import Floats, shown
 from equipoise.control.payoffs import Payoffs
-from equipoise.control.play import horizon, play
+from equipoise.control.play import play
+from equipoise.games.base import horizon
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.policies import AnyPolicy, Deviation
 

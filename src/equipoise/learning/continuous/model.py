@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from equipoise.arrays import Floats
-from equipoise.control.play import horizon
+from equipoise.games.base import horizon
 from equipoise.games.continuous.policies import Policy
 from equipoise.learning.continuous.regression import Regression, fit, fit_odds
 from equipoise.learning.continuous.samples import Samples

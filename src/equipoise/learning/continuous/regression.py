@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from equipoise.arrays import Floats
+from equipoise.kernels import one_blas_thread
 from equipoise.learning.continuous.stepwise import EXACT, shrunk, stepwise
 from equipoise.learning.continuous.units import BENDS, POWERS, fit_layer
 
@@ -63,7 +64,8 @@ def fit(inputs: Floats, outputs: Floats, low: Floats, rng: np.random.Generator) 
     lowest = inputs.min(axis=0)
     floor = np.where(lowest - low < 10 * scale, np.minimum(low, lowest), lowest - scale)
     frame = Regression(centre, scale, floor, None, (), None)
-    parts, doubts = zip(*(_fit_one(frame, inputs, own, rng) for own in outputs.T), strict=True)
+    with one_blas_thread():  # on matrices this small, more threads only wait for each other
+        parts, doubts = zip(*(_fit_one(frame, inputs, own, rng) for own in outputs.T), strict=True)
     polynomial, linear = np.hstack([part.polynomial for part in parts]), slice(1, len(scale) + 1)
     units = scale[:, None]
     slopes = shrunk(polynomial[linear] / units, np.transpose(doubts)[linear] / units)

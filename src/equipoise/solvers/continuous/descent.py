@@ -15,8 +15,8 @@ import numpy as np
 from equipoise.arrays import Floats
 from equipoise.control.grids import smoothing
 from equipoise.control.iteration import evaluate, evaluate_one
-from equipoise.control.play import horizon
 from equipoise.control.stages import Model, Stage
+from equipoise.games.base import horizon
 from equipoise.progress import Budget, report
 
 _STEPS, _RATE, _MOMENTUM = 36, 0.006, 0.75
