@@ -76,8 +76,9 @@ class _Search:
             sure = np.maximum(sure, self._sure(gains, _TRIAL_ERRORS))
         climb(self._near, self._blank, _BOLD)
         climb(self._near, best, _FINE)
-        if most < -allowed:  # with many actions, even the fine steps jitter too much
-            climb(self._near, self._blank, _FINE / 10)
+        for finer in 10, 100:  # with many actions, even the fine steps jitter too much
+            if most < -allowed:
+                climb(self._near, self._blank, _FINE / finer)
         if sure[0] > _FAR * self._scales[player]:
             climb(*self._far, _WIDE)
         doubt = None
