@@ -15,6 +15,7 @@ from equipoise.arguments import positive_number
 from equipoise.arrays import Floats, frozen
 from equipoise.compiled import rowwise
 from equipoise.errors import InputError
+from equipoise.games.continuous.embedding import Embedded, is_traced
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.spaces import numbers
 from equipoise.potentials.conditions import Witness, symmetric_weights
@@ -61,8 +62,8 @@ class Potential:
 
     def function(self, x: Any, u: Any) -> Any:
         """The expected potential at a state (S,) and actions (A,), or at batches of them."""
-        if any(isinstance(given, jax.core.Tracer) for given in (x, u)):
-            return self._expected(jnp.asarray(x, float), jnp.asarray(u, float))
+        if is_traced(x, u):
+            return self._embedded(jnp.concatenate([jnp.array(z, ndmin=1) for z in (x, u)], axis=-1))
         x, u = np.atleast_1d(numbers("x", x), numbers("u", u))
         sizes = self.game.states.size, self.game.action_box.size
         if (x.shape[-1], u.shape[-1]) != sizes or x.shape[:-1] != u.shape[:-1]:
@@ -76,6 +77,13 @@ class Potential:
     def _expected(self, x: Any, u: Any) -> Any:
         nodes, weights = self.game.reward_rule
         return weights @ jax.vmap(self.integrand, (None, None, 0))(x, u, nodes)
+
+    @cached_property
+    def _embedded(self) -> Embedded:
+        size = self.game.states.size
+        return Embedded(
+            lambda z: self._expected(z[:size], z[size:]), size + self.game.action_box.size
+        )
 
     @cached_property
     def _kernel(self) -> Callable[..., Any]:

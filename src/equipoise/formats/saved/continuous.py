@@ -16,11 +16,11 @@ from equipoise.certification.continuous.certificate import ContinuousCertificate
 from equipoise.concepts import Nash, PotentialOptimum
 from equipoise.errors import InputError
 from equipoise.games.continuous.feasible import FeasibleMap
-from equipoise.games.continuous.functions import traced
 from equipoise.games.continuous.packing import Packing
 from equipoise.games.continuous.policies import Affine, Deviation, Network, Policy, Table
 from equipoise.games.continuous.programs import OPERATIONS, Instruction, Program
 from equipoise.games.continuous.recording import Unrecordable, record
+from equipoise.games.continuous.snapshots import Snapshot
 from equipoise.games.continuous.spaces import Box
 from equipoise.solutions.continuous import ContinuousSolution
 
@@ -135,8 +135,8 @@ def decode_policy(saved: Record, arrays: Arrays) -> Policy:
     )
     policy = Policy(_rule(saved["rule"], arrays), feasible, int(saved["states"]))
     try:
-        fits = traced("it", policy.act, np.zeros(policy.state_size)) == feasible.span.shape
-    except InputError:
+        fits = Snapshot(policy.act, (policy.state_size,)).shape == feasible.span.shape
+    except (TypeError, ValueError, IndexError):
         fits = False
     if not fits:
         raise InputError("the parts of its policy do not fit together")

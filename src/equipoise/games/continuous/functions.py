@@ -9,15 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from equipoise.compiled import precise
 from equipoise.errors import InputError
+from equipoise.games.continuous.snapshots import Snapshot, isolated
 
 
-def traced(name: str, function: Callable[..., Any], *arguments: Any) -> tuple[int, ...]:
-    """The shape that `function` returns, or an `InputError` that says how to mend it."""
+def traced(name: str, function: Callable[..., Any], *arguments: Any) -> Snapshot:
+    """`function` for arguments of these shapes, or an `InputError` that says how to mend it."""
     try:
-        with precise():
-            return tuple(jax.eval_shape(function, *arguments).shape)
+        return isolated(function, *map(np.shape, arguments))
     except InputError:
         raise
     except jax.errors.TracerBoolConversionError as error:
@@ -54,9 +53,10 @@ def vector_function(
             return jnp.concatenate([jnp.ravel(jnp.asarray(part, float)) for part in result])
         return jnp.asarray(result, float)
 
-    shape = traced(name, as_array, *arguments)
+    snapshot = traced(name, as_array, *arguments)
+    shape = snapshot.shape
     if size is not None and (np.prod(shape) != size or max(shape, default=1) != size):
         raise InputError(
             f"{name} returns the shape {shape}; it must return {meaning}, the shape ({size},)"
         )
-    return lambda *given: as_array(*given).ravel()
+    return lambda *given: snapshot(*given).ravel()

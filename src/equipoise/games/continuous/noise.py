@@ -134,8 +134,9 @@ class _Sampled(Noise):
             key = jax.random.wrap_key_data(words.astype(jnp.uint32), impl="threefry2x32")
             return jnp.asarray(sampler(key), float)
 
-        self.shape = traced("noise", sample, np.zeros(2))
-        self._sample = rowwise(lambda words: sample(words).ravel())
+        checked = traced("noise", sample, np.zeros(2))
+        self.shape = checked.shape
+        self._sample = rowwise(lambda words: checked(words).ravel())
         self._pool = self.draw(np.random.default_rng(0), _POOL)
         if not np.isfinite(self._pool).all():
             raise InputError("noise draws NaN or infinity; it must return finite numbers")

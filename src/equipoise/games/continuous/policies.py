@@ -12,13 +12,13 @@ from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from equipoise.arrays import Floats, shown
 from equipoise.compiled import rowwise
 from equipoise.errors import InputError
+from equipoise.games.continuous.embedding import Embedded, is_traced
 from equipoise.games.continuous.feasible import FeasibleMap
 from equipoise.games.continuous.functions import vector_function
 from equipoise.games.continuous.game import ContinuousGame
@@ -96,21 +96,26 @@ AnyRule = Affine | Table | Network | Callable[[Any], Any]
 class AnyPolicy(ABC):
     """Call it with a state (S,) or states (B, S) for actions (A,) or (B, A).
 
-    It also works on traced states inside a JAX function.
+    It also works on traced states inside a JAX function, of any precision.
     """
 
     state_size: int
 
     def __call__(self, x: Any) -> Any:
-        if isinstance(x, jax.core.Tracer):
-            return self.act(x) if x.ndim == 1 else jax.vmap(self.act)(x)
-        states = np.atleast_1d(numbers("the state", x))
+        traced = is_traced(x)
+        states: Any = jnp.array(x, ndmin=1) if traced else np.atleast_1d(numbers("the state", x))
         if states.shape[-1] != self.state_size:
             raise InputError(
                 f"the policy takes a state of the shape ({self.state_size},) or states of the "
                 f"shape (B, {self.state_size}), not {states.shape}"
             )
+        if traced:
+            return self._embedded(states)
         return self.actions(states.reshape(-1, self.state_size)).reshape(*states.shape[:-1], -1)
+
+    @cached_property
+    def _embedded(self) -> Embedded:
+        return Embedded(self.act, self.state_size)
 
     @abstractmethod
     def act(self, x: Any) -> Any:

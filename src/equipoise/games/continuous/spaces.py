@@ -45,12 +45,29 @@ def _check_order(kind: str, low: Floats, high: Floats) -> None:
         )
 
 
+class _Unshared:
+    """An array that is a new view at each reading, so that our traces share none with the user's.
+
+    `snapshots.py` says why they must not.
+    """
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = f"_{name}"
+
+    def __get__(self, instance: object, owner: type) -> Floats:
+        array: Floats = getattr(instance, self._name)
+        return array.view()
+
+    def __set__(self, instance: object, array: Floats) -> None:
+        vars(instance)[self._name] = array
+
+
 @dataclass(frozen=True, init=False, eq=False)
 class Box:
     """All vectors between `low` and `high`, which may be infinite. A number is one entry."""
 
-    low: Floats
-    high: Floats
+    low: _Unshared = _Unshared()
+    high: _Unshared = _Unshared()
 
     def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
         _store(self, False, 1, low=low, high=high)
