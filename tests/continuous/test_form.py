@@ -21,7 +21,7 @@ from equipoise.games.continuous.form import KINKED, SMOOTH, STEPPED, form_of
         (lambda x, w: x**2 + jnp.where(x > 1e9, 1, 0), STEPPED),
         (lambda x, w: x // 2, STEPPED),
         (lambda x, w: jnp.arange(3.0)[x.astype(int)], STEPPED),
-        (lambda x, w: jax.lax.cond(x[0] > 0, lambda: x, lambda: x), STEPPED),
+        (lambda x, w: jax.lax.cond(x[0] > 0, lambda: x, lambda: 2 * x), STEPPED),
     ],
 )
 def test_the_form_is_read_from_the_program(function, form):
