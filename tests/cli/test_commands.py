@@ -7,6 +7,7 @@ import pytest
 import equipoise as eq
 from equipoise.cli.parsing import states_of, values_of
 from equipoise.games.catalog import BUILT_INS
+from equipoise.solutions.continuous import ContinuousSolution
 
 MODEL = """\
 import equipoise as eq
@@ -91,6 +92,18 @@ def test_certify_a_typed_policy(run):
     Path("mine.csv").write_text("state,a_column,a_row,probability\nplay,left,top,0.5\n")
     assert run("certify ends.csv mine.csv").status == 1
     assert run("certify ends.csv mine.csv --json").json["gap"] is None
+
+
+def test_a_potential_optimum_is_shown_and_saved_without_further_searches(run, monkeypatch):
+    for name in "closed_loop", "bound", "residuals":
+        monkeypatch.setattr(vars(ContinuousSolution)[name], "func", pytest.fail)
+    line = "solve network-flow --concept potential --set discount=0.5 --tolerance 0.01 --json"
+    ran = run(f"{line} --out s.json --plot s.png --report s.html")
+    assert (ran.json["closed_loop"], ran.json["bound"]) == (None, None)
+    assert "not checked" in Path("s.html").read_text()
+    assert eq.load("s.json").objective == ran.json["objective"]
+    monkeypatch.setattr(vars(ContinuousSolution)["closed_loop"], "func", lambda s: s.certificate)
+    assert run(f"{line} --closed-loop").json["closed_loop"]["gap"] == ran.json["gap"]
 
 
 def test_continuous_games(run):

@@ -1,6 +1,7 @@
 """What only a real process shows: its imports, and how it meets signals and limits."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -114,3 +115,35 @@ def test_ctrl_c_while_solving_gives_the_best_candidate(run):
     answer = json.loads(out)
     assert answer["stopped"] == eq.load("s.eqp").stopped == "interrupted"
     assert status == (0 if answer["certified"] else 1)
+
+
+@posix
+@pytest.mark.parametrize("line", ["solve", "learn --steps 200", "sweep --workers 1"])
+def test_a_closed_pipe_for_both_streams_loses_no_file(line, run):
+    Path("loud.py").write_text(
+        "import sys, equipoise as eq\n"
+        "def game():\n"
+        "    print('building', flush=True)\n"
+        "    print('still building', file=sys.stderr)\n"
+        "    return eq.games.hunt()\n"
+    )
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "equipoise", *line.split(), "loud.py:game", "--out", "s.eqp"]
+    with open(writer) as closed:
+        assert subprocess.run(command, stdout=closed, stderr=closed).returncode == 0
+    assert eq.load("s.eqp")
+
+
+def test_no_output_replaces_a_file_in_use_under_another_name(run):
+    before = Path("ends.csv").read_bytes()
+    if not Path("Ends.csv").exists():  # as on a file system that ignores case
+        os.link("ends.csv", "Ends.csv")
+    for line in (
+        "solve ends.csv --out Ends.csv",
+        "learn ends.csv --checkpoint Ends.csv",
+        "learn ends.csv --out run.eqp --checkpoint Run.eqp",
+    ):
+        ran = run(line)
+        assert (ran.status, "would overwrite" in ran.err) == (2, True)
+    assert Path("Ends.csv").read_bytes() == before

@@ -40,12 +40,13 @@ def test_what_cannot_be_recorded_is_named():
 def test_a_loaded_solution_plays_as_the_original(regulator, network_optimum, tmp_path, suffix):
     curved = regulator(constraints=lambda x, u: u @ u - 1)
     for solution in (network_optimum, eq.solve(curved, eq.Nash())):
+        bound = solution.bound  # saved only once it is computed
         eq.save(solution, path := tmp_path / f"solution{suffix}")
         loaded = eq.load(path)
         x = np.random.default_rng(0).uniform(0, 5, (99, solution.game.states.size))
         assert loaded.game is None
         assert loaded.policy(x) == pytest.approx(solution.policy(x), abs=1e-7)
-        assert (loaded.objective, loaded.bound) == (solution.objective, solution.bound)
+        assert (loaded.objective, loaded.bound) == (solution.objective, bound)
         assert loaded.certificate.gap == solution.certificate.gap
     assert eq.certify(curved, loaded.policy, eq.Nash()).holds
 

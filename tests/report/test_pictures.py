@@ -80,6 +80,7 @@ def test_animations_move(build, tmp_path):
 
 def test_continuous_pictures(tmp_path):
     solution = eq.solve(eq.games.duopoly(), eq.PotentialOptimum())
+    assert not solution.closed_loop.holds  # once it is computed, the plot shows it
     figure = solution.plot()
     assert [title[:6] for title in titles(figure)] == ["States", "Action", "Policy", "Who co"]
     assert figure.axes[3].patches[0].get_width() == pytest.approx(1.611877, rel=1e-5)

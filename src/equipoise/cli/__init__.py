@@ -7,12 +7,14 @@ import gc
 import io
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from typing import Annotated
 
 import typer
 
 from equipoise.cli import certify, games, learn, reproduce, solve, sweep
 from equipoise.cli.faults import with_plain_errors
+from equipoise.pipes import outlasting_its_reader
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -37,7 +39,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         games.games,
     ):
         app.command()(with_plain_errors(command))
-    app(args=arguments, prog_name="equipoise")
+    with (
+        redirect_stdout(outlasting_its_reader(sys.stdout)),
+        redirect_stderr(outlasting_its_reader(sys.stderr)),
+    ):
+        app(args=arguments, prog_name="equipoise")
 
 
 def _show_version(asked: bool) -> None:

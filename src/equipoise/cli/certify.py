@@ -29,6 +29,8 @@ def certify(
         ),
     ] = None,
     tolerance: options.Tolerance = None,
+    closed_loop: options.ClosedLoop = False,
+    bound: options.Bound = False,
     as_json: options.AsJson = False,
     report: options.Report = None,
 ) -> None:
@@ -49,7 +51,7 @@ def certify(
             claimed = ConceptRequest(concept).for_game(game)
         solution = _assessed(game, policy, claimed, tolerance)
         with Budget() as budget:
-            complete(solution, budget)
+            complete(solution, budget, closed_loop=closed_loop, bound=bound)
     deliver(solution, lambda: show_solution(solution, as_json), report=report)
     raise typer.Exit(0 if solution.certified else 1)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,11 +12,13 @@ from equipoise.concepts import PotentialOptimum
 from equipoise.progress import Budget
 
 
-def complete(solution: Any, budget: Budget) -> None:
-    """Settle a potential optimum's figures that are computed on demand, as far as time allows."""
+def complete(solution: Any, budget: Budget, *, closed_loop: bool, bound: bool) -> None:
+    """Compute the figures of a potential optimum that were asked for, as far as time allows."""
     if isinstance(solution.concept, PotentialOptimum):
-        for name in "closed_loop", "bound":
-            vars(solution)[name] = None if budget.spent else getattr(solution, name)
+        quick = solution.certificate.kind == "exact"  # Riccati equations need no search
+        for name, asked in {"closed_loop": closed_loop, "bound": bound}.items():
+            if (asked or quick) and not budget.spent:
+                getattr(solution, name)
 
 
 def deliver(
@@ -45,18 +46,10 @@ def deliver(
         ):
             if path is not None:
                 later.callback(drawing, write, path)
-        later.callback(_printing, show)
+        later.callback(sys.stdout.flush)
+        later.callback(show)
         if out is not None:
             formats.save(result, out)
-
-
-def _printing(show: Callable[[], None]) -> None:
-    """A reader that leaves early, as `head` does, changes neither the files nor the exit status."""
-    try:
-        show()
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def show_solution(solution: Any, as_json: bool, note: str | None = None) -> None:

@@ -26,7 +26,10 @@ def with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**options: Any) -> None:
         try:
-            command(**options)
+            try:
+                command(**options)
+            finally:
+                sys.stdout.flush()  # so that a full disk is told like any other fault
         except (Exception, KeyboardInterrupt) as error:
             if (ending := _ending(error)) is None:
                 raise
@@ -45,7 +48,7 @@ def _ending(error: BaseException) -> tuple[str, int] | None:
             return f"error: {error}", BAD_INPUT
         case KeyboardInterrupt():
             return "interrupted; no file is left half written", INTERRUPTED
-        case OSError() if not isinstance(error, BrokenPipeError):  # which Typer ends quietly
+        case OSError():
             place = f"cannot write {error.filename}: " * bool(error.filename)
             return f"error: {place}{error.strerror or error}", BAD_INPUT
     return None

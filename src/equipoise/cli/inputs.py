@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from equipoise.cli.parsing import assignments, value_of
@@ -12,7 +13,7 @@ from equipoise.formats import check_savable
 from equipoise.formats.sources import file_of, source_of
 from equipoise.report import check_picture
 from equipoise.solutions.kinds import kind_of
-from equipoise.storage import writable_path
+from equipoise.storage import as_path, writable_path
 
 if TYPE_CHECKING:
     from equipoise.games.base import Game
@@ -33,19 +34,30 @@ def check_outputs(
     plot: str | None = None,
     animate: str | None = None,
     *,
+    checkpoint: str | None = None,
     inputs: Sequence[str] = (),
 ) -> None:
     """Refuse, before any work, a file that cannot be written or would replace another in use."""
-    taken = {os.path.realpath(file_of(spec)): "an input" for spec in inputs}
-    taken = {path: role for path, role in taken.items() if os.path.exists(path)}
-    for role, path in {"out": out, "report": report, "plot": plot, "animate": animate}.items():
+    files = (as_path(file_of(spec)) for spec in inputs)
+    taken = {file: "an input" for file in files if os.path.isfile(file)}
+    pictures = {"report": report, "plot": plot, "animate": animate}
+    for role, path in {"out": out, **pictures, "checkpoint": checkpoint}.items():
         if path is None:
             continue
-        place = os.path.realpath(writable_path(path))
-        if place in taken:
-            raise InputError(f"--{role} {path} would overwrite {taken[place]}; choose another name")
+        place = writable_path(path)
+        for other, use in taken.items():
+            if _same_file(place, other):
+                raise InputError(f"--{role} {path} would overwrite {use}; choose another name")
         taken[place] = f"the file of --{role}"
         if role == "out":
             check_savable("result", path)
-        else:
+        elif role in pictures:
             check_picture(role, path)
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    """The system knows of files that exist; two new names must differ in more than their case."""
+    exist = os.path.exists(first), os.path.exists(second)
+    if any(exist):
+        return all(exist) and os.path.samefile(first, second)
+    return os.path.realpath(first).casefold() == os.path.realpath(second).casefold()

@@ -13,10 +13,8 @@ from equipoise.cli.inputs import check_outputs, is_finite, open_game
 from equipoise.cli.options import option
 from equipoise.cli.parsing import method_of
 from equipoise.cli.request import ConceptRequest
-from equipoise.errors import InputError
 from equipoise.methods.finite import DBCPI
 from equipoise.methods.learning import Exa
-from equipoise.storage import writable_path
 
 _FINITE_STEPS, _CONTINUOUS_STEPS, _EXA_EPISODES = 25_000, 1000, 30_000
 
@@ -57,9 +55,7 @@ def learn(
     options.check_numbers(tolerance=tolerance, seed=seed)
     if steps is not None:
         whole_number("--steps", steps)
-    check_outputs(out, report, plot, inputs=[spec])
-    if checkpoint is not None:
-        _check_checkpoint(checkpoint, [out, report, plot])
+    check_outputs(out, report, plot, checkpoint=checkpoint, inputs=[spec])
     chosen = method_of(method, None, ["finite", "learning"])
     if isinstance(chosen, Exa):
         concept = concept or "potential"
@@ -91,12 +87,6 @@ def learn(
     if failure:
         raise failure
     raise typer.Exit(1 if learned.stopped or (tolerance and not certificate) else 0)
-
-
-def _check_checkpoint(path: str, outputs: list[str | None]) -> None:
-    place = writable_path(path).resolve()
-    if any(other and writable_path(other).resolve() == place for other in outputs):
-        raise InputError(f"--checkpoint {path} is also named as an output; choose another name")
 
 
 def _usual_steps(method: Any, finite: bool) -> int:

@@ -63,6 +63,10 @@ Tolerance = Annotated[
 TimeLimit = Annotated[
     float | None, option("--time-limit", "SECONDS", "Stop then, with the best candidate so far.")
 ]
+ClosedLoop = Annotated[
+    bool, option("--closed-loop", None, "Also check a potential optimum as a Nash equilibrium.")
+]
+Bound = Annotated[bool, option("--bound", None, "Also prove a limit on a potential's value.")]
 Seed = Annotated[int, option("--seed", "N", "One seed gives one answer (default 0).")]
 AsJson = Annotated[bool, option("--json", None, "Print one JSON object instead of text.")]
 Out = Annotated[

@@ -27,6 +27,8 @@ def solve(
     tolerance: options.Tolerance = None,
     time_limit: options.TimeLimit = None,
     seed: options.Seed = 0,
+    closed_loop: options.ClosedLoop = False,
+    bound: options.Bound = False,
     as_json: options.AsJson = False,
     out: options.Out = None,
     report: options.Report = None,
@@ -60,7 +62,7 @@ def solve(
             except NotCertified as error:
                 solution = error.solution
                 note = str(error) if isinstance(error, Impossible) else None
-            complete(solution, budget)
+            complete(solution, budget, closed_loop=closed_loop, bound=bound)
     deliver(
         solution,
         lambda: show_solution(solution, as_json, note),

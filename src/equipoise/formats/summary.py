@@ -25,7 +25,7 @@ def verdict(solution: Any) -> dict[str, Any]:
         "kind": certificate.kind,
         "defect": certificate.defect,
         "objective": solution.objective,
-        "bound": solution.bound,
+        "bound": solution.at_hand("bound"),
         "method": solution.method,
         "stopped": solution.stopped,
     }
@@ -50,7 +50,8 @@ def continuous_findings(certificate: Any) -> dict[str, Any]:
 
 def _closed_loop(solution: Any) -> dict[str, Any] | None:
     """Whether a potential optimum is also a Nash equilibrium."""
-    if solution.concept.name != "potential" or (certificate := solution.closed_loop) is None:
+    certificate = solution.at_hand("closed_loop")
+    if solution.concept.name != "potential" or certificate is None:
         return None
     return {"certified": certificate.holds, **continuous_findings(certificate)}
 

@@ -12,6 +12,8 @@ from equipoise.concepts import PotentialOptimum
 from equipoise.report.facts import Facts, Table, gap_text, headline, method_lines
 from equipoise.report.wording import counted, figure, player_name
 
+_UNCHECKED = "not checked, so a player may gain; ask with --closed-loop, or solution.closed_loop"
+
 
 def facts(solution: Any, rows: int) -> Facts:
     game, certificate = solution.game, solution.certificate
@@ -27,18 +29,19 @@ def facts(solution: Any, rows: int) -> Facts:
         lines += certificate_lines(certificate, players)
     if solution.objective is not None:
         text = f"{figure(solution.objective)} (standard error {solution.objective_error or 0:.2g})"
-        bound = "" if solution.bound is None else f", bound {figure(solution.bound)}"
-        lines.append(("Objective", f"the potential's value is {text}{bound}"))
+        if (bound := solution.at_hand("bound")) is not None:
+            text += f", bound {figure(bound)}"
+        lines.append(("Objective", f"the potential's value is {text}"))
     gains = certificate.gains
     if isinstance(solution.concept, PotentialOptimum):
-        closed = solution.closed_loop
+        closed = solution.at_hand("closed_loop")
         settled = closed is not None and (closed.holds or closed.gap > closed.tolerance)
         gains = closed.gains if settled else None
         if settled:
             verdict = "also a Nash equilibrium" if closed.holds else "NOT a Nash equilibrium"
             text = f"{verdict}: {_gain_text(closed, players)}; gap {gap_text(closed)}"
         else:
-            text = "not checked" if closed is None else f"not certified: {closed.defect}"
+            text = _UNCHECKED if closed is None else f"not certified: {closed.defect}"
         lines.append(("Closed loop", text))
     part = f" ({rows} of {len(players)} players)" * (len(players) > rows)
     columns = {

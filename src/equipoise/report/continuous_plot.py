@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from equipoise.concepts import Nash
 from equipoise.errors import InputError
 from equipoise.games.base import horizon
 from equipoise.report import style
@@ -85,7 +86,8 @@ def _draw_policy(axes: Any, solution: Any, typical: np.ndarray) -> None:
 
 
 def _draw_gains(axes: Any, solution: Any) -> None:
-    closed = solution.closed_loop
+    is_nash = isinstance(solution.concept, Nash)
+    closed = solution.certificate if is_nash else solution.at_hand("closed_loop")
     certificate = solution.certificate if closed is None else closed
     names = ["the potential"] if closed is None else list(map(player_name, players_of(solution)))
     order = np.argsort(-certificate.gains, kind="stable")[:_MOST_LINES]

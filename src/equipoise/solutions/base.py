@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from equipoise.arrays import Floats
 from equipoise.certification.certificate import Certificate
@@ -36,3 +37,7 @@ class Solution(Pictured):
     @property
     def certified(self) -> bool:
         return self.certificate.holds
+
+    def at_hand(self, name: str) -> Any:
+        """A field, or None where it is computed on demand and nobody has asked for it yet."""
+        return vars(self).get(name)

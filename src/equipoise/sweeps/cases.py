@@ -97,7 +97,7 @@ def _figures(game: Any, result: Any) -> dict[str, Any]:
     figures = {
         "gap": result.certificate.gap,
         "gain": result.certificate.gain,
-        "bound": result.bound,
+        "bound": result.at_hand("bound"),
     }
     if not result.certified:
         return figures

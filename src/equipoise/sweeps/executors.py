@@ -16,6 +16,7 @@ import loky
 
 from equipoise.arguments import whole_number
 from equipoise.errors import InputError, optional
+from equipoise.pipes import outlasting_its_reader
 
 # BLAS, Numba and XLA each read one of these when they start.
 _ONE_THREAD = dict.fromkeys(
@@ -92,6 +93,7 @@ def one_thread() -> Iterator[None]:
 def _prepare_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep's own process answers Ctrl-C
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a game prints is no part of the result
+    sys.stdout = sys.stderr = outlasting_its_reader(sys.stderr)
     threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
 
 

@@ -37,7 +37,7 @@ def encode_policy(policy: Policy) -> tuple[Record, Arrays]:
 
 def encode_solution(solution: ContinuousSolution) -> tuple[Record, Arrays]:
     arrays: Arrays = {}
-    closed_loop = vars(solution).get("closed_loop")
+    closed_loop = solution.at_hand("closed_loop")
     saved = {
         "concept": solution.concept.name,
         "method": solution.method,
@@ -47,7 +47,7 @@ def encode_solution(solution: ContinuousSolution) -> tuple[Record, Arrays]:
         "closed_loop": None if closed_loop is None else _certificate_record(closed_loop, arrays),
     }
     for name in ("values", "value_errors", "objective", "objective_error", "bound"):
-        saved[name] = _stored(getattr(solution, name), arrays)
+        saved[name] = _stored(solution.at_hand(name), arrays)
     return saved, arrays
 
 
