@@ -19,7 +19,7 @@ from equipoise.errors import InputError, MissingExtra
 if TYPE_CHECKING:
     import numpy as np
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FILE_BYTES = 8_000_000_000
 PathLike = str | os.PathLike[str]
 

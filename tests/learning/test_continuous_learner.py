@@ -92,6 +92,13 @@ def test_the_fitted_duopoly_has_its_potential_and_its_nash_equilibrium():
     assert nash.certificate.holds and nash.certificate.kind == "estimate"
 
 
+def test_a_nash_policy_that_avoids_an_early_end_can_be_saved(tmp_path):
+    result = eq.learn(Walk(), steps=100, discount=0.5, concept=eq.Nash())
+    eq.save(result, tmp_path / "walk.eqp")
+    x = np.linspace(0, 1, 9)[:, None]
+    assert eq.load(tmp_path / "walk.eqp").policy(x).tolist() == result.policy(x).tolist()
+
+
 def test_a_game_without_a_potential_is_told_apart():
     game = eq.ContinuousGame(
         rewards=lambda x, u, _: jnp.array([u[0] * u[1], -u[0] * u[1]]) - u**2 - x[0] ** 2,

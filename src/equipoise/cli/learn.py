@@ -13,6 +13,7 @@ from equipoise.cli.inputs import check_outputs, is_finite, open_game
 from equipoise.cli.options import option
 from equipoise.cli.parsing import method_of
 from equipoise.cli.request import ConceptRequest
+from equipoise.formats import check_policy_savable
 from equipoise.methods.finite import DBCPI
 from equipoise.methods.learning import Exa
 
@@ -64,6 +65,7 @@ def learn(
     with display.progress():
         game = open_game(spec, settings)
         wanted = request.for_game(game)
+        check_policy_savable(game, out)
         from equipoise.learning import learn_game
         from equipoise.learning.errors import EnvironmentFailed
 

@@ -10,6 +10,7 @@ from equipoise.cli.inputs import check_outputs, is_finite, open_game
 from equipoise.cli.parsing import method_of
 from equipoise.cli.request import ConceptRequest
 from equipoise.errors import Impossible, NotCertified
+from equipoise.formats import check_policy_savable
 from equipoise.progress import Budget
 
 
@@ -46,6 +47,7 @@ def solve(
     with display.progress():
         game = open_game(spec, settings)
         wanted = request.for_game(game)
+        check_policy_savable(game, out)
         chosen = method_of(method, effort, ["finite" if is_finite(game) else "continuous"])
         from equipoise import solvers
 

@@ -94,6 +94,14 @@ def check_savable(kind: str, path: PathLike) -> None:
         raise InputError(f"cannot write {path}: an .nfg file holds only a game; use .eqp or .csv")
 
 
+def check_policy_savable(game: Any, path: PathLike | None) -> None:
+    """Refuse, before any work, a game whose policies this file could not hold."""
+    if path and kind_of(game) == "continuous game" and checked_suffix(path) not in TABLE_SUFFIXES:
+        from equipoise.formats.saved.continuous import recorded
+
+        recorded(game.feasible)
+
+
 def checked_suffix(path: PathLike) -> str:
     suffix = as_path(path).suffix.lower()
     if suffix in _OTHER_SUFFIXES:

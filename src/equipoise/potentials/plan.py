@@ -14,9 +14,9 @@ from equipoise.arrays import Floats, frozen
 from equipoise.errors import InputError, MissingExtra, optional
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.game import ContinuousGame
-from equipoise.games.continuous.recording import Unrecordable, record
 from equipoise.potentials import potential
 from equipoise.potentials.convex import NotConvex, Translation
+from equipoise.potentials.tapes import Unrecordable, record
 
 _LARGEST_BOUND = 40_000  # variables; beyond it the plan takes far longer than solving the game
 

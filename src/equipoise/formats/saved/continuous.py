@@ -1,12 +1,13 @@
 """Continuous policies and solutions as a record and named arrays. See docs/continuous-games.md.
 
-A policy is saved with its constraints as a `Program`, so that it runs, feasibly, without the game.
+A policy is saved with its constraints as a `Recording`, so it runs, feasibly, without the game.
 """
 
 from __future__ import annotations
 
 from dataclasses import fields
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -15,9 +16,11 @@ from equipoise.arrays import Arrays, frozen
 from equipoise.certification.continuous.certificate import ContinuousCertificate
 from equipoise.concepts import Nash, PotentialOptimum
 from equipoise.errors import InputError
+from equipoise.formats.saved.graphs import decode_graph, encode_graph
 from equipoise.games.continuous.feasible import FeasibleMap
+from equipoise.games.continuous.graphs import Recording
 from equipoise.games.continuous.packing import Packing
-from equipoise.games.continuous.policies import Affine, Deviation, Network, Policy, Table
+from equipoise.games.continuous.policies import Affine, Deviation, Network, Padded, Policy, Table
 from equipoise.games.continuous.programs import OPERATIONS, Instruction, Program
 from equipoise.games.continuous.recording import Unrecordable, record
 from equipoise.games.continuous.snapshots import Snapshot
@@ -28,6 +31,24 @@ Record = dict[str, Any]
 
 _RULES: dict[str, Any] = {"affine": Affine, "table": Table, "network": Network}
 _WORDS = "holds", "player", "kind", "defect", "search"  # a certificate's fields that are no floats
+_RECORDINGS: WeakKeyDictionary[FeasibleMap, Recording] = WeakKeyDictionary()
+
+
+def recorded(feasible: FeasibleMap) -> Recording:
+    """The constraints as they would be saved. Call this before work whose policy is to be kept."""
+    if isinstance(feasible.margins, Recording):
+        return feasible.margins
+    if feasible not in _RECORDINGS:
+        assert feasible.probes is not None
+        try:
+            _RECORDINGS[feasible] = record(feasible.margins, *feasible.probes)
+        except Unrecordable as error:
+            raise InputError(
+                f"the policy cannot be saved with the constraints, and the dynamics of the limited "
+                f"states, because {error}; write them with jax.numpy alone, or save a table of "
+                f"its actions (.csv)"
+            ) from None
+    return _RECORDINGS[feasible]
 
 
 def encode_policy(policy: Policy) -> tuple[Record, Arrays]:
@@ -83,6 +104,8 @@ def _sparse(matrix: np.ndarray | None) -> sparse.csr_array | None:
 
 
 def _rule_record(rule: Any, arrays: Arrays) -> Record:
+    if isinstance(rule, Padded):
+        return {"kind": "padded", "rule": _rule_record(rule.rule, arrays)}
     for kind, form in _RULES.items():
         if isinstance(rule, form):
             return {"kind": kind, **{k: _stored(v, arrays) for k, v in rule._asdict().items()}}
@@ -90,19 +113,14 @@ def _rule_record(rule: Any, arrays: Arrays) -> Record:
 
 
 def _rule(saved: Record, arrays: Arrays) -> Any:
+    if saved["kind"] == "padded":
+        return Padded(_rule(saved["rule"], arrays))
     form = _RULES[saved["kind"]]
     return form(*(_restored(saved[name], arrays) for name in form._fields))
 
 
 def _policy_record(policy: Policy, arrays: Arrays) -> Record:
     rule, feasible = _rule_record(getattr(policy, "rule", None), arrays), policy.feasible
-    try:
-        program = record(feasible.margins, policy.state_size, len(feasible.span))
-    except Unrecordable as error:
-        raise InputError(
-            f"the policy cannot be saved: the constraints, or the dynamics of a limited state, use "
-            f"the JAX operation {error}; write them with arithmetic, jnp.where and fixed indices"
-        ) from None
     packing = feasible.packing
     return {
         "states": policy.state_size,
@@ -111,8 +129,7 @@ def _policy_record(policy: Policy, arrays: Arrays) -> Record:
         "span": _stored(feasible.span, arrays),
         "scale": _stored(feasible.scale, arrays),
         "packing": packing and _stored((packing.anchor, *map(_sparse, packing[1:])), arrays),
-        "instructions": [[name, _stored(given, arrays)] for name, given in program.instructions],
-        "output": _stored(program.output, arrays),
+        "margins": [encode_graph(graph, arrays) for graph in recorded(feasible)],
     }
 
 
@@ -120,20 +137,19 @@ def decode_policy(saved: Record, arrays: Arrays) -> Policy:
     def read(name: str) -> Any:
         return _restored(saved[name], arrays)
 
-    instructions = [
-        Instruction(name, _restored(given, arrays)) for name, given in saved["instructions"]
-    ]
-    if unknown := {step.operation for step in instructions} - set(OPERATIONS):
-        raise InputError(f"its policy uses the unknown operation {min(unknown)!r}")
-    program, packing = Program(tuple(instructions), read("output")), read("packing")
+    size, box, packing = int(saved["states"]), Box(*read("box")), read("packing")
+    # A file keeps no region, and a program of version 1 may be run anywhere.
+    rng = np.random.default_rng(0)
+    probes = rng.standard_normal((64, size)), rng.standard_normal((64, box.size))
     feasible = FeasibleMap(
-        program,
-        Box(*read("box")),
+        _margins(saved, arrays),
+        box,
         read("span"),
         read("scale"),
         packing and Packing(packing[0], *(own.toarray() for own in packing[1:] if own is not None)),
+        probes,
     )
-    policy = Policy(_rule(saved["rule"], arrays), feasible, int(saved["states"]))
+    policy = Policy(_rule(saved["rule"], arrays), feasible, size)
     try:
         fits = Snapshot(policy.act, (policy.state_size,)).shape == feasible.span.shape
     except (TypeError, ValueError, IndexError):
@@ -141,6 +157,15 @@ def decode_policy(saved: Record, arrays: Arrays) -> Policy:
     if not fits:
         raise InputError("the parts of its policy do not fit together")
     return policy
+
+
+def _margins(saved: Record, arrays: Arrays) -> Recording | Program:
+    if "margins" in saved:
+        return Recording(*(decode_graph(graph, arrays) for graph in saved["margins"]))
+    steps = [Instruction(name, _restored(given, arrays)) for name, given in saved["instructions"]]
+    if unknown := {step.operation for step in steps} - set(OPERATIONS):
+        raise InputError(f"its policy uses the unknown operation {min(unknown)!r}")
+    return Program(tuple(steps), _restored(saved["output"], arrays))
 
 
 def _certificate_record(certificate: ContinuousCertificate, arrays: Arrays) -> Record:

@@ -31,6 +31,8 @@ class FeasibleMap:
     ----------
     span, scale
         The typical size of each action and of each margin, which make the map free of units.
+    probes
+        States and actions at which the margins were examined.
     """
 
     margins: Callable[[Any, Any], Any]
@@ -38,6 +40,7 @@ class FeasibleMap:
     span: Floats
     scale: Floats
     packing: Packing | None = None
+    probes: tuple[Floats, Floats] | None = None
 
     def project(self, x: Any, proposal: Any, free: Any = True, differentiable: bool = True) -> Any:
         """The feasible action for one state, in JAX. Only the `free` entries move."""
@@ -156,6 +159,6 @@ def feasible_map(
     scale = np.ma.filled(np.ma.median(abs(finite), axis=0), 0)
     scale = np.where(scale > 0, scale, 1)
     packings = (packing_at(kernel, box, span, anchor, x, u) for anchor in (0, box.low))
-    result = FeasibleMap(margins, box, span, scale, next(filter(None, packings), None))
+    result = FeasibleMap(margins, box, span, scale, next(filter(None, packings), None), (x, u))
     vars(result)["_margins"] = kernel
     return result

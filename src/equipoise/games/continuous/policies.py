@@ -90,7 +90,17 @@ class Network(NamedTuple):
         return u
 
 
-AnyRule = Affine | Table | Network | Callable[[Any], Any]
+class Padded(NamedTuple):
+    """A rule for states with one more entry, which is held at 1."""
+
+    rule: Any
+
+    def __call__(self, x: Any) -> Any:
+        xp = x.__array_namespace__()
+        return self.rule(xp.concat([x, xp.ones_like(x[..., :1])], axis=-1))
+
+
+AnyRule = Affine | Table | Network | Padded | Callable[[Any], Any]
 
 
 class AnyPolicy(ABC):

@@ -1,6 +1,6 @@
 """A function of (x, u) as plain data: sparse linear maps and elementwise operations.
 
-A program runs without the Python that it came from, and running one can do nothing but arithmetic.
+The convex plan reads a game in this form, and files of format version 1 hold their constraints so.
 """
 
 from __future__ import annotations

@@ -1,226 +1,187 @@
-"""Record a JAX function of (x, u) as a `Program`."""
+"""Record a JAX function of (x, u) as plain data, and check the record against the function."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Literal
-from scipy import sparse
+from jax.extend.core import ClosedJaxpr
 
+from equipoise.arrays import Floats, shown
 from equipoise.compiled import compiled, precise
-from equipoise.games.continuous.programs import OPERATIONS, Instruction, Program
+from equipoise.games.continuous.form import bound, interpret
+from equipoise.games.continuous.graphs import Graph, Recording, Step
+from equipoise.games.continuous.operations import OPERATIONS
 
-# For each linear primitive, how many leading operands may vary (None: all of them).
-_LINEAR: dict[str, int | None] = {
-    **dict.fromkeys(["add", "add_any", "sub", "neg", "concatenate", "pad", "stack"]),
-    **dict.fromkeys(["slice", "squeeze", "reshape", "transpose", "rev", "split", "unstack"], 1),
-    **dict.fromkeys(["broadcast_in_dim", "tile", "gather", "dynamic_slice"], 1),
-    **dict.fromkeys(["reduce_sum", "cumsum"], 1),
-    "dynamic_update_slice": 2,
-}
-_POWERS = {"square": 2.0, "rsqrt": -0.5}
-_FOLDS = {"reduce_max": "max", "reduce_min": "min", "reduce_prod": "mul"}
-_LOGIC = {"and": "min", "or": "max", "reduce_and": "reduce_min", "reduce_or": "reduce_max"}
+_SLOPE_POINTS = 4  # a large game's Jacobians fill megabytes each
 
 
 class Unrecordable(Exception):
-    """The function uses an operation that programs lack; the message names it."""
+    """The function cannot be kept as data; the message says why."""
 
 
-class _Varying(NamedTuple):
-    """An array whose entries, in C order, are the rows of `matrix` times the tape."""
+@dataclass(eq=False)
+class _Value:
+    """An array in a trace. `constant` is its content, where that is known."""
 
-    matrix: sparse.csr_array
-    shape: tuple[int, ...]
+    varies: bool = False
+    constant: Any = None
 
 
-def record(function: Callable[[Any, Any], Any], states: int, actions: int) -> Program:
-    if isinstance(function, Program):
-        return function
+class _Equation(NamedTuple):
+    """One of JAX's equations, with the values that it takes and gives."""
+
+    source: Any
+    operands: list[_Value]
+    results: list[_Value]
+
+
+def record(function: Callable[[Any, Any], Any], x: Floats, u: Floats) -> Recording:
+    """The function as data that gives the same values and slopes at the points (x, u)."""
+    parts = function, jax.jacfwd(function, 0), jax.jacfwd(function, 1)
     with precise():
-        closed = jax.make_jaxpr(function)(np.zeros(states), np.zeros(actions))
-        recorder = _Recorder(1 + states + actions)
-        slots = sparse.eye_array(recorder.length, format="csr")
-        x, u = _Varying(slots[1 : 1 + states], (states,)), _Varying(slots[1 + states :], (actions,))
-        (result,) = recorder.run(closed, [x, u])
-        output = recorder.rows(result, result.shape)
-    return Program(tuple(recorder.instructions), output)
+        recording = Recording(*(_graph(trace_of(part, x[0], u[0])) for part in parts))
 
-
-class _Recorder:
-    def __init__(self, length: int) -> None:
-        self.length = length
-        self.instructions: list[Instruction] = []
-        self._known: dict[object, int] = {}  # the slot of each operation done, so that terms cancel
-
-    def run(self, closed: Any, arguments: Sequence[Any]) -> list[Any]:
-        jaxpr = getattr(closed, "jaxpr", closed)
-        given = [*getattr(closed, "consts", ()), *arguments]
-        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
-
-        def read(variable: Any) -> Any:
-            return np.asarray(variable.val) if isinstance(variable, Literal) else values[variable]
-
-        for equation in jaxpr.eqns:
-            results = self._equation(equation, [read(variable) for variable in equation.invars])
-            values.update(zip(equation.outvars, results, strict=True))
-        return [read(variable) for variable in jaxpr.outvars]
-
-    def rows(self, value: Any, shape: tuple[int, ...]) -> sparse.csr_array:
-        """The matrix of `value`, broadcast to `shape`, over the whole tape so far."""
-        if isinstance(value, _Varying):
-            matrix = value.matrix[np.broadcast_to(_places(value.shape), shape).ravel()]
-        else:
-            matrix = sparse.csr_array(
-                np.broadcast_to(np.asarray(value, float), shape).reshape(-1, 1)
-            )
-        matrix.resize((matrix.shape[0], self.length))
-        matrix.eliminate_zeros()
-        matrix.sort_indices()
-        return matrix
-
-    def _equation(self, equation: Any, operands: list[Any]) -> list[Any]:
-        name, params = _LOGIC.get(equation.primitive.name, equation.primitive.name), equation.params
-        varying = [k for k, operand in enumerate(operands) if isinstance(operand, _Varying)]
-        shape, kind = equation.outvars[0].aval.shape, equation.outvars[0].aval.dtype.kind
-        if name in ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint"):
-            return self.run(params.get("jaxpr") or params["call_jaxpr"], operands)
-        if not varying:
-            return list(compiled(lambda: _bound(equation, operands))())
-        if name == "cond" and len(params["branches"]) == 2:
-            pairs = zip(*(self.run(way, operands[1:]) for way in params["branches"]), strict=True)
-            return [
-                self._apply(
-                    "select_n",
-                    np.shape(a) if not isinstance(a, _Varying) else a.shape,
-                    operands[0],
-                    a,
-                    b,
-                )
-                for a, b in pairs
-            ]
-        if (
-            (name in _LINEAR and varying[-1] < (_LINEAR[name] or len(operands)))
-            or (name in ("scatter", "scatter-add") and 1 not in varying)
-            or (name == "select_n" and 0 not in varying)
-            or (name == "dot_general" and len(varying) == 1)
-        ):
-            return self._linear(equation, operands, varying)
-        truncates = kind != "f" and equation.invars[0].aval.dtype.kind == "f"
-        if name in ("stop_gradient", "copy") or (name == "convert_element_type" and not truncates):
-            return operands
-        if name == "integer_pow" or name in _POWERS:
-            return [self._apply("pow", shape, operands[0], _POWERS.get(name) or params["y"])]
-        if name == "not":
-            return [self._apply("eq", shape, operands[0], 0)]
-        if name == "clamp":
-            return [
-                self._apply("min", shape, self._apply("max", shape, *operands[:2]), operands[2])
-            ]
-        if name in _FOLDS:
-            return [self._fold(_FOLDS[name], operands[0], params["axes"], shape)]
-        if name == "dot_general":
-            return [self._dot(operands, params["dimension_numbers"], shape)]
-        if name in OPERATIONS and len(operands) <= 3:
-            return [self._apply(name, shape, *operands)]
-        raise Unrecordable(equation.primitive.name)
-
-    def _linear(self, equation: Any, operands: list[Any], varying: list[int]) -> list[Any]:
-        """Any linear primitive is its own Jacobian, so JAX supplies its meaning."""
-        ends = np.cumsum([operands[k].matrix.shape[0] for k in varying])
-
-        def flat(entries: Any) -> Any:
-            indexed = _LINEAR.get(equation.primitive.name, 1)
-            given = [a if indexed or k in varying else 1.0 * a for k, a in enumerate(operands)]
-            for k, part in zip(varying, jnp.split(entries, ends[:-1]), strict=True):
-                given[k] = part.reshape(operands[k].shape)
-            return [result.ravel() for result in _bound(equation, given)]
-
-        stacked = sparse.vstack([self.rows(operands[k], operands[k].shape) for k in varying])
-        offsets, slopes = compiled(lambda z: (flat(z), jax.jacfwd(flat)(z)))(np.zeros(ends[-1]))
+    def compared(x: Any, u: Any) -> Any:
+        few = x[:_SLOPE_POINTS], u[:_SLOPE_POINTS]
         return [
-            _Varying(
-                sparse.csr_array(np.asarray(slope)) @ stacked + self.rows(offset, offset.shape),
-                out.aval.shape,
-            )
-            for offset, slope, out in zip(offsets, slopes, equation.outvars, strict=True)
+            (jax.vmap(part)(*points), jax.vmap(graph)(*points)[0])
+            for part, graph, points in zip(parts, recording, ((x, u), few, few), strict=True)
         ]
 
-    def _apply(self, operation: str, shape: tuple[int, ...], *operands: Any) -> _Varying:
-        """An elementwise operation. Constant or linear entries take no place on the tape."""
-        arguments = [self.rows(operand, shape) for operand in operands]
-        fixed = np.array([np.diff(matrix[:, 1:].indptr) == 0 for matrix in arguments])
-        levels = [matrix[:, [0]].toarray().ravel() for matrix in arguments]
-        constant = fixed.all(axis=0)
-        parts = [self.rows(np.where(constant, OPERATIONS[operation](*levels), 0), constant.shape)]
-        pending = np.asarray(~constant)
-        for k in {"mul": (0, 1), "div": (1,)}.get(operation, ()):
-            scaled = (
-                pending
-                & fixed[k]
-                & np.isfinite(levels[k])
-                & ((levels[k] != 0) | (operation == "mul"))
-            )
-            factors = np.where(scaled, levels[k], 1) ** (1 if operation == "mul" else -1) * scaled
-            parts.append(sparse.diags_array(factors) @ arguments[1 - k])
-            pending &= ~scaled
-        slots: list[int] = []
-        new: list[int] = []
-        for row in np.flatnonzero(pending):
-            spans = [(m, slice(*m.indptr[row : row + 2])) for m in arguments]
-            key = operation, *((tuple(m.indices[s]), tuple(m.data[s])) for m, s in spans)
-            if key not in self._known:
-                self._known[key] = self.length + len(new)
-                new.append(int(row))
-            slots.append(self._known[key])
-        if new:
-            self.instructions.append(Instruction(operation, tuple(m[new] for m in arguments)))
-            self.length += len(new)
-        entries = np.ones(len(slots)), (np.flatnonzero(pending), np.array(slots, int))
-        result = sparse.csr_array(entries, shape=(len(pending), self.length))
-        for part in parts:
-            result = result + self.rows(_Varying(part, pending.shape), pending.shape)
-        return _Varying(result, shape)
+    for pair in compiled(compared)(x, u):
+        expected, recorded = (np.asarray(table).reshape(len(table), -1) for table in pair)
+        require_same(expected, recorded, x, u)
+    return recording
 
-    def _fold(
-        self, operation: str, value: _Varying, axes: Sequence[int], shape: tuple[int, ...]
-    ) -> _Varying:
-        places = np.moveaxis(_places(value.shape), axes, range(len(axes))).reshape(-1, *shape)
-        result = _Varying(value.matrix[places[0].ravel()], shape)
-        for place in places[1:]:
-            result = self._apply(
-                operation, shape, result, _Varying(value.matrix[place.ravel()], shape)
-            )
-        return result
 
-    def _dot(self, pair: list[_Varying], numbers: Any, shape: tuple[int, ...]) -> _Varying:
-        places = []
-        for value, summed, batch in zip(pair, *numbers, strict=True):
-            free = [k for k in range(len(value.shape)) if k not in (*summed, *batch)]
-            sizes = [
-                int(np.prod([value.shape[k] for k in group])) for group in (batch, free, summed)
-            ]
-            places.append(_places(value.shape).transpose(*batch, *free, *summed).reshape(sizes))
-        left, right = np.broadcast_arrays(places[0][:, :, None], places[1][:, None])
-        factors = (
-            _Varying(v.matrix[p.ravel()], left.shape)
-            for v, p in zip(pair, (left, right), strict=True)
+def require_same(expected: Floats, recorded: Floats, x: Floats, u: Floats) -> None:
+    """Raise unless two tables with a row for each point agree but for rounding."""
+    largest = np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max(axis=0)
+    same = np.isclose(recorded, expected, 1e-9, 1e-12 * largest, equal_nan=True)
+    if not same.all():
+        k = int(np.argmin(same.all(axis=1)))
+        raise Unrecordable(
+            f"their record differs from them at x = {shown(x[k])}, u = {shown(u[k])}"
         )
-        terms = self._apply("mul", left.shape, *factors).matrix
-        adding = sparse.kron(
-            sparse.eye_array(left.size // left.shape[-1]), np.ones((1, left.shape[-1]))
+
+
+def trace_of(function: Callable[..., Any], *arguments: Floats) -> ClosedJaxpr:
+    """The trace, with JAX's composite primitives spelt out."""
+    trace: ClosedJaxpr = jax.jit(function).trace(*arguments).lojax.jaxpr
+    return trace
+
+
+def _flattened(trace: Any, arguments: Sequence[_Value]) -> tuple[list[_Equation], list[_Value]]:
+    """The equations that the outputs need, with all calls spelt out, and those outputs."""
+    equations: list[_Equation] = []
+
+    def run(program: Any, given: Sequence[_Value]) -> list[_Value]:
+        return interpret(program, given, rule, lambda constant: _Value(constant=constant))
+
+    def typed(values: list[_Value], variables: Sequence[Any]) -> list[_Value]:
+        for value, variable in zip(values, variables, strict=True):
+            if isinstance(value.constant, int | float | complex):
+                value.constant = np.asarray(value.constant, variable.aval.dtype)
+        return values
+
+    def rule(source: Any, operands: list[_Value]) -> list[_Value]:
+        name, params = source.primitive.name, source.params
+        if name == "custom_linear_solve":
+            _, start, end, rest = np.cumsum(params["const_lengths"])
+            return run(params["jaxprs"].solve, operands[start:end] + operands[rest:])
+        if name == "cond" and params.get("branches_platforms"):
+            # JAX's own choice between kernels, of which the last serves every platform.
+            return run(params["branches"][-1], operands[1:])
+        results = [_Value(any(value.varies for value in operands)) for _ in source.outvars]
+        equations.append(_Equation(source, typed(operands, source.invars), results))
+        return results
+
+    outputs = typed(run(trace, arguments), trace.jaxpr.outvars)
+    return list(_needed(equations, outputs))[::-1], outputs
+
+
+def _needed(equations: list[_Equation], wanted: Sequence[_Value]) -> Iterator[_Equation]:
+    """Last to first. A value whose content is known needs nothing."""
+    needed = set(wanted)
+    for equation in reversed(equations):
+        if any(value in needed and value.constant is None for value in equation.results):
+            needed.update(equation.operands)
+            yield equation
+
+
+def _fold(equations: list[_Equation], wanted: Sequence[_Value]) -> None:
+    """Work out the content of some values that do not vary."""
+    chain = list(_needed(equations, wanted))[::-1]
+
+    def contents() -> list[Any]:
+        known: dict[_Value, Any] = {}
+        for equation in chain:
+            operands = [known.get(value, value.constant) for value in equation.operands]
+            known.update(zip(equation.results, bound(equation.source, operands), strict=True))
+        return [known.get(value, value.constant) for value in wanted]
+
+    for value, content in zip(wanted, compiled(contents)() if chain else contents(), strict=True):
+        value.constant = content
+
+
+def _graph(trace: Any) -> Graph:
+    arguments = [_Value(varies=True) for _ in trace.jaxpr.invars]
+    equations, outputs = _flattened(trace, arguments)
+    # What does not vary may use any operation, such as random draws from a fixed key.
+    foreign = [own for own in equations if not own.results[0].varies and not _is_known(own)]
+    _fold(equations, [value for own in foreign for value in own.results])
+    equations = list(_needed(equations, outputs))[::-1]
+    used = [value for equation in equations for value in equation.operands] + outputs
+    constants = {value: _array(value.constant) for value in used if value.constant is not None}
+    results = [value for equation in equations for value in equation.results]
+    places = {value: k for k, value in enumerate([*arguments, *constants, *results])}
+    steps = [_step(own.source, tuple(places[value] for value in own.operands)) for own in equations]
+    return Graph(tuple(constants.values()), tuple(steps), tuple(places[value] for value in outputs))
+
+
+def _is_known(equation: _Equation) -> bool:
+    return equation.source.primitive.name in OPERATIONS and not _bodies(equation.source)
+
+
+def _array(constant: Any) -> np.ndarray:
+    if jax.dtypes.issubdtype(constant.dtype, jax.dtypes.extended):
+        raise Unrecordable("they draw random numbers from a key that varies")
+    return np.array(constant)
+
+
+def _bodies(source: Any) -> tuple[Any, ...]:
+    named = {"while": ("cond_jaxpr", "body_jaxpr"), "scan": ("jaxpr",)}
+    bodies = tuple(source.params[name] for name in named.get(source.primitive.name, ()))
+    return tuple(source.params.get("branches", bodies))
+
+
+def _step(source: Any, operands: tuple[int, ...]) -> Step:
+    name, params = source.primitive.name, dict(source.params)
+    if name not in OPERATIONS:
+        raise Unrecordable(f"they use the JAX operation {name}")
+    if name == "scan":
+        # Only what is scanned over, or stacked, has an axis more outside the body than inside.
+        body = params["jaxpr"].jaxpr
+        whole, params["carried"] = (
+            sum(a.aval.ndim == b.aval.ndim for a, b in zip(*pair, strict=True))
+            for pair in ((source.invars, body.invars), (source.outvars, body.outvars))
         )
-        return _Varying(sparse.csr_array(adding @ terms), shape)
+        params["fixed"] = whole - params["carried"]
+    settings = {key: _plain(params[key]) for key in OPERATIONS[name].settings.split()}
+    return Step(name, operands, settings, tuple(map(_graph, _bodies(source))))
 
 
-def _places(shape: tuple[int, ...]) -> np.ndarray:
-    return np.arange(int(np.prod(shape))).reshape(shape)
-
-
-def _bound(equation: Any, operands: list[Any]) -> list[Any]:
-    results = equation.primitive.bind(*operands, **equation.params)
-    return list(results) if equation.primitive.multiple_results else [results]
+def _plain(setting: Any) -> Any:
+    """A setting as numbers, text and tuples of them."""
+    if isinstance(setting, Enum | np.dtype):
+        return setting.name
+    if isinstance(setting, tuple | list):
+        return tuple(map(_plain, setting))
+    if isinstance(setting, float | np.floating):
+        return str(float(setting))  # JSON has no NaN
+    return setting.item() if isinstance(setting, np.generic) else setting

@@ -20,7 +20,7 @@ from equipoise.certification.certificate import Certificate
 from equipoise.concepts import Concept, Nash
 from equipoise.games.continuous.feasible import FeasibleMap
 from equipoise.games.continuous.game import ContinuousGame
-from equipoise.games.continuous.policies import Policy
+from equipoise.games.continuous.policies import Padded, Policy
 from equipoise.games.continuous.spaces import Box, Uniform
 from equipoise.learning.continuous.model import Model
 from equipoise.learning.continuous.samples import Samples
@@ -81,12 +81,7 @@ def nash_policy(
     with quietly():
         tolerance = task.tolerance or DEFAULT_TOLERANCE
         found = best_candidate(game, Nash(), tolerance=tolerance, seed=task.seed)
-
-    def while_playing(x: Any) -> Any:
-        xp = x.__array_namespace__()
-        return found.policy.rule(xp.concat([x, xp.ones_like(x[..., :1])], axis=-1))
-
-    rule = found.policy.rule if game.states.size == size else while_playing
+    rule = found.policy.rule if game.states.size == size else Padded(found.policy.rule)
     return Policy(rule, feasible, size), replace(found.certificate, kind="estimate")
 
 
