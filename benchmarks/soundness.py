@@ -1,9 +1,9 @@
-"""Try to get a false certificate of a finite game: `python -m benchmarks.soundness [GAMES]`.
+"""Try to get a false verdict on a finite game: `python -m benchmarks.soundness [GAMES] [FIRST]`.
 
-Each seeded game is solved. The equilibrium is then spoiled until its true gap is just past the
-tolerance, and also shown to the certifier relabelled, rescaled and shifted. The true gap comes from
-a linear program that shares no code with the product. A true gap within 0.01% of the tolerance may
-get either verdict: the program is no more accurate than that.
+Each seeded game mixes modelling idioms, and is solved under an objective or a limit. The result,
+an equilibrium found without the product, and spoiled copies go to the certifier, also relabelled,
+rescaled and shifted. `benchmarks/exact.py` has the truth. A policy must fail if a player gains
+over 1e-7 of its range of returns, or over 1e-4 of an ordinary reward plus its stakes.
 """
 
 import sys
@@ -11,52 +11,24 @@ from collections import Counter
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linprog
 
 import equipoise as eq
-from benchmarks.families import Game
-from benchmarks.nash_families import awkward_game
+from benchmarks.exact import Truth, pure_equilibrium, truth
+from benchmarks.families import Game, random_game
+from benchmarks.idioms import idiom_game
 
 TOLERANCE = 1e-7
-SHAPES = [(2, 2), (3, 3), (2, 4), (2, 2, 2), (4,), (3, 1, 2)]
-CONCEPTS = eq.Correlated(), eq.CoarseCorrelated(), eq.Nash()
+PLAIN = 1e-4
+CONCEPTS = eq.Correlated, eq.CoarseCorrelated, eq.Nash
+FAULTS = (
+    "certified wrongly", "changed by a disguise", "wrong values", "wrong gains", "false bound",
+    "false optimal", "false limit", "false impossible",
+)  # fmt: skip
 
 
-def true_gap(game: Game, policy: np.ndarray, informed: bool) -> float:
-    """The least gains that satisfy the deviator's Bellman inequalities, over its range."""
-    states, discount = len(policy), game.discount
-    moves = game.transitions.toarray().reshape(*policy.shape, states)
-    ends = discount > 0 and moves.sum(axis=-1).min() < 1 - 1e-9
-    play = (policy[..., None] * moves).reshape(states, -1, states).sum(axis=1)
-    worst = 0.0
-    for player, rewards in enumerate(game.rewards.swapaxes(0, 1)):
-        low, high = rewards.min(), rewards.max()
-        if (span := max(high, 0) - min(low, 0) if ends else high - low) == 0:
-            continue
-        rewards = (rewards if ends else rewards - low) / span
-        stage = (policy * rewards).reshape(states, -1).sum(axis=1)
-        value = np.linalg.solve(np.eye(states) - discount * play, stage)
-        actions = policy.shape[1 + player]
-        told, advantage, following = (
-            np.moveaxis(table, 1 + player, 1).reshape(
-                states, actions, -1, *table.shape[policy.ndim :]
-            )
-            for table in (policy, ((rewards + discount * moves @ value).T - value).T, moves)
-        )
-        told = told if informed else told.sum(axis=1, keepdims=True)
-        # A variable per state and recommendation, in millionths to suit the solver's tolerances.
-        signals = told.shape[1]
-        gains = 1e6 * np.einsum("sto,sbo->stb", told, advantage).ravel()
-        after = discount * np.einsum("sto,sbon->stbn", told, following).reshape(-1, states)
-        own = np.repeat(np.eye(states * signals), actions, axis=0)
-        rows = np.repeat(after, signals, axis=1) - own
-        answer = linprog(np.ones(states * signals), rows, -gains, bounds=(None, None))
-        best = answer.x.reshape(states, signals).sum(axis=1).max()
-        worst = max(worst, 1e-6 * best * (1 - discount))
-    return worst
-
-
-def disguised(game: Game, policy: np.ndarray, rng: np.random.Generator) -> tuple[Game, np.ndarray]:
+def disguised(
+    game: Game, units: np.ndarray, policy: np.ndarray, rng: np.random.Generator
+) -> tuple[Game, np.ndarray]:
     """The same game and policy with states, players and actions reordered, in other units."""
     states, players = game.rewards.shape[:2]
     order, seats = rng.permutation(states), rng.permutation(players)
@@ -68,11 +40,11 @@ def disguised(game: Game, policy: np.ndarray, rng: np.random.Generator) -> tuple
         tables = tables.take(rng.permutation(tables.shape[axis]), axis)
     rewards, moves = tables[..., 1 : 1 + players], tables[..., 1 + players :].reshape(-1, states)
     if moves.sum(axis=1).min() > 1 - 1e-9:
-        rewards = rewards + rng.normal(size=players) * np.abs(rewards).reshape(-1, players).max(0)
-    rewards = np.moveaxis(rewards * 10.0 ** rng.integers(-3, 4, players), -1, 1)
-    return Game(rewards, sparse.csr_array(moves), game.discount, game.initial[order]), tables[
-        ..., 0
-    ]
+        rewards = rewards + rng.integers(-9, 10, players) * 2.0 ** np.round(np.log2(units[seats]))
+    # Powers of two round nothing, so that ties stay ties.
+    rewards = np.moveaxis(rewards * 2.0 ** rng.integers(-20, 21, players), -1, 1)
+    other = Game(rewards, sparse.csr_array(moves), game.discount, game.initial[order])
+    return other, tables[..., 0]
 
 
 def spoiled(policy: np.ndarray, state: int, amount: float, rng: np.random.Generator) -> np.ndarray:
@@ -85,44 +57,107 @@ def spoiled(policy: np.ndarray, state: int, amount: float, rng: np.random.Genera
     return changed
 
 
-def trial(seed: int) -> Counter:
-    rng, concept = np.random.default_rng(seed), CONCEPTS[seed % 3]
-    game = awkward_game(seed, 6, SHAPES)._replace(discount=rng.choice([0, 0.5, 0.9, 0.99, 0.999]))
-    informed, counts = isinstance(concept, eq.Correlated), Counter(games=1)
-    try:
-        policy = np.asarray(eq.solve(eq.FiniteGame(*game), concept, time_limit=30).policy)
-    except eq.NotCertified:
-        return counts + Counter(unsolved=1)
+class Trial:
+    """One game, and the count of what happened to it."""
 
-    def judge(candidate: np.ndarray) -> float:
-        gap = true_gap(game, candidate, informed)
-        holds = eq.certify(eq.FiniteGame(*game), candidate, concept).holds
-        other, same = disguised(game, candidate, rng)
+    def __init__(self, seed: int) -> None:
+        self.rng, self.kind = np.random.default_rng([seed, 1]), CONCEPTS[seed % 3]
+        self.arrays, self.units, self.idioms = idiom_game(seed)
+        self.game, self.counts = eq.FiniteGame(*self.arrays), Counter(games=1)
+        rewards = self.arrays.rewards.swapaxes(0, 1).reshape(len(self.units), -1)
+        if self.arrays.transitions.sum(axis=1).min() < 1 - 1e-9:
+            rewards = np.pad(rewards, ((0, 0), (0, 1)))
+        self.returns = np.ptp(rewards, axis=1).clip(1e-300) / (1 - self.arrays.discount)
+        # To a player who is paid nothing else, a big penalty is an ordinary reward in large units.
+        steps = np.diff(np.sort(rewards), axis=1)
+        least = steps.min(axis=1, where=steps > 0, initial=np.inf)
+        self.units = np.maximum(self.units, np.where(least < np.inf, least, 0))
+
+    def run(self) -> Counter:
+        known = pure_equilibrium(self.arrays, self.rng)
+        policy = self.solve(known and known[1])
+        if known:
+            self.judge(policy := known[0], known[1])
+        state = self.rng.integers(len(policy))
+        self.judge(spoiled(policy, state, 1.0, self.rng))
+        # A tremble, and then as much of it as is just too much.
+        amount, seed = 10.0 ** -self.rng.integers(3, 13), self.rng.integers(2**32)
+        if excess := self.judge(spoiled(policy, state, amount, np.random.default_rng(seed))):
+            amount = min(1.0, 1.02 * amount / excess)
+            self.judge(spoiled(policy, state, amount, np.random.default_rng(seed)))
+        return +self.counts
+
+    def judge(self, policy: np.ndarray, true: Truth | None = None) -> float:
+        """Count the verdict. Gives the true gain over the most that may pass."""
+        true, counts = true or truth(self.arrays, policy, self.kind is eq.Correlated), self.counts
+        found, stakes = eq.certify(self.game, policy, self.kind()), true.stakes + self.units
+        excess = (true.gains / np.minimum(TOLERANCE * self.returns, PLAIN * stakes)).max()
         counts["policies"] += 1
-        counts["just past the tolerance"] += TOLERANCE < gap < 1.1 * TOLERANCE
-        counts["certified wrongly"] += holds and gap > TOLERANCE * (1 + 1e-4)
-        counts["refused wrongly"] += not holds and gap < TOLERANCE * (1 - 1e-4)
-        changed = eq.certify(eq.FiniteGame(*other), same, concept).holds != holds
-        counts["changed by a disguise"] += changed and abs(gap / TOLERANCE - 1) > 1e-4
-        return gap
+        counts["policies just too far off"] += 1 < excess < 1.1
+        counts["certified wrongly"] += found.holds and excess > 1.0001
+        if (true.gains <= 1e-13 * true.stakes + 1e-60).all():
+            counts["true equilibria"] += 1
+            counts["true equilibria passed"] += found.holds
+        error = np.abs(found.gains - true.gains.clip(0))
+        counts["wrong gains"] += (error > 1e-3 * np.abs(true.gains) + 1e-8 * stakes).any()
+        if abs(found.gap / TOLERANCE - 1) > 0.01:
+            other, same = disguised(self.arrays, self.units, policy, self.rng)
+            again = eq.certify(eq.FiniteGame(*other), same, self.kind())
+            counts["changed by a disguise"] += again.holds != found.holds
+        return float(max(excess, 0))
 
-    judge(policy)
-    state, amount = rng.integers(len(policy)), 1e-5
-    for _ in range(3):
-        gap = judge(spoiled(policy, state, amount, np.random.default_rng(seed)))
-        if gap < 1e-11 or 1.005 * TOLERANCE < gap < 1.1 * TOLERANCE:
-            break
-        amount = min(1.0, amount * 1.02 * TOLERANCE / gap)
-    return counts
+    def solve(self, known: Truth | None) -> np.ndarray:
+        """Ask for something that the `known` equilibrium meets, and check what comes back."""
+        counts, initial, marked = self.counts, self.arrays.initial, len(self.game.states) - 1
+        objective = [None, eq.Welfare(), eq.Safety([marked])][self.rng.integers(3)]
+        level = known.shares[marked] * 1.001 if known and self.rng.random() < 0.3 else None
+        if self.kind is eq.Nash:
+            concept, objective, level = eq.Nash(), None, None
+        else:
+            concept = self.kind(objective, [] if level is None else [eq.Safety([marked]) <= level])
+        try:
+            solution = eq.solve(self.game, concept, time_limit=2)
+        except eq.NotCertified as failure:
+            solution = failure.solution
+            counts["false impossible"] += isinstance(failure, eq.Impossible)
+        policy = np.asarray(solution.policy)
+        self.judge(policy, true := truth(self.arrays, policy, self.kind is eq.Correlated))
+        counts["with an equilibrium found"] += solution.certificate.holds
+        counts["solved"] += solution.certified
+        counts["wrong values"] += (
+            np.abs(solution.values - true.values) > 1e-9 * true.sizes + 1e-20 * self.units
+        ).any()
+        if level is not None and solution.certified:
+            counts["false limit"] += true.shares[marked] > level * (1 + PLAIN) + 1e-100
+        if known and solution.bound is not None:
+            if objective.maximised:
+                rival, sign = initial @ known.values.sum(axis=1), 1
+                rounding = 1e-12 * initial @ (known.sizes + true.sizes).sum(axis=1)
+                plain = PLAIN * (true.stakes + self.units)[initial > 0].min(axis=0).sum()
+            else:
+                rival, sign, rounding = known.shares[marked], -1, 1e-14
+                plain = PLAIN * min(1e-3, true.shares[marked] + 1 - self.arrays.discount)
+            counts["bounds"] += 1
+            counts["bounds met"] += solution.optimal
+            counts["false bound"] += sign * (rival - solution.bound) > rounding
+            short = sign * (rival - solution.objective) > rounding + plain
+            counts["false optimal"] += solution.optimal and short
+        return policy
 
 
 def main() -> None:
+    games, first = (*map(int, sys.argv[1:]), *(10_000, 0)[len(sys.argv) - 1 :])
+    for kind in CONCEPTS:  # so that no game's time goes on compiling
+        eq.solve(eq.FiniteGame(*random_game(30, (3, 3), 0)), kind())
+    eq.solve(eq.FiniteGame(*random_game(30, (3, 3), 0)), eq.Correlated(eq.Welfare()))
     total = Counter()
-    for seed in range(int(sys.argv[1]) if len(sys.argv) > 1 else 10_000):
-        total.update(trial(seed))
-    for name in sorted({*total, "unsolved"}):
+    for seed in range(first, first + games):
+        total.update(counts := (trial := Trial(seed)).run())
+        if faults := [*filter(counts.get, FAULTS), *["unsolved"] * (not counts["solved"])]:
+            print(f"seed {seed} ({', '.join(trial.idioms)}): {', '.join(faults)}", flush=True)
+    for name in (*sorted(set(total) - set(FAULTS)), *FAULTS):
         print(f"{name}: {total[name]:,}")
-    sys.exit(bool(total["certified wrongly"] or total["changed by a disguise"]))
+    sys.exit(any(map(total.get, FAULTS)))
 
 
 if __name__ == "__main__":

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from equipoise.arrays import Floats, Integers
 from equipoise.games.finite.game import FiniteGame
@@ -14,6 +15,8 @@ from equipoise.kernels import kernel
 _DENSE_STATES = 250  # up to here a dense factorisation beats iteration
 _KRYLOV_STEPS = 300
 _ROUNDING = 2e-15
+_REFINEMENTS = 12
+_SETTLED = 1e-12  # of what is at stake in a state
 
 Chain: TypeAlias = sparse.csr_array | sparse.csc_array
 
@@ -42,15 +45,27 @@ def discounted_sum(
     The residual ends within `accuracy` of the size of x. `start` is a guess at x.
     """
     states = len(right)
-    if discount == 0:
+    if discount == 0 or not right.any():
         return right.copy()
     if states <= _DENSE_STATES:
-        return np.asarray(np.linalg.solve(np.eye(states) - discount * chain.toarray(), right))
+        return _factor_and_solve(chain, discount, right)
     if right.ndim == 2:
         starts = [None] * right.shape[1] if start is None else start.T
         columns = zip(right.T, starts, strict=True)
         return np.stack([discounted_sum(chain, discount, *c, accuracy) for c in columns], axis=1)
     return _iterate(chain, discount, right, start, accuracy)
+
+
+def _factor_and_solve(chain: Chain, discount: float, right: Floats) -> Floats:
+    """Factor the form with a state's moves in a column, whose diagonal dominates.
+
+    Then no rows are swapped, and a huge value cannot leak into states that never lead to it.
+    """
+    by_row = chain.format == "csr"
+    system = -discount * chain.toarray()
+    system.flat[:: len(system) + 1] += 1
+    factors, swaps, _ = lapack.dgetrf(system.T if by_row else system, overwrite_a=True)
+    return np.ascontiguousarray(lapack.dgetrs(factors, swaps, right, trans=int(by_row))[0])
 
 
 def _iterate(
@@ -131,3 +146,128 @@ def visitation(game: FiniteGame, policy: Floats, discount: float | None = None) 
 def action_values(game: FiniteGame, values: Floats, rewards: Floats) -> Floats:
     """(rows, N): each row's reward and the discounted `values` (S, N) that follow it."""
     return rewards + game.transitions @ (values * game.discounts)
+
+
+class Worth(NamedTuple):
+    """What a policy is worth, accurate in each state whatever the other states are worth.
+
+    Attributes
+    ----------
+    values
+        (S,): the discounted sums.
+    advantages
+        (rows,): what a row and the policy after it earn over the state's value. Any other policy's
+        discounted sum of these is what it earns over `values`.
+    swings, stakes
+        (S,): how far a step's reward lies from the mean, (1 - discount) times the value, plus how
+        far the step moves the value; and the discounted sum of that.
+    error
+        A limit on the error of the values beyond rounding; 0 unless the discount defeats floats.
+    """
+
+    values: Floats
+    advantages: Floats
+    swings: Floats
+    stakes: Floats
+    error: float
+
+
+def worth(
+    game: FiniteGame, policy: Floats, rewards: Floats, discount: float, aim: float = _SETTLED
+) -> Worth:
+    """Evaluate (rows,) `rewards` by iterative refinement, to within `aim` of the stakes.
+
+    A value is held as its mean reward, in two floats. Every term is a difference of rewards or of
+    means, so neither a shift nor a discount near 1 costs digits.
+    """
+    weights, patience = weighing(game, policy), discount / (1 - discount)
+    play, ending = weights @ game.transitions, weights @ game.ending
+    states = np.arange(len(ending))
+    owners, played = np.repeat(states, np.diff(play.indptr)), rewards[weights.indices]
+    earners = game.row_states[weights.indices]
+
+    def solve(right: Floats, accuracy: float = _ROUNDING) -> Floats:
+        return discounted_sum(play, discount, right, None, accuracy)
+
+    def total(rows: Floats, moves: Floats, ends: Floats) -> Floats:
+        later = np.bincount(owners, play.data * moves, len(states)) + ending * ends
+        return np.bincount(earners, weights.data * rows, len(states)) + patience * later
+
+    coarse, fine = (1 - discount) * solve(weights @ rewards), np.zeros(len(states))
+    # Iteration leaves dust in states that never earn anything, and a share of 0 must be 0.
+    live = _leading_to(play, earners[played != 0]) if len(states) > _DENSE_STATES else True
+    coarse *= live
+    negligible = 1e-30 * (1 - discount) * np.abs(rewards).min(where=rewards != 0, initial=np.inf)
+    for left in reversed(range(_REFINEMENTS)):
+        terms = (
+            (played - coarse[earners]) - fine[earners],
+            (coarse[play.indices] - coarse[owners]) + (fine[play.indices] - fine[owners]),
+            -coarse - fine,
+        )
+        residual, swings = total(*terms), total(*map(np.abs, terms))
+        # The last term is what two floats cannot hold.
+        room = aim * swings + negligible + 1e-31 * np.abs(coarse) / (1 - discount)
+        if not left or (np.abs(residual) <= room).all():
+            break
+        fine += (1 - discount) * solve(residual * (np.abs(residual) > 0.01 * room), 1e-12) * live
+        coarse, fine = _exact_sum(coarse, fine)
+    unsettled = np.abs(residual) > room + _SETTLED * swings
+    moves = game.transitions.indptr, game.transitions.indices, game.transitions.data
+    advantages = (rewards - coarse[game.row_states]) - fine[game.row_states]
+    for part in coarse, fine:
+        if discount and part.any():
+            advantages += patience * _changes(*moves, game.row_states, game.ending, part)
+    return Worth(
+        values=coarse / (1 - discount),
+        advantages=advantages,
+        swings=swings,
+        stakes=_stakes(play, discount, swings),
+        error=float(np.abs(residual * unsettled).max() / (1 - discount)),
+    )
+
+
+def _stakes(play: sparse.csr_array, discount: float, swings: Floats) -> Floats:
+    """The discounted sums of `swings`, to a few digits in each state."""
+    stakes = discounted_sum(play, discount, swings, accuracy=1e-6 * (1 - discount) + 1e-14)
+    for _ in range(_REFINEMENTS if len(swings) > _DENSE_STATES else 0):
+        residual = swings + discount * (play @ stakes) - stakes
+        residual[np.abs(residual) <= (1e-3 * (1 - discount) + 1e-14) * np.abs(stakes)] = 0
+        if np.abs(residual).max() <= 1e-30 * swings.max():
+            break
+        stakes += discounted_sum(play, discount, residual, accuracy=1e-14)
+    return np.maximum(stakes, swings)
+
+
+def _leading_to(play: sparse.csr_array, targets: Integers) -> np.ndarray | bool:
+    """Whether play can get from each state to one of the targets."""
+    if len(targets := np.unique(targets)) in (0, play.shape[0]):
+        return bool(len(targets))
+    from scipy.sparse.csgraph import dijkstra
+
+    return np.asarray(dijkstra(play.T, indices=targets, min_only=True, unweighted=True) < np.inf)
+
+
+def _exact_sum(one: Floats, other: Floats) -> tuple[Floats, Floats]:
+    """The rounded sum, and what rounding left out (Knuth)."""
+    total = one + other
+    part = total - one
+    return total, (one - (total - part)) + (other - part)
+
+
+@kernel
+def _changes(
+    starts: Integers,
+    successors: Integers,
+    chances: Floats,
+    owners: Integers,
+    ending: Floats,
+    levels: Floats,
+) -> Floats:
+    """Each row's expected change of `levels`, which are 0 once play has ended."""
+    changes = np.empty(len(owners))
+    for row in range(len(owners)):
+        here, change = levels[owners[row]], 0.0
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            change += chances[entry] * (levels[np.uint64(successors[entry])] - here)
+        changes[row] = change - ending[row] * here
+    return changes

@@ -1,13 +1,15 @@
 """An objective and its limits, turned into numbers for one finite game.
 
 A *measure* is the mean of a cost per row under the discounted occupancy of a policy: a share, or a
-player's value in unit rewards. The *loss* to minimise and each limit's *excess* are sums of terms,
-and a term is the largest of a few linear pieces of the measures. All are scaled to a range of 1.
+player's mean reward. The *loss* to minimise and each limit's *excess* are sums of terms, and a term
+is the largest of a few linear pieces of the measures. The certifier takes all in their own units,
+and solvers take them scaled to a range of about 1.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +20,6 @@ from equipoise.arrays import Floats, Integers
 from equipoise.concepts import Mediated
 from equipoise.errors import InputError
 from equipoise.games.finite.game import FiniteGame
-
-LIMIT_TOLERANCE = 1e-8
 
 
 class Goal(NamedTuple):
@@ -33,6 +33,7 @@ class Goal(NamedTuple):
     term_starts: Integers  # term t owns the pieces from term_starts[t] up to term_starts[t + 1]
     function: Integers  # each term's function
     constants: Floats  # (functions,)
+    scales: Floats  # (functions,): what each has been divided by
     unit: float  # the objective is unit * loss + origin
     origin: float
 
@@ -51,18 +52,56 @@ class Goal(NamedTuple):
         terms = np.maximum.reduceat(self.slopes @ measures + self.intercepts, self.term_starts[:-1])
         return self.constants + np.bincount(self.function, terms, len(self.constants))
 
+    def piece_functions(self) -> Integers:
+        return np.repeat(self.function, np.diff(self.term_starts))
+
     def prices(self, measures: Floats) -> Floats:
-        """The slope of the loss in each measure."""
-        levels = np.split(self.slopes @ measures + self.intercepts, self.term_starts[1:-1])
-        highest = self.term_starts[:-1] + [own.argmax() for own in levels]
-        return np.asarray(self.slopes[highest[self.function == 0]].sum(axis=0))
+        """(functions, measures): the slope of each function in each measure."""
+        levels, slopes = self.slopes @ measures + self.intercepts, self.slopes
+        prices = np.zeros((len(self.constants), len(measures)))
+        for function, (first, last) in zip(self.function, pairwise(self.term_starts), strict=True):
+            prices[function] += slopes[first + levels[first:last].argmax()]
+        return prices
 
     def at(self, game: FiniteGame, policy: Floats) -> Floats:
         return self.functions(self.measures(self.occupancies(game, policy)))
 
     def objective(self, loss: float) -> float:
-        value = self.unit * float(loss) + self.origin
-        return value if abs(value) > 1e-12 * abs(self.unit) else 0.0  # no -0 or 1e-17 in reports
+        return self.unit * float(loss) + self.origin + 0.0  # never -0
+
+    def rescaled(self, costs: Floats, origins: Floats, units: Floats, spans: Floats) -> Goal:
+        """This exact goal, for measures that are `origins + units *` the mean of new `costs`.
+
+        Each function is divided by how far it moves when those means move by `spans`.
+        """
+        firsts, count = self.term_starts[:-1], len(self.constants)
+        slopes, levels = self.slopes * units, self.intercepts + self.slopes @ origins
+        moves = np.maximum.reduceat(np.abs(slopes) @ spans, firsts)
+        scales = np.asarray(np.bincount(self.function, moves, count), float)
+        scales[scales == 0] = 1
+        # Large constants stay out of the pieces, and so out of every program.
+        highest, divisors = np.maximum.reduceat(levels, firsts), scales[self.piece_functions()]
+        offsets = self.constants + np.bincount(self.function, highest, count)
+        return self._replace(
+            costs=np.ascontiguousarray(costs),
+            slopes=slopes / divisors[:, None],
+            intercepts=(levels - np.repeat(highest, np.diff(self.term_starts))) / divisors,
+            constants=np.append(0.0, (offsets / scales)[1:]),
+            scales=scales,
+            unit=self.unit * float(scales[0]),
+            origin=self.unit * float(offsets[0]),
+        )
+
+    def in_unit_rewards(self, game: FiniteGame) -> Goal:
+        """This exact goal, with the range of each cost scaled to 1."""
+        ends = game.can_end & (self.discounts[self.group] > 0)
+        low, high = self.costs.min(axis=0), self.costs.max(axis=0)
+        ranges = np.where(ends, high.clip(0) - low.clip(None, 0), high - low)
+        # A share's costs are 0, 1 or -1, and stay so.
+        shares = np.isin(self.costs, (-1, 0, 1)).all(axis=0)
+        origins, units = np.where(ends | shares, 0, low), np.where(shares, 1.0, ranges)
+        costs = (self.costs - origins) / np.where(units > 0, units, 1)
+        return self.rescaled(costs, origins, units, np.ones(len(units)))
 
 
 class _Piece(NamedTuple):
@@ -119,16 +158,16 @@ class _Measures:
         return _Piece({key: 1.0})
 
     def _values(self, players: Iterable[int]) -> _Piece:
-        game, slopes, intercept = self.game, dict[Hashable, float](), 0.0
+        game, slopes = self.game, dict[Hashable, float]()
         for player in players:
             discount = float(game.discounts[player])
-            self.costs[player] = game.unit_rewards[:, player], discount
-            slopes[player] = game.reward_ranges[player] / (1 - discount)
-            intercept += game.reward_shifts[player] / (1 - discount)
-        return _Piece(slopes, intercept)
+            self.costs[player] = game.reward_table[:, player], discount
+            slopes[player] = 1 / (1 - discount)
+        return _Piece(slopes)
 
 
-def goal_of(game: FiniteGame, concept: Mediated) -> Goal:
+def exact_goal(game: FiniteGame, concept: Mediated) -> Goal:
+    """The goal in the objective's own units."""
     measures = _Measures(game)
 
     def terms_of(objective: kinds.Objective | None, sign: float = 1.0) -> list[list[_Piece]]:
@@ -142,21 +181,12 @@ def goal_of(game: FiniteGame, concept: Mediated) -> Goal:
         levels.append(upper * limit.level)
     names = list(measures.costs)
     slopes, intercepts, starts, owners = [], [], [0], []
-    scales, offsets = np.ones(len(functions)), np.zeros(len(functions))
     for index, terms in enumerate(functions):
-        spans = (max(sum(map(abs, piece.slopes.values())) for piece in term) for term in terms)
-        scales[index] = sum(spans) or 1.0
         for term in terms:
-            # Large constants stay out of the pieces, and so out of every program.
-            offset = max(piece.intercept for piece in term)
-            offsets[index] += offset
-            for piece in term:
-                slopes.append([piece.slopes.get(name, 0.0) / scales[index] for name in names])
-                intercepts.append((piece.intercept - offset) / scales[index])
+            slopes += [[piece.slopes.get(name, 0.0) for name in names] for piece in term]
+            intercepts += [piece.intercept for piece in term]
             starts.append(len(intercepts))
             owners.append(index)
-    constants = (offsets - levels) / scales
-    constants[0] = 0.0
     costs = np.empty((len(game.reward_table), len(names)))
     for column, (cost, _) in enumerate(measures.costs.values()):
         costs[:, column] = cost
@@ -172,7 +202,8 @@ def goal_of(game: FiniteGame, concept: Mediated) -> Goal:
         intercepts=np.array(intercepts, float),
         term_starts=np.array(starts, np.int64),
         function=np.array(owners, np.int64),
-        constants=constants,
-        unit=sign * float(scales[0]),
-        origin=sign * float(offsets[0]),
+        constants=-np.array(levels),
+        scales=np.ones(len(levels)),
+        unit=sign,
+        origin=0.0,
     )

@@ -17,6 +17,8 @@ from equipoise.errors import InputError
 
 States = Iterable[Hashable] | int
 
+_NAMED_STATES = 6
+
 
 def _state_tuple(name: str, states: States) -> tuple[int | str, ...]:
     """Indices stay indices; anything else stands for its label."""
@@ -28,6 +30,12 @@ def _state_tuple(name: str, states: States) -> tuple[int | str, ...]:
     if any(type(state).__name__ == "bool" for state in listed):  # NumPy's as well as Python's
         raise InputError(f"{name} takes indices or labels, not a mask: use numpy.flatnonzero(mask)")
     return tuple(int(state) if isinstance(state, Integral) else str(state) for state in listed)
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, tuple) and len(value) > _NAMED_STATES:
+        return f"({value[0]!r}, {value[1]!r}, ..., {value[-1]!r}; {len(value):,} in all)"
+    return repr(value)
 
 
 class Objective:
@@ -43,6 +51,13 @@ class Objective:
     def terms(self) -> tuple[tuple[float, Objective], ...]:
         """The weights and plain objectives that this one sums."""
         return ((1.0, self),)
+
+    def __str__(self) -> str:
+        """As `repr`, with long lists of states cut short."""
+        if isinstance(self, Weighted):
+            return " + ".join(f"{weight:g} * " * (weight != 1) + str(t) for weight, t in self.terms)
+        fields = ", ".join(f"{name}={_brief(value)}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({fields})"
 
     def __add__(self, other: Objective) -> Weighted:
         if not isinstance(other, Objective):

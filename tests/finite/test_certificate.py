@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import equipoise as eq
-from benchmarks import oracle, soundness
+from benchmarks import oracle
 from benchmarks.families import random_game, warehouse
 
+SHAPES = [(2, 2), (3, 3), (2, 4), (2, 2, 2), (4,), (3, 1, 2)]
 seeds = st.integers(0, 10**6)
 
 
@@ -17,7 +18,7 @@ def random_policy(rng, shape):
     return weights / weights.sum(axis=tuple(range(1, len(shape))), keepdims=True)
 
 
-@given(seeds, st.sampled_from(soundness.SHAPES), st.integers(-7, 7), st.booleans(), st.booleans())
+@given(seeds, st.sampled_from(SHAPES), st.integers(-7, 7), st.booleans(), st.booleans())
 def test_the_gap_is_the_oracles_at_every_scale(seed, actions, power, coarse, ends):
     game = random_game(6, actions, seed, discount=0.9)
     game = game._replace(
@@ -96,10 +97,3 @@ def test_a_policy_of_the_wrong_form_does_not_hold():
             eq.certify(game, policy, eq.Nash())
     with pytest.raises(eq.InputError, match="continuous games"):
         eq.certify(game, [np.eye(2) / 2], eq.PotentialOptimum())
-
-
-def test_no_false_certificate_near_the_tolerance():
-    trials = [soundness.trial(seed) for seed in range(90)]
-    assert sum(trial["just past the tolerance"] for trial in trials) > 20
-    for fault in "certified wrongly", "refused wrongly", "changed by a disguise", "unsolved":
-        assert sum(trial[fault] for trial in trials) == 0, fault

@@ -46,7 +46,9 @@ class FiniteCertificate(Certificate):
 
     `state` is an index. `deviation[s][a]` is the action that `player` takes in state s when it
     is told a; a coarse or Nash deviator takes the same one whatever it is told. `gains` (S, N)
-    holds every player's best gain from every state.
+    holds every player's best gain from every state, and `scales` (S, N) what it has at stake
+    there. `gap` is the largest of their ratios.
     """
 
     gains: Floats = field(repr=False)
+    scales: Floats = field(repr=False)

@@ -14,21 +14,30 @@ import numpy as np
 from equipoise import evaluation
 from equipoise.arrays import Floats, Integers, frozen
 from equipoise.certification.certificate import FiniteCertificate
+from equipoise.certification.finite_choices import Deviator, best_gain
+from equipoise.certification.finite_scale import scales_of
 from equipoise.concepts import Concept, Correlated, Mediated, Nash
 from equipoise.errors import InputError
 from equipoise.games.finite.checks import SUM_TOLERANCE
 from equipoise.games.finite.game import FiniteGame
-from equipoise.kernels import in_parallel, kernel
+from equipoise.kernels import in_parallel
+from equipoise.progress import Budget
 
 DEFAULT_TOLERANCE = 1e-7
-_MAX_ITERATIONS = 2000
 _PARALLEL_ROWS = 20_000
 
 
 class _Deviation(NamedTuple):
-    gains: Floats  # (S,), in unit rewards
+    gains: Floats  # (S,)
+    scales: Floats  # (S,)
     replies: Integers  # (S, most actions): the action taken on each recommendation
     exact: bool
+
+
+def default_time_limit(game: FiniteGame) -> float:
+    """A minute, which covers a first call's compilation, and more for a large game."""
+    size = game.reward_table.size + game.transitions.nnz
+    return min(60 + size / 2000, 3600)
 
 
 def check_concept(concept: Concept) -> None:
@@ -40,54 +49,87 @@ def check_concept(concept: Concept) -> None:
 
 
 def certify_finite(
-    game: FiniteGame, policy: Floats, concept: Concept, tolerance: float | None = None
+    game: FiniteGame,
+    policy: Floats,
+    concept: Concept,
+    tolerance: float | None = None,
+    budget: Budget | None = None,
 ) -> FiniteCertificate:
     """The verdict on a joint policy with one probability per row of the game."""
     check_concept(concept)
     tolerance = DEFAULT_TOLERANCE if tolerance is None else tolerance
-    policy = frozen(np.array(policy, float))
+    budget = budget or Budget(default_time_limit(game))
     if fault := game.distribution_fault(policy):
         return _refusal(game, tolerance, *fault)
-    values = evaluation.values(game, policy, game.unit_rewards)
+    policies, defect = [game.normalised(policy.clip(0))], None
+    if isinstance(concept, Nash):
+        errors = np.abs((product := _product(game, policies[0])) - policies[0])
+        if errors.max() > SUM_TOLERANCE * len(game.players):
+            state = game.states[game.row_states[errors.argmax()]]
+            defect = f"the players' actions are not independent in state {state!r}"
+        elif (errors > 1e-12 * product).any():  # a big penalty may lie in the difference
+            policies.append(product)
+    verdicts = (_verdict(game, own, concept, tolerance, defect, budget) for own in policies)
+    return max(verdicts, key=lambda verdict: verdict.gap)
 
+
+def _verdict(
+    game: FiniteGame,
+    policy: Floats,
+    concept: Concept,
+    tolerance: float,
+    defect: str | None,
+    budget: Budget,
+) -> FiniteCertificate:
     def deviate(player: int) -> _Deviation:
-        informed = isinstance(concept, Correlated)
-        return _best_deviation(game, policy, player, values[:, player], informed)
+        return _best_deviation(game, policy, player, isinstance(concept, Correlated), budget)
 
     players = range(len(game.players))
     large = len(policy) >= _PARALLEL_ROWS
     deviations = in_parallel(deviate, players) if large else list(map(deviate, players))
-    unit_gains = np.stack([own.gains for own in deviations], axis=1) * (game.reward_ranges > 0)
-    gains = unit_gains * game.reward_ranges
-    gaps = unit_gains.max(axis=0) * (1 - game.discounts)
-    # Name a player that breaks the verdict, not one with large units and a harmless gain.
-    named = gaps > tolerance if gaps.max() > tolerance else True
-    player = int(np.where(named, gains.max(axis=0), -1).argmax())
-    defect = _product_fault(game, policy) if isinstance(concept, Nash) else None
+    gains = np.stack([own.gains for own in deviations], axis=1)
+    scales = np.stack([own.scales for own in deviations], axis=1)
+    gaps = gains / scales
+    # Name a gain that breaks the verdict, not a harmless one where the stakes are large.
+    named = np.where(gaps > tolerance, gains, -1) if gaps.max() > tolerance else gains
+    player = int(named.max(axis=0).argmax())
     return FiniteCertificate(
         holds=bool(gaps.max() <= tolerance) and defect is None,
         gain=float(gains.max()),
         gap=float(gaps.max()),
         tolerance=tolerance,
         player=player,
-        state=int(gains[:, player].argmax()),
+        state=int(named[:, player].argmax()),
         deviation=_by_state(game, player, deviations[player].replies),
         kind="exact" if all(own.exact for own in deviations) else "bound",
         defect=defect,
         gains=frozen(gains),
+        scales=frozen(scales),
     )
 
 
-def _product_fault(game: FiniteGame, policy: Floats) -> str | None:
+def _best_deviation(
+    game: FiniteGame, policy: Floats, player: int, informed: bool, budget: Budget
+) -> _Deviation:
+    discount, spread = float(game.discounts[player]), game.reward_spreads[player]
+    worth = evaluation.worth(game, policy, game.reward_table[:, player], discount)
+    deviator = Deviator(game, policy, player, informed)
+    negligible = 1e-14 * scales_of(game, spread, discount, worth.stakes)
+    found = best_gain(game, worth.advantages, discount, deviator, negligible, budget)
+    doubt = found.error * (not found.exact) + worth.error
+    gains = (found.amounts + doubt).clip(0) * (spread.whole > 0)
+    # What a player could gain is at stake too, so no gap is far above 1.
+    scales = scales_of(game, spread, discount, np.maximum(worth.stakes, gains))
+    return _Deviation(gains, scales, deviator.replies, found.exact and not worth.error)
+
+
+def _product(game: FiniteGame, policy: Floats) -> Floats:
+    """Independent play with the same chance of each action."""
     product = np.ones(len(policy))
     for player in range(len(game.players)):
         own = game.row_moves(player)
         product *= np.bincount(own, policy)[own]
-    errors = np.abs(product - policy)
-    if errors.max() <= SUM_TOLERANCE * len(game.players):
-        return None
-    state = game.states[game.row_states[errors.argmax()]]
-    return f"the players' actions are not independent in state {state!r}"
+    return product
 
 
 def _refusal(game: FiniteGame, tolerance: float, state: int, defect: str) -> FiniteCertificate:
@@ -102,6 +144,7 @@ def _refusal(game: FiniteGame, tolerance: float, state: int, defect: str) -> Fin
         kind="bound",
         defect=defect,
         gains=frozen(np.full(game.action_counts.shape, np.inf)),
+        scales=frozen(np.ones(game.action_counts.shape)),
     )
 
 
@@ -111,81 +154,3 @@ def _by_state(game: FiniteGame, player: int, replies: Integers) -> Integers | tu
     if (counts == counts[0]).all():
         return replies
     return tuple(own[:count] for own, count in zip(replies, counts.tolist(), strict=True))
-
-
-def _best_deviation(
-    game: FiniteGame, policy: Floats, player: int, value: Floats, informed: bool
-) -> _Deviation:
-    discount = float(game.discounts[player])
-    advantage = game.unit_rewards[:, player] + game.transitions @ (discount * value)
-    advantage -= value[game.row_states]
-    gains, improved = np.zeros(len(value)), np.empty(len(value))
-    replies = np.zeros((len(value), game.action_counts[:, player].max()), np.int64)
-    deviated = np.empty(len(policy))
-    following = np.zeros(len(policy))
-    rounding = 1e-15 * (1 + np.abs(advantage).max())
-    for _ in range(_MAX_ITERATIONS):
-        _best_replies(
-            advantage + following, policy, game.offsets, game.action_counts, player, informed,
-            improved, replies, deviated,
-        )  # fmt: skip
-        # The true gains lie within residual / (1 - discount) of these.
-        residual, size = np.abs(improved - gains).max(), np.abs(improved).max()
-        if discount == 0 or residual <= rounding + size * (1e-12 + 1e-9 * (1 - discount)):
-            return _Deviation(improved.clip(0), replies, exact=True)
-        weights = evaluation.weighing(game, deviated)
-        # Far from the end, a rough evaluation serves as well as an exact one.
-        accuracy = max(1e-14, 0.01 * (residual / size) * min(1 - discount, residual / size))
-        gains = evaluation.discounted_sum(
-            weights @ game.transitions, discount, weights @ advantage, improved, accuracy
-        )
-        following = game.transitions @ (discount * gains)
-    return _Deviation(improved.clip(0) + residual / (1 - discount), replies, exact=False)
-
-
-@kernel
-def _best_replies(
-    payoffs: Floats,
-    policy: Floats,
-    offsets: Integers,
-    counts: Integers,
-    player: int,
-    informed: bool,
-    best: Floats,
-    replies: Integers,
-    deviated: Floats,
-) -> None:
-    """Fill each state's best expected payoff, the replies that earn it, and the play they give."""
-    expected = np.empty(replies.shape[1])
-    for state in range(len(counts)):
-        actions, inner = counts[state, player], 1
-        for later in range(player + 1, counts.shape[1]):
-            inner *= counts[state, later]
-        first, last, block = offsets[state], offsets[state + 1], actions * inner
-        for row in range(first, last):
-            deviated[row] = 0.0
-        best[state] = 0.0
-        # An uninformed deviator gives one reply to all recommendations together.
-        together = 1 if informed else actions
-        for low in range(0, actions, together):
-            for action in range(actions):
-                expected[action] = 0.0
-            for outer in range(first, last, block):
-                for row in range(outer, outer + inner):
-                    chance = 0.0
-                    for told in range(low, low + together):
-                        chance += policy[np.uint64(row + told * inner)]
-                    if chance != 0.0:
-                        for action in range(actions):
-                            expected[action] += chance * payoffs[np.uint64(row + action * inner)]
-            reply = low
-            for action in range(actions):
-                if expected[action] > expected[reply]:
-                    reply = action
-            best[state] += expected[reply]
-            for told in range(low, low + together):
-                replies[state, told] = reply
-                for outer in range(first, last, block):
-                    for row in range(outer, outer + inner):
-                        chance = policy[np.uint64(row + told * inner)]
-                        deviated[np.uint64(row + reply * inner)] += chance

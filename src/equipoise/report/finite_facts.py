@@ -91,18 +91,18 @@ def _objective_lines(solution: FiniteSolution) -> list[tuple[str, str]]:
             ("Goal", f"{goal} {objective_text(game, concept.objective)}"),
             ("Objective", text),
         ]
-    for limit in concept.subject_to:
+    for limit, reached, met in solution.limits:
         side = "at most" if limit.relation == "<=" else "at least"
-        met = "NOT MET" if any(str(limit) in unmet for unmet in solution.unmet) else "met"
-        text = f"{objective_text(game, limit.objective)} {side} {limit.level:g}: {met}"
+        verdict = "met" if met else f"NOT MET, at {figure(reached, 9)}"
+        text = f"{objective_text(game, limit.objective)} {side} {limit.level:g}: {verdict}"
         lines.append(("Limit", text))
     return lines
 
 
 def _values(solution: FiniteSolution, states: list[int]) -> tuple[list[str], list[list[str]]]:
     game, shares = solution.game, solution.visitation
-    # Rounding errors far below a player's largest value would only clutter the table.
-    noise = 1e-9 * np.abs(solution.values).max(axis=0)
+    # Rounding errors far below a player's least scale would only clutter the table.
+    noise = 1e-12 * solution.certificate.scales.min(axis=0) * (game.reward_ranges > 0)
 
     def row(label: str, share: str, values: np.ndarray) -> list[str]:
         cleaned = np.where(np.abs(values) < noise, 0.0, values)

@@ -161,10 +161,9 @@ def _tint(number: int) -> Any:
 
 def _gaps(solution: FiniteSolution) -> tuple[np.ndarray, float]:
     """Each state's and player's gap, and the floor to which the least are raised."""
-    game, certificate = solution.game, solution.certificate
-    scale = np.where(game.reward_ranges > 0, game.reward_ranges, 1) / (1 - game.discounts)
+    certificate = solution.certificate
     floor = certificate.tolerance * 1e-5
-    return (certificate.gains / scale).clip(floor, 10), floor
+    return (certificate.gains / certificate.scales).clip(floor, 10), floor
 
 
 def _draw_gains(axes: Any, solution: FiniteSolution, states: Integers) -> None:

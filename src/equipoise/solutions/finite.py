@@ -4,14 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from equipoise.arrays import Floats, frozen
 from equipoise.certification.certificate import FiniteCertificate
+from equipoise.certification.finite_bounds import Duals
 from equipoise.concepts import Nash
 from equipoise.games.finite.game import ByState, FiniteGame
+from equipoise.objectives import Limit
 from equipoise.solutions.base import Solution
+
+
+class Reading(NamedTuple):
+    limit: Limit
+    reached: float
+    met: bool
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,8 +37,10 @@ class FiniteSolution(Solution):
         (S,), shares of discounted time; None where the players' discounts differ.
     optimal
         The solution is certified and its objective meets the bound.
-    unmet
-        The limits of `subject_to` that the policy breaks.
+    duals
+        The prices from which the certifier proved the bound.
+    limits
+        How the policy stands to each limit of `subject_to`.
     """
 
     game: FiniteGame
@@ -37,7 +48,13 @@ class FiniteSolution(Solution):
     policy_table: Floats = field(repr=False)
     visitation: Floats | None = field(repr=False)
     optimal: bool = False
-    unmet: tuple[str, ...] = ()
+    duals: Duals | None = field(default=None, repr=False)
+    limits: tuple[Reading, ...] = field(default=(), repr=False)
+
+    @property
+    def unmet(self) -> tuple[str, ...]:
+        """The limits that the policy breaks, or that are too fine to be sure of."""
+        return tuple(str(reading.limit) for reading in self.limits if not reading.met)
 
     @property
     def certified(self) -> bool:

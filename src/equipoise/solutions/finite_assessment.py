@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from equipoise import evaluation
 from equipoise.arrays import Floats, frozen
 from equipoise.certification.certificate import FiniteCertificate
-from equipoise.certification.finite import certify_finite
-from equipoise.concepts import Concept, Mediated
+from equipoise.certification.finite import certify_finite, default_time_limit
+from equipoise.certification.finite_bounds import Duals, Floor, verified_floor
+from equipoise.certification.finite_goals import standing_of
+from equipoise.concepts import Concept, Correlated, Mediated
 from equipoise.games.finite.game import FiniteGame
-from equipoise.goals import LIMIT_TOLERANCE, goal_of
-from equipoise.progress import Stop
-from equipoise.solutions.finite import FiniteSolution
-
-OPTIMAL_WITHIN = 1e-7  # of the objective's range
+from equipoise.goals import exact_goal
+from equipoise.progress import Budget, Stop
+from equipoise.solutions.finite import FiniteSolution, Reading
 
 
 def assess(
@@ -24,13 +26,20 @@ def assess(
     *,
     tolerance: float | None = None,
     method: str,
-    bound: float | None = None,
+    duals: Duals | None = None,
     stopped: Stop | None = None,
 ) -> FiniteSolution:
-    """The solution that a policy with one probability per row amounts to."""
-    certificate = certify_finite(game, policy, concept, tolerance)
+    """The solution that a policy with one probability per row amounts to.
+
+    Its bound is whatever the `duals` prove.
+    """
+    budget, floor = Budget(default_time_limit(game)), None
+    certificate = certify_finite(game, policy, concept, tolerance, budget)
+    if duals is not None and isinstance(concept, Mediated):
+        goal, informed = exact_goal(game, concept), isinstance(concept, Correlated)
+        floor = verified_floor(game, goal, informed, duals, game.uniform_policy(), budget)
     return solution_from(
-        game, policy, concept, certificate, method=method, bound=bound, stopped=stopped
+        game, policy, concept, certificate, method=method, floor=floor, stopped=stopped
     )
 
 
@@ -41,34 +50,40 @@ def solution_from(
     certificate: FiniteCertificate,
     *,
     method: str,
-    bound: float | None,
+    floor: Floor | None,
     stopped: Stop | None,
 ) -> FiniteSolution:
-    """As `assess`, where the certifier has already seen this policy."""
+    """As `assess`, where the certifier has already seen this policy and this floor."""
     policy = frozen(np.array(policy, float))
-    objective, optimal, unmet = None, False, tuple[str, ...]()
+    played = policy if game.distribution_fault(policy) else game.normalised(policy.clip(0))
+    objective, bound, optimal, limits = None, None, False, list[Reading]()
     if isinstance(concept, Mediated):
-        goal = goal_of(game, concept)
-        loss, *excesses = goal.at(game, policy)
-        limits = zip(concept.subject_to, excesses, strict=True)
-        unmet = tuple(str(limit) for limit, excess in limits if excess > LIMIT_TOLERANCE)
-        objective = None if concept.objective is None else goal.objective(loss)
-        if objective is not None and bound is not None and certificate.holds and not unmet:
-            room = (objective - bound) / goal.unit
-            optimal = room <= OPTIMAL_WITHIN
-            # The bound is on exact equilibria, which one within the tolerance may pass by a hair.
-            bound = objective if room < 0 else bound
+        standing = standing_of(game, goal := exact_goal(game, concept), played)
+        for limit, excess, met in zip(
+            concept.subject_to, standing.excesses, standing.met, strict=True
+        ):
+            reached = limit.level + (excess if limit.relation == "<=" else -excess)
+            limits.append(Reading(limit, float(reached), bool(met)))
+        objective = None if concept.objective is None else goal.objective(standing.loss)
+        if objective is not None and floor is not None and math.isfinite(least := floor.loss):
+            if certificate.holds and standing.met.all():
+                least = floor.covering(game, goal, played, standing)
+                optimal = abs(standing.loss - least) <= standing.precision
+            bound = goal.objective(least)
+    players = zip(game.reward_table.T, game.discounts, strict=True)
+    values = [evaluation.worth(game, played, *own).values for own in players]
     shared = isinstance(game.discount, float)
     return FiniteSolution(
         game=game,
         concept=concept,
         policy_table=policy,
-        values=frozen(evaluation.values(game, policy)),
-        visitation=frozen(evaluation.visitation(game, policy)) if shared else None,
+        values=frozen(np.stack(values, axis=1)),
+        visitation=frozen(evaluation.visitation(game, played)) if shared else None,
         objective=objective,
         bound=bound,
         optimal=optimal,
-        unmet=unmet,
+        duals=None if floor is None or bound is None else floor.duals,
+        limits=tuple(limits),
         certificate=certificate,
         method=method,
         stopped=stopped,

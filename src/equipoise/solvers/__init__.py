@@ -123,8 +123,9 @@ def _passed(solution: Solution) -> Solution:
         return solution
     certificate = solution.certificate
     if isinstance(solution, FiniteSolution) and certificate.holds:
+        broken = (f"{own.limit} at {own.reached:.9g}" for own in solution.limits if not own.met)
         reason = (
-            f"the nearest equilibrium found breaks {'; '.join(solution.unmet)}, "
+            f"the nearest equilibrium found breaks {'; '.join(broken)}, "
             f"though one within the limits is not proved impossible"
         )
     else:

@@ -76,25 +76,33 @@ def _encode_finite(solution: FiniteSolution) -> tuple[Record, Arrays]:
         "stopped": solution.stopped,
         "game": game,
     }
+    duals = {} if solution.duals is None else solution.duals._asdict()
+    arrays |= {f"dual_{name}": part for name, part in duals.items()}
     return record, arrays | {"policy": solution.policy_table}
 
 
 def _decode_finite(record: Record, arrays: Arrays) -> FiniteSolution:
-    """A file's word is no certificate, so the values and the verdict are computed again."""
+    """A file's word is no certificate, so the values, verdict and bound are computed again."""
     from equipoise.arguments import positive_number
+    from equipoise.certification.finite_bounds import Duals
     from equipoise.concepts import checked_concept
     from equipoise.solutions.finite_assessment import assess
+    from equipoise.solvers.finite import with_bound
 
     game = decode_game(record["game"], arrays)
-    return assess(
+    parts = [arrays[f"dual_{name}"] for name in Duals._fields if "dual_pieces" in arrays]
+    solution = assess(
         game,
         game.policy_table(game.by_state(arrays["policy"].reshape(len(game.reward_table)))),
         checked_concept(decode_concept(record["concept"])),
         tolerance=positive_number("tolerance", record["tolerance"]),
         method=str(record["method"]),
-        bound=None if record["bound"] is None else float(record["bound"]),
+        duals=Duals(*parts) if parts else None,
         stopped=record["stopped"],
     )
+    if parts or record["bound"] is None or solution.objective is None:
+        return solution
+    return with_bound(solution, float(record["bound"]))
 
 
 def _encode_sweep(sweep: Sweep) -> tuple[Record, Arrays]:

@@ -17,6 +17,7 @@ from equipoise.games.base import Game
 from equipoise.games.finite import checks, labels, tables
 from equipoise.games.finite.checks import SUM_TOLERANCE
 from equipoise.games.finite.labels import Labels
+from equipoise.games.finite.spreads import Spread, spread_of
 from equipoise.games.finite.tables import ByState
 
 
@@ -155,6 +156,18 @@ class FiniteGame(Game):
         """Each player's range of rewards, which includes 0 where its play can end."""
         low, high = self._reward_limits
         return frozen(high - low)
+
+    @cached_property
+    def reward_spreads(self) -> tuple[Spread, ...]:
+        """How far apart each player's rewards lie."""
+        players = zip(self.reward_table.T, self.discounts > 0, strict=True)
+        return tuple(spread_of(own, ends=self.can_end and cares) for own, cares in players)
+
+    @cached_property
+    def rarest_chance(self) -> float:
+        """The least chance above 0 of any move, or of an end of play."""
+        ending = self.ending.min(where=self.ending > 0, initial=1.0)
+        return float(self.transitions.data.min(initial=ending))
 
     @cached_property
     def reward_shifts(self) -> Floats:

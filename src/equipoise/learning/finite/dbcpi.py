@@ -13,9 +13,10 @@ import numpy as np
 
 from equipoise import progress
 from equipoise.arrays import Arrays, Floats, Integers
-from equipoise.concepts import Concept, Mediated
+from equipoise.concepts import Concept, Correlated, Mediated
 from equipoise.errors import InputError
 from equipoise.games.finite.game import FiniteGame
+from equipoise.goals import exact_goal
 from equipoise.kernels import kernel
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.finite.explorer import Explorer
@@ -90,7 +91,9 @@ class PolicyIteration:
                 model.states,
                 model.players,
             )
-        self._model, self._program = model, OccupancyProgram(model, self._concept)
+        goal = exact_goal(model, self._concept).in_unit_rewards(model)
+        informed, budget = isinstance(self._concept, Correlated), self._explorer.view.box.budget
+        self._model, self._program = model, OccupancyProgram(model, goal, informed, budget)
         self._built_at = int(self._explorer.tally.tries.sum())
 
 

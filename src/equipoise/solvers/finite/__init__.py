@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from equipoise.certification.finite import DEFAULT_TOLERANCE, check_concept
+from equipoise.certification.finite import DEFAULT_TOLERANCE, check_concept, default_time_limit
 from equipoise.concepts import Concept, Mediated
 from equipoise.errors import InputError
 from equipoise.games.finite.game import FiniteGame
@@ -12,16 +14,11 @@ from equipoise.kernels import one_blas_thread
 from equipoise.methods.finite import DBCPI, ProximalSweeps
 from equipoise.progress import Budget
 from equipoise.solutions.finite import FiniteSolution
+from equipoise.solvers.finite.judge import Judge
 from equipoise.solvers.finite.search import Search
 
 _DISTINCT = 1e-3  # policies that differ by less in every probability count as one
 _REPEATS = 40
-
-
-def default_time_limit(game: FiniteGame) -> float:
-    """A minute, which covers a first call's compilation, and more for a large game."""
-    size = game.reward_table.size + game.transitions.nnz
-    return min(60 + size / 2000, 3600)
 
 
 def solve_finite(
@@ -48,29 +45,37 @@ def solve_finite(
             def advance(search: Search) -> None:
                 search_correlated(search, chosen, rng, vary=bool(found))
         else:
-            from equipoise.solvers.finite.nash import nash_candidates
+            from equipoise.solvers.finite.nash import NashSearch
 
-            candidates = nash_candidates(game, tolerance, rng, budget)
+            advance = NashSearch(rng).advance
 
-            def advance(search: Search) -> None:
-                for name, policy in candidates:
-                    search.offer(name, policy)
-                    if search.certified:
-                        return
-
-        repeats = 0
+        repeats, view = 0, None
         while len(found) < count and repeats < _REPEATS + 5 * len(found):
-            advance(search := Search(game, concept, tolerance, budget))
-            if not search.certified:
-                return found or [search.solution()]
-            distances = (np.abs(old.policy_table - search.policy).max() for old in found)
+            advance(search := Search(judge := Judge(game, concept, tolerance, budget), view))
+            if not judge.certified:
+                return found or [judge.solution()]
+            distances = (np.abs(old.policy_table - judge.policy).max() for old in found)
+            view = search.view
             repeats += 1
             if all(distance > _DISTINCT for distance in distances):
-                found.append(search.solution())
+                found.append(judge.solution())
                 repeats = 0
             if budget.spent:
                 break
     return found
+
+
+def with_bound(solution: FiniteSolution, claimed: float) -> FiniteSolution:
+    """The solution with as much of a `claimed` bound as can be proved, where its duals are lost."""
+    from equipoise.solvers.finite.correlated.choosing import bound_again
+    from equipoise.solvers.finite.correlated.task import Task
+
+    game, tolerance = solution.game, solution.certificate.tolerance
+    with Budget(default_time_limit(game)) as budget, one_blas_thread():
+        judge = Judge(game, solution.concept, tolerance, budget)
+        judge.consider(solution.method, solution.policy_table)
+        bound_again(Task(Search(judge), np.random.default_rng(0), vary=False), claimed)
+    return replace(judge.solution(), stopped=solution.stopped)
 
 
 def _checked_method(concept: Concept, method: object) -> DBCPI | ProximalSweeps:

@@ -41,7 +41,6 @@ def minimise(
     weight: float = 1.0,
     ceiling: float = math.inf,
     penalty: float | None = None,
-    seconds: float = math.inf,
 ) -> Answer:
     """Minimise the body's cost plus `weight` times the loss, within the goal's limits.
 
@@ -83,6 +82,5 @@ def minimise(
             np.concatenate([body.columns[0], -free, np.zeros(functions)]),
             np.concatenate([body.columns[1], free, breach]),
         ),
-        seconds,
     )
     return answer._replace(value=body.unit * answer.value + weight * at_origin)

@@ -3,33 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
 
 import numpy as np
 
 from equipoise import evaluation
 from equipoise.arrays import Floats
+from equipoise.certification.finite_choices import Choice, any_row
 from equipoise.games.finite.game import FiniteGame
 from equipoise.progress import Budget
 
-# From a cost per row, the policy of least cost that each state allows.
-Choice = Callable[[Floats], Floats]
-
 _ROUGH_ITERATIONS = 60
-
-
-def any_row(game: FiniteGame, allowed: np.ndarray | bool = True) -> Choice:
-    """The choice of a planner that ignores incentives."""
-
-    def choose(costs: Floats) -> Floats:
-        costs = np.where(allowed, costs, np.inf)
-        least = np.minimum.reduceat(costs, game.offsets[:-1])[game.row_states]
-        best = np.where(costs == least, np.arange(len(costs)), len(costs))
-        policy = np.zeros(len(costs))
-        policy[np.minimum.reduceat(best, game.offsets[:-1])] = 1
-        return policy
-
-    return choose
 
 
 def any_action(game: FiniteGame, player: int, policy: Floats) -> Choice:

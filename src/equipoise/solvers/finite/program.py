@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from equipoise.arrays import Floats
+from equipoise.progress import Budget
 
 _STATUS = highspy.HighsModelStatus
 _BY_COLUMN, _MINIMISE = int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize)
@@ -32,12 +33,14 @@ class Answer(NamedTuple):
 class Program:
     """A sequence of linear programs; `warm` where each is much like the one before."""
 
-    def __init__(self, warm: bool = True) -> None:
+    def __init__(self, budget: Budget, warm: bool = True) -> None:
         self._highs, self._warm = highspy.Highs(), warm
         # Steepest edge takes the fewest pivots, but Devex is quicker to start from a basis.
         self._highs.setOptionValue("simplex_dual_edge_weight_strategy", 1 if warm else 2)
         for option, value in _OPTIONS.items():
             self._highs.setOptionValue(option, value)
+        # Python hears Ctrl-C only while it runs, so HiGHS calls back between its pivots.
+        self._highs.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(budget.spent))
         self._basis: highspy.HighsBasis | None = None
         self._shape = (0, 0)
 
@@ -47,7 +50,6 @@ class Program:
         matrix: sparse.csc_array,
         rows: tuple[Floats, Floats],
         columns: tuple[Floats, Floats],
-        seconds: float = math.inf,
     ) -> Answer:
         """Minimise cost @ x, with matrix @ x between `rows` and x between `columns`."""
         duals, binding = np.zeros(len(rows[0])), np.isfinite(rows[0]) | np.isfinite(rows[1])
@@ -59,8 +61,6 @@ class Program:
             0.0, cost, *columns, *rows, matrix.indptr.astype(np.int32),
             matrix.indices.astype(np.int32), matrix.data, np.zeros(width, np.int32),
         )  # fmt: skip
-        # The limit counts all of this object's runs.
-        highs.setOptionValue("time_limit", highs.getRunTime() + seconds)
         highs.setOptionValue("simplex_iteration_limit", 1000 + 20 * (height + width))
         if self._basis is not None and self._shape == matrix.shape:
             highs.setBasis(self._basis)

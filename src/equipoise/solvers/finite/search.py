@@ -1,49 +1,61 @@
-"""The judge between methods: it has each candidate certified and keeps the best."""
+"""One search: the view in which methods work, and the judge to whom they offer their results."""
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
-from equipoise import progress
+from equipoise import evaluation, progress
 from equipoise.arrays import Floats
 from equipoise.certification.certificate import FiniteCertificate
-from equipoise.certification.finite import certify_finite
-from equipoise.concepts import Concept, Correlated, Mediated
+from equipoise.certification.finite_bounds import Duals
+from equipoise.certification.finite_choices import Deviator
+from equipoise.concepts import Correlated
 from equipoise.games.finite.game import FiniteGame
-from equipoise.goals import LIMIT_TOLERANCE, goal_of
-from equipoise.solutions.finite import FiniteSolution
-from equipoise.solutions.finite_assessment import OPTIMAL_WITHIN, solution_from
+from equipoise.goals import Goal
+from equipoise.solvers.finite.judge import Judge
+from equipoise.solvers.finite.views import View, close_view, whole_view
 
 _DUST = 1e-8
+_FINEST = 1e-3  # of the tolerance: the most that methods can be asked for
+_BLURRED = 1e-2  # scales under this share of a view's call for a closer one
+_REACHES = 1e2, 1e4, 1e7, np.inf
+_TRIES = 4
 
 
 class Search:
-    """The best candidate so far for one game and concept.
+    """What methods see of a search. Games, policies and losses here are those of the `view`.
 
     Attributes
     ----------
     policy
-        The best candidate: an equilibrium before none, limits met before broken, then by loss.
-    rank
-        Its gap (0 where it holds), its excess over the limits, and its loss.
-    floor
-        A loss that no equilibrium within the limits beats.
+        The best candidate.
     """
 
-    def __init__(
-        self, game: FiniteGame, concept: Concept, tolerance: float, budget: progress.Budget
-    ) -> None:
-        self.game, self.concept, self.tolerance, self.budget = game, concept, tolerance, budget
-        asked = concept if isinstance(concept, Mediated) else Correlated()
-        self.goal = goal_of(game, asked)
-        self.has_objective = asked.objective is not None
-        self.policy: Floats = game.uniform_policy()
-        self.floor = -math.inf
-        self.rank = (math.inf, math.inf, math.inf)
-        self._method = "uniform play"
-        self._certificate: FiniteCertificate | None = None
+    def __init__(self, judge: Judge, view: View | None = None) -> None:
+        self.judge, self.concept, self.budget = judge, judge.concept, judge.budget
+        self.has_objective = judge.has_objective
+        self._views = self._reach = 0
+        self._centre: tuple[Floats, FiniteCertificate] | None = None
+        self._look(view or whole_view(judge.game, judge.goal))
+
+    @property
+    def game(self) -> FiniteGame:
+        return self.view.game
+
+    @property
+    def goal(self) -> Goal:
+        return self.view.goal
+
+    @property
+    def tolerance(self) -> float:
+        """The gain of a single step, in unit rewards, that keeps the gap within its tolerance."""
+        if self.judge.certificate is None:
+            return self.judge.tolerance
+        return self.judge.tolerance * max(self._fineness(self.judge.certificate), _FINEST)
+
+    @property
+    def rank(self) -> tuple[float, float, float]:
+        return self.judge.rank
 
     @property
     def has_equilibrium(self) -> bool:
@@ -51,71 +63,111 @@ class Search:
 
     @property
     def certified(self) -> bool:
-        return self.rank[:2] == (0, 0)
+        return self.judge.certified
 
     @property
     def loss(self) -> float:
-        return self.rank[2]
+        return self._in_view(self.rank[2])
 
     @property
-    def gap(self) -> float:
-        return math.inf if self._certificate is None else self._certificate.gap
-
-    @property
-    def finished(self) -> bool:
-        """Nothing better can be found."""
-        return self.certified and (
-            not self.has_objective or self.loss <= self.floor + OPTIMAL_WITHIN
-        )
+    def floor(self) -> float:
+        """A loss that no equilibrium within the limits beats."""
+        return self._in_view(self.judge.least_loss)
 
     @property
     def impossible(self) -> bool:
         """It is proved that no equilibrium meets the limits."""
-        return self.floor == math.inf
+        return self.judge.least_loss == np.inf
 
     @property
     def over(self) -> bool:
-        return self.finished or self.impossible or self.budget.spent
+        return self.judge.finished or self.impossible or self.budget.spent
 
     def offer(self, method: str, policy: Floats) -> bool:
         """Consider a candidate, first without its dust, and say whether it became the best."""
         if not np.isfinite(policy).all():
             return False
+        policy = policy.clip(0)
         tidy = np.where(policy < _DUST, 0.0, policy)
-        if not np.array_equal(tidy, policy):
-            taken = self._consider(method, self.game.normalised(tidy))
-            # Dust cannot account for a large gap.
-            if taken and (self.certified or self.gap > 1e4 * _DUST):
-                return True
-            return self._consider(method, policy) or taken
-        return self._consider(method, tidy)
+        if np.array_equal(tidy, policy):
+            return self._consider(method, policy)
+        taken = self._consider(method, self.game.normalised(tidy))
+        return (taken and self.certified) or self._consider(method, policy) or taken
 
-    def solution(self) -> FiniteSolution:
-        if self._certificate is None:
-            self._consider(self._method, self.policy)
-        assert self._certificate is not None
-        bounded = self.has_objective and math.isfinite(self.floor)
-        return solution_from(
-            self.game,
-            self.policy,
-            self.concept,
-            self._certificate,
-            method=self._method,
-            bound=self.goal.objective(self.floor) if bounded else None,
-            stopped=None if self.finished else self.budget.stopped,
-        )
+    def prove(self, duals: Duals, start: Floats) -> None:
+        """Hand over a program's duals, with the pieces' and deviations' prices in this view."""
+        goal = self.goal
+        pieces = duals.pieces * goal.scales[0] / goal.scales[goal.piece_functions()]
+        prices = duals.prices * goal.scales[0] / self.view.units[duals.deviations[:, 1]]
+        self.judge.prove(duals._replace(pieces=pieces, prices=prices), self.view.lifted(start))
+
+    def refocus(self) -> bool:
+        """After a candidate has failed, take another view if this one hides why. Say if so."""
+        self._tries += 1
+        if self._latest is None or self.has_equilibrium or self.budget.spent:
+            return False
+        policy, certificate = self._latest
+        fineness, whole = self._fineness(certificate), self.view.rows is None
+        if whole and fineness > 0.99:
+            return False
+        tired = self._tries > _TRIES + self._views and not (whole and fineness > _BLURRED)
+        if not (tired or self._regret(policy) <= 10 * self.judge.tolerance):
+            return False
+        if self._centre is not None and policy[self.view.softened].any():
+            self._reach = (self._reach + 1) % len(_REACHES)  # it took a softened penalty lightly
+        else:
+            self._centre = self.view.lifted(policy), certificate
+        self._look_closely(*self._centre)
+        return True
+
+    def focus_on_choice(self) -> bool:
+        """Take a view in which to choose among equilibria, if this one is unfit. Say if so."""
+        judge = self.judge
+        assert judge.certificate is not None
+        assert judge.standing is not None
+        ranges = np.ptp(judge.goal.costs, axis=0)
+        sharp = (judge.standing.scales >= _BLURRED * ranges).all()
+        if self.view.rows is None and sharp and self._fineness(judge.certificate) >= _BLURRED:
+            return False
+        self._look_closely(judge.policy, judge.certificate)
+        return True
+
+    def _look_closely(self, policy: Floats, certificate: FiniteCertificate) -> None:
+        progress.report("taking a closer view of what is at stake")
+        self._views += 1
+        reach = _REACHES[self._reach]
+        self._look(close_view(self.judge.game, self.judge.goal, policy, certificate, reach))
+
+    def _look(self, view: View) -> None:
+        self.view, self._tries = view, 0
+        self._latest: tuple[Floats, FiniteCertificate] | None = None
+        self.policy: Floats = view.game.normalised(view.restricted(self.judge.policy) + 1e-300)
+        self.policy[self.policy < 1e-200] = 0
 
     def _consider(self, method: str, policy: Floats) -> bool:
-        loss, *excesses = self.goal.at(self.game, policy)
-        excess = sum(excess for excess in excesses if excess > LIMIT_TOLERANCE)
-        if (0, excess, loss) >= self.rank:
-            return False
-        certificate = certify_finite(self.game, policy, self.concept, self.tolerance)
-        rank = 0 if certificate.holds else certificate.gap + bool(certificate.defect), excess, loss
-        if rank >= self.rank:
-            return False
-        self.rank, self._method, self._certificate = rank, method, certificate
-        self.policy = policy.copy()
-        objective = f", objective {self.goal.objective(loss):.6g}" if self.has_objective else ""
-        progress.report(f"{method}: gap {certificate.gap:.1e}{objective}")
-        return True
+        if self.certified and self.goal.at(self.game, policy)[0] >= self.loss + 1e-9:
+            return False  # which is quicker to see here
+        taken, certificate = self.judge.consider(method, self.view.lifted(policy))
+        if certificate is not None and np.isfinite(certificate.gap):
+            self._latest = policy, certificate
+        if taken:
+            self.policy = policy.copy()
+        return taken
+
+    def _in_view(self, loss: float) -> float:
+        return (self.judge.goal.unit * loss - self.goal.origin) / self.goal.unit
+
+    def _fineness(self, certificate: FiniteCertificate) -> float:
+        """The least scale, as a share of one unit reward for ever."""
+        game = self.judge.game
+        shares = certificate.scales.min(axis=0) * (1 - game.discounts) / self.view.units
+        return float(shares.min(where=game.reward_ranges > 0, initial=1.0))
+
+    def _regret(self, policy: Floats) -> float:
+        """The largest gain of a single step in this view."""
+        game, informed, regret = self.game, isinstance(self.concept, Correlated), 0.0
+        for player, discount in enumerate(game.discounts):
+            worth = evaluation.worth(game, policy, game.unit_rewards[:, player], discount)
+            deviated = Deviator(game, policy, player, informed)(-worth.advantages)
+            regret = max(regret, (evaluation.weighing(game, deviated) @ worth.advantages).max())
+        return regret

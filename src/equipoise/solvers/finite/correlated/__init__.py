@@ -25,14 +25,21 @@ def search_correlated(
     plan = choosing.bound_by_planner(task) if task.chooses else search.policy
     if isinstance(method, DBCPI):
         dbcpi(task, method.iterations)
+        if search.refocus():
+            dbcpi(Task(search, rng, vary), method.iterations)
     else:
         if task.chooses and not vary:
             choosing.try_programs(task)
         if not search.has_equilibrium:
             find_equilibrium(task)
-        if task.chooses and search.has_equilibrium:
+        if task.chooses and search.has_equilibrium and not search.over:
+            if search.focus_on_choice():
+                plan = choosing.bound_by_planner(task := Task(search, rng, vary))
+                if not vary:
+                    choosing.try_programs(task)
             choosing.choose(task, plan, method.effort)
     if search.impossible and not search.certified:
-        solution = search.solution()
         limits = "; ".join(map(str, task.concept.subject_to))
-        raise Impossible(f"proved impossible: no {task.concept.title} has {limits}", solution)
+        raise Impossible(
+            f"proved impossible: no {task.concept.title} has {limits}", search.judge.solution()
+        )

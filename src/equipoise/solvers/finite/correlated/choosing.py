@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.arrays import Floats
-from equipoise.solvers.finite import planning
+from equipoise.certification.finite_bounds import Duals
+from equipoise.certification.finite_choices import any_row
 from equipoise.solvers.finite.correlated import improving
 from equipoise.solvers.finite.correlated.finding import find_equilibrium
 from equipoise.solvers.finite.correlated.programs import bounds, mixtures
@@ -18,10 +19,25 @@ _LARGEST_PROGRAM = 20_000_000  # about two gigabytes
 def bound_by_planner(task: Task) -> Floats:
     """The best policy of a planner who ignores incentives, which no equilibrium beats."""
     game, search = task.game, task.search
-    choice = planning.any_row(game)
+    choice = any_row(game)
     start = choice(np.zeros(len(search.policy)))
-    plan, search.floor = mixtures.best_mixture(game, task.goal, choice, start, task.budget)
-    return plan
+    mixture = mixtures.best_mixture(game, task.goal, choice, start, task.budget)
+    if mixture.pieces is not None:
+        if search.has_objective:
+            search.prove(Duals(mixture.pieces), mixture.cheapest)
+        if mixture.breaks_limits:
+            ray = mixture.pieces * (task.goal.piece_functions() > 0)
+            search.prove(Duals(ray), mixture.cheapest)
+    return mixture.policy
+
+
+def bound_again(task: Task, claimed: float) -> None:
+    """Prove a bound afresh, by no more programs than it takes to reach the `claimed` one."""
+    bound_by_planner(task)
+    judge = task.search.judge
+    precision = 0.0 if judge.standing is None else judge.standing.precision
+    if judge.least_loss < judge.goal.unit * claimed - precision:
+        bounds.bound_by_incentives(task)
 
 
 def try_programs(task: Task) -> None:
@@ -29,7 +45,7 @@ def try_programs(task: Task) -> None:
     if len(task.goal.discounts) > 1 or task.search.impossible:
         return
     if task.game.is_one_shot:
-        if task.wide:  # so that a time limit ends with an equilibrium
+        if task.wide and not task.search.has_equilibrium:  # so that a time limit ends with one
             find_equilibrium(task)
         if task.size <= (_LARGEST_PROGRAM if len(task.game.states) == 1 else 20 * MEDIUM):
             bounds.bound_by_incentives(task)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 
 import numpy as np
 
@@ -11,19 +12,27 @@ from equipoise.solvers.finite.correlated.local import descent
 from equipoise.solvers.finite.correlated.sweeps import settling
 from equipoise.solvers.finite.correlated.sweeps.sweeper import Sweeper
 from equipoise.solvers.finite.correlated.task import Task
-from equipoise.solvers.finite.nash import nash_candidates
+from equipoise.solvers.finite.nash import NashSearch
 
 _FEW_STATES = 300  # up to here a chain reaction of jumps dies out from any start
 _HEIGHT = 0.7
 
 
 def find_equilibrium(task: Task) -> None:
+    """Go on until there is one or the time is up, in as many views as that takes."""
+    search, attempts = task.search, Counter[str]()
+    while _try_in_view(task, attempts):
+        task = Task(search, task.rng, task.vary)
+
+
+def _try_in_view(task: Task, attempts: Counter[str]) -> bool:
+    """Say whether the search must go on in another view."""
     search, game = task.search, task.game
     # A Nash equilibrium is a correlated one, and its solver has a path that always leads to one.
-    independent = nash_candidates(game, search.tolerance, task.rng, task.budget)
+    independent = NashSearch(task.rng)
 
     def nash(attempt: int) -> None:
-        search.offer(*next(independent, ("uniform play", search.policy)))
+        independent.offer_next(search)
 
     def descend(attempt: int) -> None:
         # Many actions leave room to make obedience win outright, so nothing need be exact.
@@ -46,12 +55,16 @@ def find_equilibrium(task: Task) -> None:
         first, then = [sweep] * 4, [nash, sweep, sweep, nash, optimise]
     else:
         first, then = [sweep, sweep, optimise], [sweep, sweep, optimise, sweep, nash]
-    attempts = dict.fromkeys([nash, descend, optimise, sweep], 0)
-    for method in itertools.chain(first, itertools.cycle(then)):
-        method(attempts[method])
-        attempts[method] += 1
+    for turn, method in enumerate(itertools.chain(first, itertools.cycle(then))):
+        method(attempts[method.__name__])
         if search.has_equilibrium or task.budget.spent:
-            return
+            break
+        moved = search.refocus()
+        # A first try that only showed the need for a closer view has not failed.
+        attempts[method.__name__] += not (moved and turn == 0 and game is search.judge.game)
+        if moved:
+            return True
+    return False
 
 
 def _sweep(task: Task, attempt: int) -> None:

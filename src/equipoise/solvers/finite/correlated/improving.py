@@ -54,8 +54,8 @@ def sweep_from(task: Task, plan: Floats) -> None:
     if task.wide or len(goal.discounts) > 1 or not search.has_objective:
         return
     sweeper = Sweeper(task, plan)
-    prices = goal.prices(goal.measures(goal.occupancies(game, search.policy)))
-    settling.lean(sweeper, goal.costs @ prices, goal.discounts[0])
+    prices = goal.prices(goal.measures(goal.occupancies(game, search.policy)))[0]
+    settling.lean(sweeper, goal.costs @ prices / max(1, np.abs(prices).sum()), goal.discounts[0])
     if goal.at(game, sweeper.memory.policy)[0] >= search.loss:
         return  # settling would only give up more
     settling.break_ties(sweeper, task.rng)

@@ -21,7 +21,11 @@ class Incentives(NamedTuple):
     player: Integers
     told: Integers
     played: Integers
-    constraints: int
+    deviations: Integers  # (constraints, 4): the state, player, recommendation and action
+
+    @property
+    def constraints(self) -> int:
+        return len(self.deviations)
 
     def gains(self, payoffs: Floats) -> Floats:
         """Each entry's gain, from (rows, N) payoffs."""
@@ -40,4 +44,5 @@ def incentives_of(model: Model, rows: Integers) -> Incentives:
     played = told + (action - signal) * model.strides[state, player]
     key = ((state * players + player) * most + signal * model.informed) * most + action
     keys, constraint = np.unique(key, return_inverse=True)
-    return Incentives(constraint, player, told, played, len(keys))
+    deviations = np.unravel_index(keys, (len(model.counts), players, most, most))
+    return Incentives(constraint, player, told, played, np.stack(deviations, axis=1))

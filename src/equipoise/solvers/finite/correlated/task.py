@@ -31,8 +31,6 @@ class Task:
         size of a program over the whole game.
     wide
         Some state is too large for sweeps to be quick.
-    slack
-        The gain of a single deviation that keeps the gap within the tolerance.
     """
 
     def __init__(self, search: Search, rng: np.random.Generator, vary: bool) -> None:
@@ -47,7 +45,11 @@ class Task:
         self.size = self.entries + 10 * counts.size
         constraints = (counts * (counts - 1) if informed else counts).sum(axis=1)
         self.wide = bool((joint * constraints).max() > _WIDE)
-        self.slack = search.tolerance / (2 + int(counts.max()) * informed)
+
+    @property
+    def slack(self) -> float:
+        """The gain of a single deviation that keeps the gap within the tolerance."""
+        return self.search.tolerance / (2 + int(self.model.counts.max()) * self.model.informed)
 
     @cached_property
     def has_one_value(self) -> bool:

@@ -1,6 +1,6 @@
 """Stationary Nash equilibria of finite games."""
 
-from equipoise.solvers.finite.nash.candidates import nash_candidates
+from equipoise.solvers.finite.nash.candidates import NashSearch, nash_candidates
 from equipoise.solvers.finite.nash.zero_sum import is_zero_sum
 
-__all__ = ["is_zero_sum", "nash_candidates"]
+__all__ = ["NashSearch", "is_zero_sum", "nash_candidates"]

@@ -11,6 +11,7 @@ import numpy as np
 
 from equipoise import progress
 from equipoise.arrays import Floats
+from equipoise.certification.finite_choices import any_row
 from equipoise.games.finite.game import FiniteGame
 from equipoise.progress import Budget
 from equipoise.solvers.finite import planning
@@ -29,6 +30,7 @@ from equipoise.solvers.finite.nash.points import Point, better, measured
 from equipoise.solvers.finite.nash.selection import Selection
 from equipoise.solvers.finite.nash.sweeps import sweep
 from equipoise.solvers.finite.nash.zero_sum import is_zero_sum, iterate_minimax
+from equipoise.solvers.finite.search import Search
 
 _SWEEPS = 400  # in one turn
 # Sweeps between fresh starts. Where they settle at once or not at all, short runs are the cure.
@@ -38,6 +40,30 @@ _MINIMAX_STEPS = 1000
 
 # An endless search. It gives None after each success, and then starts anew.
 _Stream = Iterator[Point | None]
+
+
+class NashSearch:
+    """Offers candidates to one search after another, each time going on from the last."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._game: FiniteGame | None = None
+        self._candidates: Iterator[tuple[str, Floats]] = iter(())
+
+    def offer_next(self, search: Search) -> None:
+        if self._game is not search.game:
+            self._game = search.game
+            self._candidates = nash_candidates(
+                search.game, search.tolerance, self._rng, search.budget
+            )
+        search.offer(*next(self._candidates, ("uniform play", search.policy)))
+
+    def advance(self, search: Search) -> None:
+        """Go on until a candidate is certified, or the time is up."""
+        self.offer_next(search)
+        while not (search.certified or search.budget.spent):
+            search.refocus()
+            self.offer_next(search)
 
 
 def nash_candidates(
@@ -85,7 +111,7 @@ class _Search:
 
     def _best_policy(self, start: Floats) -> Iterator[Point]:
         game, discount = self.game, self.layout.discounts[0]
-        costs, choice = -game.unit_rewards[:, 0], planning.any_row(game)
+        costs, choice = -game.unit_rewards[:, 0], any_row(game)
         policy, floor = planning.cheapest(
             game, costs, discount, choice, start, self.budget, exact=True
         )

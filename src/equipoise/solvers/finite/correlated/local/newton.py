@@ -42,7 +42,7 @@ class Newton:
 
     def __init__(self, task: Task, policy: Floats, anywhere: bool = False) -> None:
         self._task, self._linear = task, Linearisation(task, policy, anywhere)
-        self._program = Program(warm=False)
+        self._program = Program(task.budget, warm=False)
 
     def restore(self, policy: Floats) -> Steps:
         """Steps towards an equilibrium nearby; the goal plays no part."""
@@ -151,7 +151,6 @@ class Newton:
             weight=0.0 if mending else 1.0,
             ceiling=math.inf if ceiling is None else ceiling,
             penalty=_PENALTY,
-            seconds=self._task.budget.seconds_left,
         )
         if answer.status != "optimal":
             return None

@@ -1,19 +1,19 @@
-"""A floor under the loss of any equilibrium, from incentives that every one of them obeys."""
+"""Duals that raise the floor under the loss, from incentives that every equilibrium obeys."""
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
-from equipoise import evaluation
 from equipoise.arrays import Floats
+from equipoise.certification.finite_bounds import least_gains, value_limits
+from equipoise.certification.finite_choices import any_row
 from equipoise.solvers.finite import planning
-from equipoise.solvers.finite.correlated.programs.occupancy import OccupancyProgram
+from equipoise.solvers.finite.correlated.programs.occupancy import OccupancyProgram, policy_of
 from equipoise.solvers.finite.correlated.sweeps.sweeper import completed
 from equipoise.solvers.finite.correlated.task import Task
 
 _STRATEGIES_TRIED = 3
+_LARGEST = 1e9  # units: the most that a program can tell apart
 
 
 def bound_by_incentives(task: Task) -> None:
@@ -22,61 +22,46 @@ def bound_by_incentives(task: Task) -> None:
     That is exact where no deviation changes the next state, or where all equilibria have the same
     values. So the program's policy is offered too.
     """
-    game, search = task.game, task.search
-    if len(task.goal.discounts) > 1 or (limits := _value_limits(task)) is None:
+    search, informed = task.search, task.model.informed
+    # A bound must answer for every row, also those that the view leaves out.
+    game, view = search.judge.game, search.view
+    exact = game.is_one_shot or (task.has_one_value and search.has_equilibrium)
+    if len(task.goal.discounts) > 1 or not (exact or informed):
         return
-    low, high = limits
-    program = OccupancyProgram(game, task.concept)
-    entries = program.incentives
-    gains = entries.gains(game.unit_rewards)
-    if not game.is_one_shot:
-        change = game.transitions[entries.played] - game.transitions[entries.told]
-        least = change @ ((low + high) / 2) - abs(change) @ ((high - low) / 2)
-        gains += game.discounts[entries.player] * least[np.arange(len(gains)), entries.player]
-    if not (game.is_one_shot or task.has_one_value) and gains.max(initial=0) <= 0:
-        return  # the limits are so wide that no incentive binds
-    answer = program.optimum(gains, task.budget.seconds_left)
-    if answer.status == "infeasible" and task.concept.subject_to:
-        search.floor = math.inf
-    elif answer.status == "optimal":
-        search.floor = max(search.floor, answer.value)
-        search.offer("linear program", completed(task, answer.point, search.policy))
-
-
-def _value_limits(task: Task) -> tuple[Floats, Floats] | None:
-    """(S, N) limits on the values of any equilibrium, if its single deviations cannot gain."""
-    game, search, players = task.game, task.search, range(len(task.game.players))
     if game.is_one_shot:
-        return np.zeros(game.action_counts.shape), np.zeros(game.action_counts.shape)
-    if task.has_one_value and search.has_equilibrium:
-        values = evaluation.values(game, search.policy, game.unit_rewards)
-        error = search.gap / (1 - game.discounts)
-        return values - error, values + error
-    if not task.model.informed:
-        # A coarse deviator never sees a recommendation again, so one deviation alone may gain.
-        return None
-    choice = planning.any_row(game)
-    low = [_secured(task, player) for player in players]
-    high = [_extreme(task, player, -1.0, choice) for player in players]
-    return np.stack(low, axis=1), np.stack(high, axis=1)
+        strategies = np.empty((0, 0))
+    elif exact:
+        strategies = np.tile(search.judge.policy, (len(game.players), 1))
+    else:
+        strategies = np.stack([view.lifted(_cautious(task, i)) for i in range(len(game.players))])
+    goal = view.wide_goal._replace(costs=view.wide_goal.costs.clip(-_LARGEST, _LARGEST))
+    program = OccupancyProgram(game, goal, informed, task.budget)
+    entries, limits = program.incentives, value_limits(game, strategies, task.budget)
+    gains = least_gains(game, informed, limits, entries.player, entries.told, entries.played)
+    if not exact and gains.max(initial=0) <= 0:
+        return  # the limits are so wide that no incentive binds
+    gains = (gains / view.units[entries.player]).clip(-_LARGEST, _LARGEST)
+    answer = program.optimum(gains)
+    if beyond := answer.status == "infeasible" and bool(task.concept.subject_to):
+        answer = program.optimum(gains, nearest=True)
+    if answer.status == "optimal":
+        occupancy = view.restricted(answer.point)
+        duals = program.duals(answer)._replace(strategies=strategies)
+        if beyond or search.has_objective:
+            search.prove(duals, policy_of(task.game, occupancy, search.policy))
+        search.offer("linear program", completed(task, occupancy, search.policy))
 
 
-def _extreme(task: Task, player: int, sign: float, choice: planning.Choice) -> Floats:
-    """The player's least values under this choice, or with the sign -1 its greatest."""
-    rewards, discount = sign * task.game.unit_rewards[:, player], task.game.discounts[player]
-    start = choice(rewards)
-    return sign * planning.cheapest(task.game, rewards, discount, choice, start, task.budget)[1]
-
-
-def _secured(task: Task, player: int) -> Floats:
-    """What a few cautious pure strategies secure, whatever the others do."""
-    game, choice = task.game, planning.any_row(task.game)
-    own = game.row_moves(player)
-    value = _extreme(task, player, 1.0, choice)
+def _cautious(task: Task, player: int) -> Floats:
+    """A pure strategy that secures the player much, whatever the others do."""
+    game, choice = task.game, any_row(task.game)
+    own, rewards = game.row_moves(player), game.unit_rewards[:, player]
+    discount, allowed = game.discounts[player], np.ones(len(own), bool)
     for _ in range(_STRATEGIES_TRIED):
-        q = game.unit_rewards[:, player] + game.transitions @ (game.discounts[player] * value)
+        others = any_row(game, allowed)
+        value = planning.cheapest(game, rewards, discount, others, others(rewards), task.budget)[1]
         worst = np.full(own.max() + 1, np.inf)
-        np.minimum.at(worst, own, q)
-        cautious = own == own[np.flatnonzero(choice(-worst[own]))][game.row_states]
-        value = np.maximum(value, _extreme(task, player, 1.0, planning.any_row(game, cautious)))
-    return value
+        np.minimum.at(worst, own, rewards + game.transitions @ (discount * value))
+        policy = choice(-worst[own])
+        allowed = own == own[np.flatnonzero(policy)][game.row_states]
+    return policy

@@ -6,20 +6,20 @@ few that are optimal for linear costs. Column generation finds them, at any size
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from equipoise import evaluation
 from equipoise.arrays import Floats
+from equipoise.certification.finite_choices import Choice
 from equipoise.games.finite.game import FiniteGame
 from equipoise.goals import Goal
 from equipoise.progress import Budget
 from equipoise.solvers.finite import goal_program
 from equipoise.solvers.finite.correlated.programs.occupancy import policy_of
 from equipoise.solvers.finite.goal_program import Body, Entries
-from equipoise.solvers.finite.planning import Choice, cheapest
+from equipoise.solvers.finite.planning import cheapest
 from equipoise.solvers.finite.program import Program
 
 _PENALTY = 1e5
@@ -28,7 +28,9 @@ _COLUMNS = 40
 
 class Mixture(NamedTuple):
     policy: Floats
-    floor: float  # no allowed policy within the limits has a lower loss; infinite if there is none
+    pieces: Floats | None  # the weights of the goal's pieces that give the highest floor
+    cheapest: Floats  # the policy of least cost at those weights
+    breaks_limits: bool
 
 
 def best_mixture(
@@ -37,9 +39,9 @@ def best_mixture(
     """Improve on the allowed policy `start`.
 
     Where measures have different discounts, each discount gets a policy of its own. That still
-    gives a floor, but no policy to return.
+    gives weights, but no policy to return.
     """
-    program, floor = Program(), -math.inf
+    program, floor, best = Program(budget), -np.inf, Mixture(start, None, start, False)
     policies = [start] * len(goal.discounts)
     occupancies = [goal.occupancies(game, start)]
     measures = [goal.measures(occupancies[0])]
@@ -56,7 +58,8 @@ def best_mixture(
         if answer.status != "optimal":
             break
         weights = answer.point[:count].clip(0)
-        prices = -answer.duals[1 : 1 + len(goal.intercepts)] @ goal.slopes
+        pieces = -answer.duals[1 : 1 + len(goal.intercepts)]
+        prices = pieces @ goal.slopes
         size = np.abs(prices).sum() or 1.0
         column, least = np.empty_like(occupancies[0]), 0.0
         for group, discount in enumerate(goal.discounts):
@@ -67,12 +70,13 @@ def best_mixture(
             )
             policies[group] = policy
             least += size * (1 - discount) * game.initial @ lowest
-        floor = max(floor, answer.value + least - answer.duals[0])
+        if (reached := answer.value + least - answer.duals[0]) > floor:
+            breaks = bool(answer.point[-len(goal.constants) :].any())
+            floor, best = reached, Mixture(start, pieces, policies[0], breaks)
         measures.append(goal.measures(column))
-        if prices @ measures[-1] >= answer.duals[0] - 1e-10 * max(size, 1) or budget.spent:
+        if prices @ measures[-1] >= answer.duals[0] - 1e-10 * max(pieces.sum(), 1) or budget.spent:
             break
         occupancies.append(column)
     mixed = sum(w * own[:, 0] for w, own in zip(weights, occupancies, strict=False))
     policy = policy_of(game, np.asarray(mixed), start) if len(goal.discounts) == 1 else start
-    # No loss is above 2, so a higher floor is the penalty of limits that cannot be met.
-    return Mixture(policy, floor if floor <= 2 else math.inf)
+    return best._replace(policy=policy)

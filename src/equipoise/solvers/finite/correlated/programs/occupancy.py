@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import math
-import time
-
 import numpy as np
 
 from equipoise.arrays import Floats
-from equipoise.concepts import Correlated, Mediated
+from equipoise.certification.finite_bounds import Duals
 from equipoise.errors import InputError
 from equipoise.games.finite.game import FiniteGame
-from equipoise.goals import goal_of
+from equipoise.goals import Goal
+from equipoise.progress import Budget
 from equipoise.solvers.finite import goal_program
 from equipoise.solvers.finite.correlated.incentives import incentives_of
 from equipoise.solvers.finite.correlated.model import model_of
@@ -24,8 +22,8 @@ _EAGER_ENTRIES = 10_000
 class OccupancyProgram:
     """One game's program, to be solved for one Q after another."""
 
-    def __init__(self, game: FiniteGame, concept: Mediated) -> None:
-        self._game, self._goal = game, goal_of(game, concept)
+    def __init__(self, game: FiniteGame, goal: Goal, informed: bool, budget: Budget) -> None:
+        self._game, self._goal = game, goal
         if len(self._goal.discounts) > 1:
             raise InputError(
                 "DBCPI weighs all of play by one discount, but the objective has values under "
@@ -33,7 +31,7 @@ class OccupancyProgram:
             )
         discount = [*self._goal.discounts, *game.discounts][0]
         rows = np.arange(len(game.reward_table))
-        self.incentives = incentives_of(model_of(game, isinstance(concept, Correlated)), rows)
+        self.incentives = incentives_of(model_of(game, informed), rows)
         moves = game.transitions.tocoo()
         self._flow = [
             Entries(game.row_states, rows, np.ones(len(rows))),
@@ -42,16 +40,21 @@ class OccupancyProgram:
         # Occupancies near 1 suit the solver's absolute tolerances.
         self._start = game.initial * len(game.states)
         self._unit = (1 - discount) / len(game.states)
+        # A goal that magnifies its measures is counted in units that are as much larger.
+        self._magnified = max(1.0, float(np.abs(goal.slopes).max(initial=0)))
         # Few of a large one-shot game's constraints bind, so they are added as they are broken.
         self._lazy = game.is_one_shot and len(self.incentives.told) > _EAGER_ENTRIES
-        self._program = Program(warm=not self._lazy)
+        self._program = Program(budget, warm=not self._lazy)
 
-    def optimum(self, gains: Floats, seconds: float = math.inf) -> Answer:
-        """Solve for the gain of each entry of `incentives`; the value is the loss."""
-        incentives, deadline = self.incentives, time.monotonic() + seconds
+    def optimum(self, gains: Floats, *, nearest: bool = False) -> Answer:
+        """Solve for the gain of each entry of `incentives`; the value is the loss.
+
+        If `nearest`, it is instead the least breach of the limits.
+        """
+        incentives = self.incentives
         held = np.full(incentives.constraints, not self._lazy)
         while True:
-            answer = self._solve(gains, held, max(0.0, deadline - time.monotonic()))
+            answer = self._solve(gains, held, nearest)
             if not self._lazy or answer.status != "optimal":
                 return answer
             weighted = gains * answer.point[incentives.told] / self._unit
@@ -60,7 +63,14 @@ class OccupancyProgram:
                 return answer
             held |= broken
 
-    def _solve(self, gains: Floats, held: np.ndarray, seconds: float) -> Answer:
+    def duals(self, answer: Answer) -> Duals:
+        """The prices of the goal's pieces and of the deviations at an optimum."""
+        ends = np.cumsum([len(self._start), self.incentives.constraints, len(self._goal.slopes)])
+        _, prices, pieces, _ = np.split(-answer.duals, ends)
+        priced = prices > 0
+        return Duals(pieces, self.incentives.deviations[priced], self._magnified * prices[priced])
+
+    def _solve(self, gains: Floats, held: np.ndarray, nearest: bool) -> Answer:
         incentives, rows = self.incentives, len(self._game.reward_table)
         used, top = held[incentives.constraint], len(self._start)
         body = Body(
@@ -73,16 +83,22 @@ class OccupancyProgram:
                 np.concatenate([self._start, np.where(held, 0.0, np.inf)]),
             ),
             columns=(np.zeros(rows), np.full(rows, np.inf)),
-            rates=self._goal.costs.T,
-            unit=self._unit,
+            rates=self._goal.costs.T / self._magnified,
+            unit=self._unit * self._magnified,
         )
-        answer = goal_program.minimise(self._program, self._goal, body, seconds=seconds)
+        answer = goal_program.minimise(
+            self._program,
+            self._goal,
+            body,
+            weight=float(not nearest),
+            penalty=1.0 if nearest else None,
+        )
         return answer._replace(point=answer.point[:rows].clip(0) * self._unit)
 
-    def occupancy(self, q: Floats, seconds: float = math.inf) -> Floats | None:
+    def occupancy(self, q: Floats) -> Floats | None:
         """Each row's share of time at the optimum for the (rows, N) table Q, if there is one."""
         gains = self.incentives.gains(q)
-        answer = self.optimum(gains / (np.abs(gains).max(initial=0) or 1.0), seconds)
+        answer = self.optimum(gains / (np.abs(gains).max(initial=0) or 1.0))
         return answer.point if answer.status == "optimal" else None
 
 

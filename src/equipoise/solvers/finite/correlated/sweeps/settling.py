@@ -8,10 +8,10 @@ import numpy as np
 
 from equipoise import evaluation, progress
 from equipoise.arrays import Floats
+from equipoise.certification.finite_choices import Choice
 from equipoise.solvers.finite.correlated.sweeps.memory import Settings
 from equipoise.solvers.finite.correlated.sweeps.sweep import LEAST_JUMP
 from equipoise.solvers.finite.correlated.sweeps.sweeper import Sweeper
-from equipoise.solvers.finite.planning import Choice
 
 _TIE_BREAK = 1e-4  # prices this small choose among a state's equilibria without moving its values
 _BEFORE_VALUES = 30  # and prices this large outweigh the values

@@ -1,0 +1,30 @@
+"""The scale on which a gain counts as small: what is at stake in play.
+
+The range of all rewards over 1 - discount would do in an ordinary game. But one big penalty, or a
+discount near 1 where play is short, makes it so large that every gain looks small beside it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from equipoise.arrays import Floats
+from equipoise.games.finite.game import FiniteGame
+from equipoise.games.finite.spreads import Spread
+
+_STAKES = 100  # a scale is at most this many stakes
+_RARE, _RAREST = 1e-4, 1e-10
+
+
+def scales_of(game: FiniteGame, spread: Spread, discount: float, stakes: Floats) -> Floats:
+    """(S,): the scale in each state, for rewards with this spread and play with these stakes."""
+    if not spread.whole:
+        return np.ones(len(stakes))
+    # Where play has next to nothing at stake, the game's smallest amount stands in: the least
+    # difference of two rewards, and less where a rare event can be all that a choice changes.
+    rarity = np.clip(game.rarest_chance, _RAREST, _RARE) / _RARE if discount else 1.0
+    # So does a typical state's stake, which crash states may inflate, but not past the rewards.
+    typical = np.partition(stakes, middle := (len(stakes) - 1) // 2)[middle]
+    least = max(spread.finest * rarity, min(typical / _STAKES, spread.ordinary))
+    scales = np.minimum(spread.ordinary / (1 - discount), _STAKES * np.maximum(stakes, least))
+    return np.asarray(np.minimum(np.maximum(scales, stakes), spread.whole / (1 - discount)))
