@@ -2,32 +2,53 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import jax
 import numpy as np
 
+from equipoise.errors import InputError
+
 # Our kernels are small and run for seconds at most, so compiling them is the larger cost.
-_QUICK = {
+_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,
-    "xla_cpu_use_fusion_emitters": False,
     "xla_disable_hlo_passes": "constant_folding",  # it takes seconds over one large matrix
 }
-# In jaxlib 0.10.2, fusions handed to YNNPACK can read memory that nothing has written.
-_SOUND = {"xla_cpu_experimental_ynn_fusion_type": ""}
+# XLA refuses an option that it has dropped, so the next two go only to releases known to have them.
+if jax.__version_info__ < (0, 11):
+    _OPTIONS["xla_cpu_use_fusion_emitters"] = False
+if jax.__version_info__ <= (0, 12, 2):
+    # In JAX 0.10 and 0.11, fusions handed to YNNPACK can read memory that nothing has written.
+    _OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = ""
+
+_process_of_threads: int | None = None
 
 
-@cache
-def _options() -> dict[str, Any]:
-    """XLA drops options from release to release, and refuses those that it does not know."""
-    for options in _SOUND | _QUICK, _SOUND, _QUICK:
-        with suppress(jax.errors.JaxRuntimeError):
-            jax.jit(lambda x: x, compiler_options=options).lower(0.0).compile()
-            return dict(options)
-    return {}
+def forked_from_jax() -> bool:
+    """Whether this is a fork of a process in which JAX had started its threads."""
+    return _process_of_threads not in (None, os.getpid())
+
+
+def _claim_threads() -> None:
+    """A forked child has none of JAX's threads, and would wait for them for ever."""
+    global _process_of_threads
+    if forked_from_jax():
+        raise InputError(
+            "JAX cannot run in a process that was forked after JAX had started; make the pool "
+            "with multiprocessing.get_context('spawn'), or use eq.sweep"
+        )
+    _process_of_threads = os.getpid()
+
+
+def _before_compiling(event: str, duration_secs: float, **_: str | int) -> None:
+    if "mlir" in event:
+        _claim_threads()
+
+
+# The listener also meets the `jax.numpy` calls with which a user's code builds its game.
+jax.monitoring.register_event_duration_secs_listener(_before_compiling)
 
 
 def precise() -> Any:
@@ -37,9 +58,10 @@ def precise() -> Any:
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit` in 64 bits."""
-    jitted = jax.jit(function, compiler_options=_options())
+    jitted = jax.jit(function, compiler_options=_OPTIONS)
 
     def call(*arguments: Any) -> Any:
+        _claim_threads()
         with precise():
             return jitted(*arguments)
 

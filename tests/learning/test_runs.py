@@ -7,6 +7,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import wrappers
 from pettingzoo.classic.rps import rps
 
 import equipoise as eq
@@ -14,16 +15,16 @@ from benchmarks.learning_environments import Network, NetworkEnv
 
 
 class Sabotage(gymnasium.Wrapper):
-    """Passes the reply of one step through `spoil`."""
+    """Passes the reply of one step through `spoil`, which a checkpoint does not see."""
 
     def __init__(self, env, step, spoil):
         super().__init__(env)
-        self.left, self.spoil = step, spoil
+        self.left, self.accident = step, spoil
 
     def step(self, action):
         reply = self.env.step(action)
         self.left -= 1
-        return reply if self.left else self.spoil(*reply)
+        return reply if self.left else self.accident(*reply)
 
 
 def lake():
@@ -99,7 +100,7 @@ def test_a_hung_environment_can_be_left_without_losing_the_run(tmp_path):
     options = {"discount": 0.9, "checkpoint": tmp_path / "run"}
     with pytest.raises(KeyboardInterrupt):
         eq.learn(Sabotage(lake(), 750, lambda *r: interrupt(*interrupt(*r))), steps=900, **options)
-    assert eq.learn(lake(), steps=1, **options).steps == 750
+    assert eq.learn(Sabotage(lake(), -1, None), steps=1, **options).steps == 750
 
 
 def test_exa_resumes_exactly(tmp_path):
@@ -131,6 +132,95 @@ def test_a_checkpoint_of_something_else_is_refused_and_left_alone(tmp_path):
         with pytest.raises(eq.InputError, match=message):
             run(*arguments)
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+class Scaled(gymnasium.RewardWrapper):
+    def __init__(self, env, factor):
+        super().__init__(env)
+        self.factor = factor
+
+    def reward(self, reward):
+        return self.factor * reward
+
+
+class Rooms(gymnasium.Env):
+    """Each action is the number of the room to go to."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(3, start=1)
+
+    def __init__(self, room=3, prize=1):
+        self.room, self.prize = room, prize
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.room = 3
+        return self.room, {}
+
+    def step(self, action):
+        self.room = int(action)
+        return self.room, float(self.prize), False, False, {}
+
+
+def timed_lake(**options):
+    return wrappers.RecordEpisodeStatistics(gymnasium.make("FrozenLake-v1", **options))
+
+
+@pytest.mark.parametrize(
+    ("first", "same", "other", "message"),
+    [
+        (lake, lambda: timed_lake(render_mode="ansi_list"), lambda: Scaled(lake(), 1), "wrappers"),
+        (lambda: timed_lake(render_mode="ansi"), lake, lambda: timed_lake(map_name="8x8"), "8x8"),
+        (lambda: Scaled(lake(), 2), None, lambda: Scaled(lake(), -2), "factor of Scaled"),
+        (
+            lambda: wrappers.TransformReward(lake(), lambda reward: 2 * reward),
+            None,
+            lambda: wrappers.TransformReward(lake(), lambda reward: 3 * reward),
+            "func of TransformReward",
+        ),
+        (
+            lambda: wrappers.ClipReward(lake(), 0, 1),
+            None,
+            lambda: wrappers.ClipReward(lake(), 0, 0.5),
+            "of ClipReward",
+        ),
+        (lambda: Rooms(room=0), lambda: Rooms(room=2), lambda: Rooms(prize=2), "prize of Rooms"),
+    ],
+)
+def test_a_checkpoint_resumes_only_the_same_play(first, same, other, message, tmp_path):
+    options = {"discount": 0.5, "checkpoint": tmp_path / "run"}
+    eq.learn(first(), steps=60, **options)
+    assert eq.learn((same or first)(), steps=1, **options).steps == 60
+    with pytest.raises(eq.InputError, match=message):
+        eq.learn(other(), steps=1, **options)
+
+
+def test_labels_are_the_numbers_that_the_environment_uses():
+    result = eq.learn(Rooms(), steps=500, discount=0.9, concept=eq.Correlated(eq.Share(["2"])))
+    assert result.model.states == result.model.actions[0][0] == ("1", "2", "3")
+    assert result.objective == pytest.approx(0.9)
+    assert result.policy[2] == pytest.approx([0, 1, 0], abs=1e-6)
+    with pytest.raises(eq.InputError, match="state 2 is ambiguous"):
+        eq.learn(Rooms(), steps=500, discount=0.9, concept=eq.Correlated(eq.Share([2])))
+
+
+def test_a_time_limit_ends_a_run_of_any_length():
+    result = eq.learn(lake(), steps=10**12, discount=0.9, time_limit=1)
+    assert (result.stopped, result.policy.sum(axis=1)) == ("time limit", pytest.approx(1))
+
+
+def test_ctrl_c_in_continuous_learning_starts_no_search(monkeypatch):
+    monkeypatch.setattr("equipoise.learning.run._SECONDS_AFTER_CTRL_C", 1e-9)
+    for name in "nash_policy", "potential_model":
+        monkeypatch.setattr(f"equipoise.learning.continuous.learner.{name}", pytest.fail)
+    monkeypatch.setattr("equipoise.learning.continuous.regression.fit_layer", pytest.fail)
+    game = eq.games.network_flow()
+    env, steps = eq.as_pettingzoo(game), iter(range(10**6))
+    step = env.step
+    env.step = lambda actions: interrupt(*step(actions)) if next(steps) == 99 else step(actions)
+    result = eq.learn(env, steps=10**6, discount=0.9, constraints=game.feasible.margins)
+    assert (result.stopped, result.steps) == ("interrupted", 100)
+    x = game.initial[None]
+    assert (game.feasible.excess(x, result.policy(x)) <= 1e-6).all()
 
 
 def test_one_seed_gives_one_answer():

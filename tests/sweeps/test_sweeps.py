@@ -1,3 +1,5 @@
+import functools
+import importlib
 import json
 import multiprocessing
 import os
@@ -8,6 +10,9 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import equipoise as eq
@@ -103,6 +108,71 @@ def test_the_fingerprint_sees_a_continuous_games_constants():
     )
     first, again, other = (fingerprint(game, eq.Nash(), None) for game in games)
     assert first == again != other
+
+
+@pytest.mark.parametrize("array", [np.array, jnp.array])
+@pytest.mark.parametrize("nest", [lambda function: function, jax.jit])
+def test_the_fingerprint_sees_one_entry_of_a_large_array(array, nest):
+    def marked(last):
+        prices = array([1.0] * 499 + [last])
+        price = nest(lambda x: jnp.asarray(prices)[x.astype(int)])
+        box = eq.Box(0, 1)
+        game = eq.ContinuousGame(
+            rewards=lambda x, u, noise: price(x) * u,
+            dynamics=lambda x, u, noise: x,
+            actions=[box],
+            states=box,
+            initial=[0.5],
+            discount=0.5,
+        )
+        return fingerprint(game, eq.Nash(), None)
+
+    assert marked(1.0) == marked(1.0) != marked(2.0)
+
+
+def test_an_edited_measure_in_a_module_is_not_resumed(tmp_path, monkeypatch, threads):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for number in 1, 222:
+        (tmp_path / "figures.py").write_text(f"def measure(solution): return {{'m': {number}}}")
+        measure = importlib.import_module("figures").measure
+        result = eq.sweep(
+            "hunt", eq.Correlated(), measure=measure, store=tmp_path / "store", executor=threads
+        )
+        del sys.modules["figures"]
+        assert result.columns["m"] == [number]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_forks_after_jax_has_started(threads):
+    expected = eq.sweep("duopoly", eq.Nash(), executor=threads)
+    forks = multiprocessing.get_context("fork")
+    with forks.Pool(1) as pool:
+        for job in eq.games.duopoly, functools.partial(jnp.eye, 77):
+            with pytest.raises(eq.InputError, match="spawn"):
+                pool.apply_async(job).get(60)
+    with ProcessPoolExecutor(1, forks) as pool:
+        result = eq.sweep("duopoly", eq.Nash(), executor=pool)
+    assert result.columns["welfare"] == pytest.approx(expected.columns["welfare"])
+
+
+def test_dask_gets_the_game_once_and_a_closed_client_is_named():
+    distributed = pytest.importorskip("distributed")
+    game, given = eq.games.hunt(), []
+    options = {"processes": False, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with distributed.Client(n_workers=1, host="127.0.0.1", protocol="tcp://", **options) as client:
+        executor, submit = client.get_executor(), client.submit
+        client.submit = lambda *call, **how: given.extend(call) or submit(*call, **how)
+        assert eq.sweep(game, eq.Correlated(), seeds=range(4), executor=executor).succeeded
+        assert sum(isinstance(part, bytes) and len(part) > 1000 for part in given) == 1
+        with (
+            eq.show_progress(lambda _: client.close()),
+            pytest.raises(eq.InputError, match="closed"),
+        ):
+            eq.sweep(game, eq.Correlated(), seeds=range(40), executor=executor)
+    with pytest.raises(eq.InputError, match="the Dask client is closed"):
+        eq.sweep(game, eq.Correlated(), executor=executor)
 
 
 def test_learning_and_measures(threads):

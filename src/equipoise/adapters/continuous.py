@@ -12,6 +12,7 @@ from gymnasium import spaces
 from equipoise.adapters.play import Outcome, Play
 from equipoise.arrays import Floats, shown
 from equipoise.compiled import compiled
+from equipoise.digests import digest
 from equipoise.errors import InputError
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.game import ContinuousGame
@@ -35,6 +36,8 @@ class ContinuousPlay(Play):
         noise = game.chance.draw(np.random.default_rng(0), len(x))
         seen = *game.step(x, u, noise), game.feasible.excess(x, u), game.initial
         self._sign(*(np.float32(np.nan_to_num(part).clip(-1e30, 1e30)) for part in seen))
+        # Those few steps can miss an edit, as of one entry in an array of data.
+        self.metadata["rules"] = digest([game.rewards, game.dynamics, game.constraints, game.noise])
 
     def observe(self) -> Floats:
         return self._state.copy()

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.spaces import Discrete, MultiDiscrete
 
 from equipoise.adapters.play import Outcome, Play
+from equipoise.digests import digest
 from equipoise.errors import InputError
 from equipoise.games.finite.game import FiniteGame
 
@@ -34,6 +35,7 @@ class FinitePlay(Play):
         self.metadata["states"] = game.states
         moves = game.transitions
         self._sign(game.reward_table, game.initial, moves.data, moves.indices, moves.indptr)
+        self.metadata["rules"] = digest([game.states, game.noise_table])
 
     def observe(self) -> np.int64:
         return np.int64(self._state)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -39,6 +40,7 @@ def learn(
     tolerance: Annotated[
         float | None, option("--tolerance", "GAP", "Exit with 1 unless the gap is within this.")
     ] = None,
+    time_limit: options.TimeLimit = None,
     seed: options.Seed = 0,
     checkpoint: Annotated[
         str | None, option("--checkpoint", "FILE", "Keep the run here, and resume it if it exists.")
@@ -53,7 +55,7 @@ def learn(
     The methods are dbcpi, density-limit and reward-penalty (finite), and exa (continuous). Ctrl-C
     ends the run with what it has learned, and with the exit status 1.
     """
-    options.check_numbers(tolerance=tolerance, seed=seed)
+    options.check_numbers(tolerance=tolerance, time_limit=time_limit, seed=seed)
     if steps is not None:
         whole_number("--steps", steps)
     check_outputs(out, report, plot, checkpoint=checkpoint, inputs=[spec])
@@ -77,15 +79,18 @@ def learn(
                 method=chosen,
                 seed=seed,
                 tolerance=tolerance,
+                time_limit=time_limit,
                 checkpoint=checkpoint,
             )
         except EnvironmentFailed as error:
             if error.result is None:
                 raise
             learned, failure = error.result, error
-        # A continuous certificate is computed on demand, so only where it is shown or decides.
-        certificate = learned.certificate if as_json or tolerance else None
-    deliver(learned, lambda: _show(learned, game, as_json), out=out, report=report, plot=plot)
+        # A continuous certificate is a search, so it is made only where it decides.
+        wanted_verdict = is_finite(game) or (tolerance and not learned.stopped)
+        certificate = learned.certificate if wanted_verdict else None
+    show = partial(_show, learned, certificate, game, as_json)
+    deliver(learned, show, out=out, report=report, plot=plot)
     if failure:
         raise failure
     raise typer.Exit(1 if learned.stopped or (tolerance and not certificate) else 0)
@@ -99,7 +104,7 @@ def _usual_steps(method: Any, finite: bool) -> int:
     return _FINITE_STEPS if finite else _CONTINUOUS_STEPS
 
 
-def _show(learned: Any, game: Any, as_json: bool) -> None:
+def _show(learned: Any, certificate: Any, game: Any, as_json: bool) -> None:
     """The learner saw a black box, but the command knows a finite game and can check it exactly."""
     true_gap = None
     if is_finite(game):
@@ -107,7 +112,7 @@ def _show(learned: Any, game: Any, as_json: bool) -> None:
 
         true_gap = certify(game, _in_shapes_of(game, learned.policy), learned.concept).gap
     if as_json:
-        display.print_json(_summary(learned, game) | {"true_gap": true_gap})
+        display.print_json(_summary(learned, certificate, game) | {"true_gap": true_gap})
         return
     from equipoise.report.facts import facts_of
 
@@ -136,11 +141,11 @@ def _rarities(bound: Any, game: Any) -> str:
     return "; ".join(named) + (f"; and {more:,} more" if more else "")
 
 
-def _summary(learned: Any, game: Any) -> dict[str, Any]:
-    certificate, values = learned.certificate, learned.values
+def _summary(learned: Any, certificate: Any, game: Any) -> dict[str, Any]:
+    values = learned.values
     findings = "gap", "gain", "tolerance", "kind", "confidence", "rare", "unseen"
     return {
-        "certified": bool(certificate),
+        "certified": None if certificate is None else bool(certificate),
         **{name: getattr(certificate, name, None) for name in findings},
         "concept": learned.concept.name,
         "objective": learned.objective,

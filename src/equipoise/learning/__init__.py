@@ -26,6 +26,7 @@ def learn(
     seed: int = 0,
     tolerance: float | None = None,
     confidence: float = 0.95,
+    time_limit: float | None = None,
     checkpoint: PathLike | None = None,
 ) -> Learned:
     """Learn a policy from at most `steps` calls of `env.step`.
@@ -45,6 +46,8 @@ def learn(
         `DBCPI`, `DensityLimit`, `RewardPenalty` or `Exa`; by default a game is fitted and solved.
     tolerance, confidence
         The gap up to which the certificate holds, and the chance that a finite bound is right.
+    time_limit
+        A ceiling in seconds, beside that of `steps`. The result's `stopped` says if it was met.
     checkpoint
         A file that is kept up to date, and resumed from if it exists. Its steps count as taken.
 
@@ -72,7 +75,9 @@ def learn(
         tolerance=None if tolerance is None else positive_number("tolerance", tolerance),
         confidence=float(confidence),
     )
-    return run(env, steps, task, checkpoint)
+    if time_limit is not None:
+        time_limit = positive_number("time_limit", time_limit)
+    return run(env, steps, task, checkpoint, time_limit)
 
 
 def learn_game(game: Game, concept: Concept, *, steps: int, **options: Any) -> Learned:

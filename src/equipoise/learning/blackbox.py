@@ -32,7 +32,7 @@ class BlackBox:
         self.limit, self.steps = limit, 0
         self.budget = Budget()
         self.abandoned = False  # a second Ctrl-C came while the environment was at work
-        self._env = env
+        self.env = env
         self._agents = _agents(env)
         self._has_state = self._agents is not None and isinstance(
             getattr(env, "state_space", None), gymnasium.spaces.Discrete | gymnasium.spaces.Box
@@ -54,14 +54,6 @@ class BlackBox:
     def open(self) -> bool:
         """Whether another step may be taken."""
         return self.steps < self.limit and not self.budget.spent
-
-    @property
-    def identity(self) -> str:
-        """What tells this environment from others, as far as that can be seen from outside."""
-        spec = getattr(self._env, "spec", None)
-        name = f"{spec.id} {spec.kwargs}" if spec else self.metadata.get("name")
-        name = f"{name or type(self._env).__name__} {self.metadata.get('fingerprint', '')}"
-        return f"{name.strip()} with states {self.view_spaces} and actions {self.action_spaces}"
 
     def reset(self, seed: int | None = None) -> Reply:
         observations, infos = self._call("reset", 2, seed=seed)
@@ -99,7 +91,7 @@ class BlackBox:
 
     def _call(self, method: str, length: int | None, *arguments: Any, **keywords: Any) -> Any:
         try:
-            answer = getattr(self._env, method)(*arguments, **keywords)
+            answer = getattr(self.env, method)(*arguments, **keywords)
         except KeyboardInterrupt:
             self.abandoned = True
             raise

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from equipoise import progress, storage
 from equipoise.errors import InputError
+from equipoise.learning import identity
 from equipoise.learning.learner import Learner
 from equipoise.learning.result import Record
 
@@ -17,9 +20,12 @@ class Checkpoint:
     def __init__(self, path: storage.PathLike, learner: Learner) -> None:
         self._path, self._learner = storage.writable_path(path), learner
         self._saved = time.monotonic()
-        task = learner.task
+        task, box = learner.task, learner.box
+        spaces = f"states {box.view_spaces} and actions {box.action_spaces}"
+        self._parameters = identity.parameters_of(box.env)
         self._settings = {
-            "environment": learner.box.identity,
+            "environment": identity.without_rendering(f"{identity.name_of(box.env)} with {spaces}"),
+            "list of wrappers": identity.wrappers_of(box.env),
             "discount": task.discount,
             "concept": repr(task.concept),
             "method": repr(task.method),
@@ -35,12 +41,12 @@ class Checkpoint:
         with storage.reading(self._path), storage.decoding("a checkpoint"):
             if kind != _KIND:
                 raise InputError(f"it holds a {kind}, not a checkpoint; name another file")
-            for name, value in self._settings.items():
-                if (saved := record["settings"][name]) != value:
-                    raise InputError(
-                        f"it belongs to another run, whose {name} was {saved}, not {value}; "
-                        f"name another file to start anew"
-                    )
+            if difference := self._difference(record):
+                raise InputError(
+                    f"it belongs to another run, whose {difference}; "
+                    f"name another file to start anew"
+                )
+            self._parameters = record.get("parameters", self._parameters)
             self._learner.recall(dict(arrays))
             self._learner.history = [Record(*point) for point in record["history"]]
             self._learner.box.steps = int(record["steps"])
@@ -48,8 +54,12 @@ class Checkpoint:
 
     def save(self) -> None:
         learner = self._learner
+        # An attribute that play has changed is a state, though a constructor took its first value.
+        now = identity.parameters_of(learner.box.env)
+        self._parameters = dict(sorted(self._parameters.items() & now.items()))
         record = {
             "settings": self._settings,
+            "parameters": self._parameters,
             "steps": learner.box.steps,
             "history": learner.history,
         }
@@ -59,3 +69,14 @@ class Checkpoint:
     def save_if_due(self) -> None:
         if time.monotonic() - self._saved >= _SECONDS:
             self.save()
+
+    def _difference(self, record: Mapping[str, Any]) -> str | None:
+        settings = dict(record["settings"])
+        settings["environment"] = identity.without_rendering(settings["environment"])
+        for name, saved in settings.items():
+            if saved != self._settings[name]:
+                return f"{name} was {saved}, not {self._settings[name]}"
+        for name, saved in record.get("parameters", {}).items():
+            if saved != self._parameters.get(name):
+                return f"{name} was different"
+        return None

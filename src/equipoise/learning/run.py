@@ -16,11 +16,18 @@ from equipoise.learning.learner import Learner, Task
 from equipoise.learning.result import Learned
 from equipoise.methods.finite import DBCPI, ProximalSweeps
 from equipoise.methods.learning import DensityLimit, Exa, RewardPenalty
+from equipoise.progress import Budget
 from equipoise.storage import PathLike
 
+_PLAYING_SHARE = 0.7  # of a time limit; the rest is for the last fit and solve
+_SECONDS_AFTER_CTRL_C = 2.0
 
-def run(env: Any, steps: int, task: Task, path: PathLike | None) -> Learned:
-    box = BlackBox(env, steps)
+
+def run(
+    env: Any, steps: int, task: Task, path: PathLike | None, time_limit: float | None
+) -> Learned:
+    whole, box = Budget(time_limit), BlackBox(env, steps)
+    box.budget = Budget(time_limit and _PLAYING_SHARE * time_limit)
     learner = _learner(box, task)
     checkpoint = None if path is None else Checkpoint(path, learner)
     if checkpoint:
@@ -40,15 +47,20 @@ def run(env: Any, steps: int, task: Task, path: PathLike | None) -> Learned:
             raise
         if checkpoint and box.steps:
             checkpoint.save()
-        stopped = box.budget.stopped if box.steps < box.limit else None
-    result = learner.result()
+    interrupted = box.budget.stopped == "interrupted"
+    stopped = box.budget.stopped if interrupted or box.steps < box.limit else None
+    box.budget = Budget(_SECONDS_AFTER_CTRL_C) if interrupted else whole
+    with box.budget:
+        result = learner.result()
+        stopped = stopped or box.budget.stopped
     if failure:
         failure.result = result
         raise failure
-    if result is None and stopped:
+    if result is None and stopped == "interrupted":
         raise KeyboardInterrupt
     if result is None:
-        raise InputError(f"steps is {steps}, which is too few to learn anything")
+        given = f"time_limit is {time_limit:g}" if stopped else f"steps is {steps}"
+        raise InputError(f"{given}, which is too {'short' if stopped else 'few'} to learn anything")
     return replace(result, stopped=stopped)
 
 

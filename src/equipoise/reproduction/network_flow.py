@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +47,7 @@ def reproduce(*, runs: int = 500, steps: int = 1_500_000, seed: int = 0) -> Resu
     game = games.network_flow()
     plan = convex_plan(game, _HORIZON)
     progress.report("solving the known game")
-    best = best_candidate(game, PotentialOptimum(), seed=seed)
+    best = _uninterrupted(best_candidate(game, PotentialOptimum(), seed=seed))
     top = game.action_box.high
     greedy = Policy(lambda x: top + 0 * x[..., :1], game.feasible, game.states.size)
     lines = {
@@ -56,14 +57,22 @@ def reproduce(*, runs: int = 500, steps: int = 1_500_000, seed: int = 0) -> Resu
     }
     env = as_gymnasium(game)
     env.action_space = spaces.Box(0, _EXA_TOP_FLOW, top.shape, np.float64)
-    for name, learned in {
-        "default": learn_game(game, PotentialOptimum(), steps=_DEFAULT_STEPS, seed=seed),
-        "Exa": learn(env, steps=steps, discount=game.discount, method=Exa(), seed=seed),
+    for name, learning in {
+        "default": partial(learn_game, game, PotentialOptimum(), steps=_DEFAULT_STEPS),
+        "Exa": partial(learn, env, steps=steps, discount=game.discount, method=Exa()),
     }.items():
+        learned = _uninterrupted(learning(seed=seed))
         line = _played(game, learned.policy, runs, seed)
         lines[name] = line._replace(steps=learned.steps, violations=learned.violations)
     title = f"The discounted potential over {runs:,} trials"
     return Results(title, [_row(name, lines) for name in lines], _figure(game, lines))
+
+
+def _uninterrupted(result: Any) -> Any:
+    """Ctrl-C ends the whole experiment, since a table of half-done runs would mislead."""
+    if result.stopped == "interrupted":
+        raise KeyboardInterrupt
+    return result
 
 
 def _played(game: ContinuousGame, policy: Policy, runs: int, seed: int) -> _Line:

@@ -51,7 +51,7 @@ def sweep(
         Each may be a function, which is given those of the grid's parameters that it names; a
         concept's function may also name `game`. `game` may be a built-in's name or a file too.
     method, tolerance, time_limit
-        As for `solve`, for each case.
+        As for `solve` or `learn`, for each case.
     learn_steps
         Learn each case from so many steps of play, instead of solving it.
     measure
@@ -69,8 +69,6 @@ def sweep(
     source.check(values.keys() - (accepted(concept, values) if callable(concept) else {}).keys())
     if executor is not None and (workers is not None or not hasattr(executor, "submit")):
         raise InputError("give either a concurrent.futures.Executor or a number of workers")
-    if learn_steps is not None and time_limit is not None:
-        raise InputError("learning is limited by its steps, and takes no time limit")
     study = Study(
         source,
         concept,

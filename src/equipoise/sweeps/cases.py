@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from equipoise.errors import Impossible, InputError, NotCertified
 from equipoise.formats.sources import Source, accepted
 from equipoise.solutions.kinds import kind_of
 from equipoise.solutions.sweep import SUCCESSES
-from equipoise.sweeps.executors import one_thread
+from equipoise.sweeps.executors import LocalProcesses, one_thread
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,15 @@ class Outcome(NamedTuple):
 
 def run_case(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -> Outcome:
     """Solve or learn one case, unless an `earlier` outcome is of the very same problem."""
+    outcome = _outcome(packed_study, packed_case, earlier)
+    compiled = sys.modules.get("equipoise.compiled")
+    if outcome.fingerprint or not (compiled and compiled.forked_from_jax()):
+        return outcome
+    with LocalProcesses(1) as unforked:  # JAX cannot run in this worker
+        return unforked.submit(_outcome, packed_study, packed_case, earlier).result()
+
+
+def _outcome(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -> Outcome:
     from equipoise.formats.summary import plain
     from equipoise.sweeps.fingerprint import fingerprint
 
@@ -74,6 +84,8 @@ def failure(error: BaseException) -> Outcome:
 
 def _result(study: Study, game: Any, concept: Concept, seed: int) -> tuple[Any, str, str | None]:
     options: Any = {"method": study.method, "tolerance": study.tolerance, "seed": seed}
+    if study.time_limit is not None:
+        options["time_limit"] = study.time_limit
     if study.learn_steps is not None:
         from equipoise.learning import learn_game
 
@@ -81,7 +93,7 @@ def _result(study: Study, game: Any, concept: Concept, seed: int) -> tuple[Any, 
     from equipoise.solvers import solve
 
     try:
-        return solve(game, concept, time_limit=study.time_limit, **options), "certified", None
+        return solve(game, concept, **options), "certified", None
     except NotCertified as error:
         status = "impossible" if isinstance(error, Impossible) else "not certified"
         return error.solution, status, str(error)

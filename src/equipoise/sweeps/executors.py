@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -77,8 +78,33 @@ def dask_executor(address: str) -> Iterator[Executor]:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
-    with client, client.get_executor(pure=False) as executor:
-        yield executor
+    with client:
+        yield client.get_executor(pure=False)
+
+
+def sent_once(executor: Executor, data: bytes) -> Any:
+    """What stands for `data` among the arguments of the executor's calls."""
+    if (client := _dask_client(executor)) is None:
+        return data
+    # Unlike scattered data, a task waits for workers, and outlives them.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(bytes, data, pure=False)
+
+
+def check_open(executor: Executor) -> None:
+    """A Dask client that is closed may never answer its calls."""
+    if (client := _dask_client(executor)) is not None and client.status in ("closing", "closed"):
+        raise InputError(
+            "the Dask client is closed, or has lost its scheduler; "
+            "run the sweep again with an open one, and it keeps the cases that are done"
+        )
+
+
+def _dask_client(executor: Executor) -> Any:
+    """Dask has no public way from an executor to its client."""
+    is_dask = type(executor).__module__.startswith("distributed.")
+    return getattr(executor, "_client", None) if is_dask else None
 
 
 @contextmanager

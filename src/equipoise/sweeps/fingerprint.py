@@ -2,46 +2,55 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from equipoise.concepts import Concept
+from equipoise.digests import digest
 from equipoise.formats.saved.records import encode_game
 from equipoise.games.finite.game import FiniteGame
 
 
 def fingerprint(game: Any, concept: Concept, measure: object) -> str:
-    digest = hashlib.sha256(repr(concept).encode() + cloudpickle.dumps(measure))
-    for part in _finite_parts(game) if isinstance(game, FiniteGame) else _continuous_parts(game):
-        digest.update(part.encode() if isinstance(part, str) else np.ascontiguousarray(part).data)
-    return digest.hexdigest()
-
-
-def _finite_parts(game: FiniteGame) -> Iterator[Any]:
-    record, arrays = encode_game(game)
-    yield ascii(record)
-    yield from arrays.values()
+    if isinstance(game, FiniteGame):
+        record, arrays = encode_game(game)
+        return digest([ascii(record), arrays, concept, measure])
+    return digest([*_continuous_parts(game), concept, measure])
 
 
 def _continuous_parts(game: Any) -> Iterator[Any]:
-    """The limits, some draws of the noise, and the traced program of the game's functions."""
+    """The limits, the noise, and the traced program of the game's functions."""
     import jax
 
     from equipoise.compiled import precise
 
-    yield ascii((game.players, game.discount, game.owners.tolist(), game.initial.tolist()))
+    yield game.players, game.discount, game.owners, game.initial
     for box in game.states, game.region, game.action_box:
-        yield np.array([box.low, box.high])
-    yield (noise := game.chance.draw(np.random.default_rng(0), 1000))
+        yield box.low, box.high
+    yield game.noise, (noise := game.chance.draw(np.random.default_rng(0), 1000))
 
     def everything(x: Any, u: Any, noise: Any) -> Any:
         limits = game.constraints(x, u) if game.constraints else None
         return game.reward(x, u, noise), game.following(x, u, noise), limits
 
     with precise():
-        # The lowered program spells out every constant, even of nested compiled functions.
-        yield jax.jit(everything).lower(game.initial, game.action_range.low, noise[0]).as_text()
+        traced = jax.jit(everything).trace(game.initial, game.action_range.low, noise[0])
+        # The text leaves out the large constants, which JAX passes as arguments.
+        parts = [traced.lower().as_text(), *_constants(traced.jaxpr)]
+    yield from parts
+
+
+def _constants(program: Any) -> Iterator[np.ndarray]:
+    """The arrays in a traced program and in those nested in it."""
+    import jax
+
+    operands = (operand for step in program.eqns for operand in step.invars)
+    literals = [operand.val for operand in operands if hasattr(operand, "val")]
+    for value in (*getattr(program, "consts", ()), *literals):
+        is_key = jax.dtypes.issubdtype(getattr(value, "dtype", float), jax.dtypes.prng_key)
+        yield np.array(jax.random.key_data(value) if is_key else value)
+    for inner in jax.tree.leaves([list(step.params.values()) for step in program.eqns]):
+        if hasattr(inner, "eqns"):
+            yield from _constants(inner)

@@ -13,6 +13,7 @@ import cloudpickle
 from equipoise import progress
 from equipoise.errors import InputError
 from equipoise.sweeps.cases import Case, Outcome, Study, failure, run_case
+from equipoise.sweeps.executors import check_open, sent_once
 from equipoise.sweeps.journal import Journal
 
 
@@ -47,9 +48,11 @@ def gather(
             journal.write(cases[numbers[future]], outcome)
         resumed += outcome.resumed
 
+    check_open(executor)
+    shared = sent_once(executor, packed)
     try:
         for number, case in enumerate(cases):
-            future = _submitted(executor, packed, parcels[number], journal.read(case))
+            future = _submitted(executor, shared, parcels[number], journal.read(case))
             numbers[future] = number
             future.add_done_callback(ended.put)
         while not ended.empty() or (len(outcomes) < len(cases) and not budget.spent):
@@ -59,6 +62,8 @@ def gather(
             )
             with suppress(queue.Empty):
                 record(ended.get(timeout=0.2))
+            if ended.empty():
+                check_open(executor)
     finally:
         for future in numbers:
             future.cancel()
@@ -72,3 +77,5 @@ def _submitted(executor: Executor, *arguments: Any) -> Future[Outcome]:
         future: Future[Outcome] = Future()
         future.set_exception(error)
         return future
+    except RuntimeError as error:
+        raise InputError(f"the executor takes no more cases: {error}") from error

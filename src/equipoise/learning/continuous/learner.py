@@ -26,7 +26,6 @@ from equipoise.learning.continuous.trainer import Trainer, new_agent
 from equipoise.learning.continuous.view import ContinuousView
 from equipoise.learning.learner import Learner, Task
 from equipoise.learning.result import Learned, Record
-from equipoise.progress import Budget
 
 _RANDOM_STEPS = 250
 _ROUND_ITERATIONS, _FINAL_ITERATIONS = 150, 500
@@ -55,7 +54,7 @@ class ContinuousLearner(Learner):
     def play_round(self, rng: np.random.Generator) -> None:
         box = self.box
         if (fitted := self._fit(rng)) is not None:
-            self._record(fitted, self._improve(fitted, _ROUND_ITERATIONS, rng, box.budget))
+            self._record(fitted, self._improve(fitted, _ROUND_ITERATIONS, rng))
         goal = max(2 * box.steps, min(box.limit // 4, _RANDOM_STEPS), 10)
         goal = box.limit if goal > 0.8 * box.limit else goal
         # Episodes last as long as the discount looks ahead, if that leaves room for several.
@@ -70,14 +69,17 @@ class ContinuousLearner(Learner):
         game = cache(partial(self._game, fitted, fitted.model))
         shared = fitted.model if len(view.sizes) == 1 else self._potential(fitted, rng)
         certificate: Certificate | Callable[[], Certificate]
-        if shared is None:
+        concept: Concept = Nash()
+        objective = None
+        if shared is None and self.box.budget.spent:  # the policy of highest welfare must do
+            policy = self._improve(fitted, _ROUND_ITERATIONS, rng)
+            certificate = partial(_verdict, game, policy, concept, task)
+        elif shared is None:
             progress.report("solving the fitted game for a Nash equilibrium")
-            concept: Concept = Nash()
             policy, certificate = nash_policy(game(), feasible, len(view.first_state), task)
-            objective = None
         else:
             concept, control = task.concept or PotentialOptimum(), fitted._replace(model=shared)
-            policy = self._improve(control, _FINAL_ITERATIONS, rng, Budget())
+            policy = self._improve(control, _FINAL_ITERATIONS, rng)
             objective = float(control.values(policy, task.discount)[0])
             judge = game if shared is fitted.model else partial(self._game, fitted, shared)
             certificate = partial(_verdict, judge, policy, concept, task)
@@ -119,14 +121,13 @@ class ContinuousLearner(Learner):
         self._guard.update(samples)
         return fit_model(self._view, samples, rng)
 
-    def _improve(
-        self, fitted: Fit, iterations: int, rng: np.random.Generator, budget: Budget
-    ) -> Policy:
+    def _improve(self, fitted: Fit, iterations: int, rng: np.random.Generator) -> Policy:
         if self._trainer.feasible is not self._guard.feasible:
             self._trainer = Trainer(self._guard.feasible, self.task.discount)
         # More samples give a better model, which repays a closer optimum.
         iterations = round(iterations * np.clip(self.box.steps / 1000, 1, 16) ** 0.5)
-        self._agent = self._trainer.train(self._agent, fitted, iterations, rng, budget)
+        if not (self._trained and self.box.budget.spent):
+            self._agent = self._trainer.train(self._agent, fitted, iterations, rng, self.box.budget)
         self._trained = True
         return self._guard.policy(jax.tree.map(frozen, self._agent.actor))
 
@@ -144,13 +145,13 @@ class ContinuousLearner(Learner):
 
     def _potential(self, fitted: Fit, rng: np.random.Generator) -> Model | None:
         """The model whose one reward is the potential; None if the concept is to be Nash."""
-        if isinstance(self.task.concept, Nash):
+        if isinstance(self.task.concept, Nash) or self.box.budget.spent:
             return None
         progress.report("testing the fitted game for a potential")
         found = potential_model(fitted, self._view, rng)
         if isinstance(found, Model):
             return found
-        if self.task.concept is not None:
+        if self.task.concept is not None and not self.box.budget.spent:  # a hurried fit may err
             raise InputError(f"the fitted game has no potential: {found}; ask for Nash()")
         return None
 

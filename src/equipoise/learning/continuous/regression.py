@@ -15,6 +15,7 @@ from equipoise.arrays import Floats
 from equipoise.kernels import one_blas_thread
 from equipoise.learning.continuous.stepwise import EXACT, shrunk, stepwise
 from equipoise.learning.continuous.units import BENDS, POWERS, fit_layer
+from equipoise.progress import Budget
 
 _FAMILIES = POWERS, BENDS
 _MAX_CROSSED = 24  # with more inputs than this, the quadratic has squares only
@@ -64,8 +65,10 @@ def fit(inputs: Floats, outputs: Floats, low: Floats, rng: np.random.Generator) 
     lowest = inputs.min(axis=0)
     floor = np.where(lowest - low < 10 * scale, np.minimum(low, lowest), lowest - scale)
     frame = Regression(centre, scale, floor, None, (), None)
-    with one_blas_thread():  # on matrices this small, more threads only wait for each other
-        parts, doubts = zip(*(_fit_one(frame, inputs, own, rng) for own in outputs.T), strict=True)
+    # On matrices this small, more threads only wait for each other.
+    with one_blas_thread(), Budget() as budget:
+        fits = [_fit_one(frame, inputs, own, rng, budget) for own in outputs.T]
+    parts, doubts = zip(*fits, strict=True)
     polynomial, linear = np.hstack([part.polynomial for part in parts]), slice(1, len(scale) + 1)
     units = scale[:, None]
     slopes = shrunk(polynomial[linear] / units, np.transpose(doubts)[linear] / units)
@@ -82,9 +85,15 @@ def fit(inputs: Floats, outputs: Floats, low: Floats, rng: np.random.Generator) 
 
 
 def _fit_one(
-    frame: Regression, inputs: Floats, output: Floats, rng: np.random.Generator
+    frame: Regression, inputs: Floats, output: Floats, rng: np.random.Generator, budget: Budget
 ) -> tuple[Regression, Floats]:
-    """One output's fit, and its polynomial's standard errors if the rest is noise."""
+    """One output's fit, and its polynomial's standard errors if the rest is noise.
+
+    Once the budget is spent, it is a polynomial through some of the samples.
+    """
+    if budget.spent:
+        step = -(-len(inputs) // _MAX_SAMPLES)
+        inputs, output = inputs[::step], output[::step]
     (count, width), seen = inputs.shape, frame.seen(inputs)
     terms, sizes = _terms(seen[1]), _sizes(inputs, frame.floor)
     unit = output.std() if np.ptp(output) else abs(output[0]) or 1.0
@@ -101,11 +110,11 @@ def _fit_one(
     # Powers often stall short of an exact fit, so where they win they get more starts.
     for attempt, k in enumerate([0, 1, 0, 0, 0]):
         precise = np.abs(errors[held]).mean() <= 4 * _PRECISE
-        if len(held) < 5 or precise or (attempt > 1 and winner != 0):
+        if len(held) < 5 or precise or budget.spent or (attempt > 1 and winner != 0):
             break
         chosen = beside[k]
         found = fit_layer(
-            _FAMILIES[k], seen[k], terms[:, chosen], target, used, held, _PRECISE, rng
+            _FAMILIES[k], seen[k], terms[:, chosen], target, used, held, _PRECISE, rng, budget
         )
         left = target - terms[:, chosen] @ found.linear
         left -= _FAMILIES[k].values(seen[k], found.inner) @ found.outer

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import linalg
 
 from equipoise.arrays import Floats
+from equipoise.progress import Budget
 
 _DECAY = 3.0  # the weights' prior precision
 _ITERATIONS, _PATIENCE = 120, 10
@@ -94,6 +95,7 @@ def fit_layer(
     held: np.ndarray,
     enough: float,
     rng: np.random.Generator,
+    budget: Budget,
 ) -> Layer:
     """Fit the samples `used` until the error of those `held` out stalls or falls to `enough`."""
     inner = family.first_weights(inputs, rng)
@@ -133,6 +135,6 @@ def fit_layer(
         waited = 0 if loss < 0.97 * least else waited + 1
         if loss < least:
             best, least = weights, loss
-        if waited >= _PATIENCE or least <= enough:
+        if waited >= _PATIENCE or least <= enough or budget.spent:
             break
     return layer(best)

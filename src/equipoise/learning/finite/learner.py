@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -115,13 +114,13 @@ def estimated_game(explorer: Explorer, discount: float) -> FiniteGame:
     tally, view = explorer.tally, explorer.view
     rows = tally.played_rows().ravel()
     rewards = tally.rewards()[rows].reshape(tally.states, *view.action_counts, -1)
-    labels: Any = view.box.metadata.get("states")
     return FiniteGame(
         np.moveaxis(rewards, -1, 1),
         tally.transitions()[rows],
         discount,
         tally.starts / tally.starts.sum(),
-        states=labels if isinstance(labels, tuple | list) and len(labels) == tally.states else None,
+        states=view.state_labels(),
+        actions=view.action_labels(),
         players=view.box.players,
     )
 

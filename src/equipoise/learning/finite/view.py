@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -52,6 +53,19 @@ class FiniteView:
                 f"the environment has {self.states:,} states and {self.width:,} joint actions; "
                 f"learn takes at most {MAX_ROWS:,} pairs of them"
             )
+
+    def state_labels(self) -> Sequence[Any]:
+        """The environment's own labels, or else the numbers that it shows as observations."""
+        given = self.box.metadata.get("states")
+        if isinstance(given, tuple | list) and len(given) == self.states:
+            return given
+        first = 0 if self.joint else self._observed[0][0]
+        return range(first, first + self.states)
+
+    def action_labels(self) -> list[Sequence[int]]:
+        """The numbers that `step` takes; a `MultiDiscrete` space's choices count from 0."""
+        firsts = (int(s.start) if isinstance(s, Discrete) else 0 for s in self.box.action_spaces)
+        return [range(k, k + n) for k, n in zip(firsts, self.action_counts, strict=True)]
 
     def step(self, joint_action: int) -> Reply:
         return self.box.step(self._actions(joint_action))
