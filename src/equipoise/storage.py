@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import json
 import math
@@ -126,7 +127,9 @@ def write_archive(
     """
     import numpy as np
 
-    index = {"format": "equipoise", "version": FORMAT_VERSION, "kind": archive.kind}
+    index: dict[str, Any] = {"format": "equipoise", "version": FORMAT_VERSION, "kind": archive.kind}
+    # A zip has checksums of its own, but none of its list of members.
+    index |= {"checksum": _checksum(archive)} if is_json(path) else {"members": [*archive.arrays]}
     index = {**index, **(summary or {}), "record": archive.record}
     with atomic_write(path) as file:
         if is_json(path):
@@ -159,14 +162,27 @@ def read_archive(path: PathLike) -> Archive:
             with zipfile.ZipFile(file) as bundle:
                 check_bytes(sum(member.file_size for member in bundle.infolist()))
                 index = _checked_index(json.loads(bundle.read(_INDEX)))
-                arrays = {
-                    name.removesuffix(".npy"): _read_array(bundle, name)
-                    for name in bundle.namelist()
-                    if name.endswith(".npy")
-                }
+                found = [name[:-4] for name in bundle.namelist() if name.endswith(".npy")]
+                names = index.get("members", found)
+                arrays = {name: _read_array(bundle, f"{name}.npy") for name in names}
         if any(array.dtype.kind not in "fiub" for array in arrays.values()):
             raise ValueError("an array holds something other than numbers")
-        return Archive(index["kind"], index["record"], arrays)
+        archive = Archive(index["kind"], index["record"], arrays)
+        if "checksum" in index and index["checksum"] != _checksum(archive):
+            raise InputError(
+                "the file is damaged: its content does not match its checksum "
+                "(if you edited it on purpose, delete the key checksum)"
+            )
+        return archive
+
+
+def is_archive(path: PathLike) -> bool:
+    """Whether a file is a zip with the index that `write_archive` gives it."""
+    try:
+        with zipfile.ZipFile(path) as bundle:
+            return _INDEX in bundle.namelist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        return False
 
 
 def is_json(path: PathLike) -> bool:
@@ -184,6 +200,20 @@ def _json_bytes(index: Mapping[str, Any]) -> bytes:
         f"{json.dumps(key)}: {json.dumps(value, default=_plain)}" for key, value in index.items()
     )
     return ("{\n " + ",\n ".join(lines) + "\n}\n").encode()
+
+
+def _checksum(archive: Archive) -> str:
+    """Of the content and not of its text, so that a program may lay the JSON out anew."""
+    import numpy as np
+
+    text = json.dumps([archive.kind, archive.record], default=_plain)
+    record = json.loads(text, parse_int=float, parse_float=lambda number: float(number) + 0.0)
+    total = hashlib.sha256(json.dumps(record, sort_keys=True).encode())
+    for name, array in sorted(archive.arrays.items()):
+        total.update(f"{name} {array.dtype.name} {array.shape}".encode())
+        # One pattern of bits for each number: NaN has many, and 0 has two.
+        total.update(np.where(array == array, array + 0.0, np.nan).astype("<f8").tobytes())
+    return total.hexdigest()
 
 
 def _listed(array: np.ndarray) -> list[Any]:

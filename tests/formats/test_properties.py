@@ -13,6 +13,7 @@ import equipoise as eq
 
 AWKWARD = ["=1+1", "<b>", "'=x", "@a", "-1", "+x", "NA", "delta", "Delta", "1", "1.0", "001", "a b"]
 AWKWARD += ["a: 1", "a", "(1, 2)", 'say "x"', "{}", "#1", "é", "a\nb", "5,2", "\\", "x;y", "state"]
+AWKWARD += ["A", "A  b", "a (%)"]
 labels = st.sampled_from(AWKWARD) | st.text("ab1 ,:;'\"=-{}/#.", min_size=1, max_size=4).map(
     str.strip
 ).filter(bool)

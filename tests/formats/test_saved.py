@@ -1,10 +1,12 @@
 import io
 import json
 import os
+import re
 import stat
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +25,7 @@ def solution():
     return eq.solve(eq.games.fair_gamble(), CONCEPT)
 
 
-@pytest.mark.parametrize("name", ["s.eqp", "s.json", "s.npz", "s"])
+@pytest.mark.parametrize("name", ["s.eqp", "s.json", "s.npz", "s", "s-0.95"])
 def test_a_solution_comes_back_whole(name, solution, tmp_path, assert_same):
     eq.save(solution, tmp_path / name)
     assert [path.name for path in tmp_path.iterdir()] == [name]
@@ -45,6 +47,10 @@ def test_json_is_readable_and_its_verdict_is_not_trusted(solution, tmp_path):
     document["arrays"]["rewards"]["data"][0] = 50
     document["arrays"]["policy"]["data"][:9] = [0, 0, 0, 1, 0, 0, 0, 0, 0]
     document["arrays"]["rewards"]["data"][12] = 50
+    path.write_text(json.dumps(document))
+    with pytest.raises(eq.InputError, match="does not match its checksum"):
+        eq.load(path)
+    del document["checksum"]
     path.write_text(json.dumps(document))
     assert not eq.load(path).certificate.holds
 
@@ -155,8 +161,49 @@ def test_links_modes_and_pipes_survive(tmp_path):
     assert pipe.is_fifo()
 
 
-@pytest.mark.parametrize("name", ["game.py", "game.html", "game.xls", "absent/game.eqp", "."])
+@pytest.mark.parametrize(
+    "name", ["game.py", "game.html", "game.xls", "policy.onnx", "game.pkl", "absent/game.eqp", "."]
+)
 def test_places_that_cannot_take_a_game(name, tmp_path):
     with pytest.raises(eq.InputError):
         eq.save(eq.games.hunt(), tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_json_may_be_laid_out_anew(solution, tmp_path):
+    eq.save(solution, path := tmp_path / "s.json")
+    text = json.dumps(json.loads(path.read_text()), indent=2, sort_keys=True)
+    path.write_text("\ufeff" + re.sub(r"\.0(?=,?\n)", "", text), "utf-8", newline="\r\n")
+    assert np.array_equal(eq.load(path).policy, solution.policy)
+
+
+@pytest.mark.parametrize("suffix", ["eqp", "json"])
+def test_no_damaged_byte_gives_other_content(suffix, tmp_path, assert_same):
+    game = eq.FiniteGame([[[1.5, -2]]], [[[1], [0.5]]], 0.25, reward_noise=[[[3, 0]]], name="a")
+    eq.save(game, path := tmp_path / f"game.{suffix}")
+    whole = path.read_bytes()
+    for place in range(len(whole))[-700:]:  # a zip's list of members, or the JSON's content
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        with suppress(eq.InputError):
+            assert_same(loaded := eq.load(path), game)
+            assert loaded.name == "a"
+
+
+def test_another_suffix_says_what_is_supported(tmp_path):
+    eq.save(game := eq.games.hunt(), table := tmp_path / "game.csv")
+    for name in "game.dat", "game", "game.eqp":
+        (tmp_path / name).write_bytes(table.read_bytes())
+        with pytest.raises(eq.InputError, match=r"\.csv, \.tsv.* for a table"):
+            eq.load(tmp_path / name)
+    with pytest.raises(eq.InputError, match=r"\.onnx is not supported; use \.eqp"):
+        eq.save(game, tmp_path / "policy.onnx")
+    (tmp_path / "old.onnx").write_bytes((KEPT / "v1-finite-game.eqp").read_bytes())
+    assert eq.load(tmp_path / "old.onnx").states[3] == "011"
+
+
+def test_infinite_figures_in_tables(tmp_path):
+    rows = [{"gap": gap} for gap in (np.inf, -np.inf, 1.7e308, 2.0)]
+    for name in "s.dta", "s.xlsx":
+        eq.save(eq.Sweep(parameters=(), rows=rows), tmp_path / name)
+    assert pd.read_stata(tmp_path / "s.dta").gap.fillna(0).tolist() == [0, 0, 0, 2]
+    assert pd.read_excel(tmp_path / "s.xlsx").gap.tolist()[:2] == [np.inf, -np.inf]

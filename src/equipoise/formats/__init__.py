@@ -8,14 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 from equipoise.errors import InputError
 from equipoise.solutions.kinds import kind_of
-from equipoise.storage import PathLike, as_path, atomic_write, reading
+from equipoise.storage import PathLike, as_path, atomic_write, is_archive, reading
 
 if TYPE_CHECKING:
     from equipoise.formats.tables.sheet import Sheet
 
 TABLE_SUFFIXES = ".csv", ".tsv", ".txt", ".xlsx", ".dta"
 
-# Suffixes under which a saved file would mislead, or would overwrite source code.
+_SAVED_SUFFIXES = ".eqp", ".json", ".zip", ".npz"  # the saved format is a zip of NumPy's arrays
+_SUPPORTED = (
+    f"use .eqp or .json for Equipoise's own format, {', '.join(TABLE_SUFFIXES)} for a table, "
+    f"or .nfg for Gambit's"
+)
+# Suffixes for which there is better advice.
 _OTHER_SUFFIXES = {
     **dict.fromkeys((".xls", ".xlsm", ".xlsb", ".ods"), "a workbook must be an .xlsx file"),
     **dict.fromkeys((".html", ".htm"), "a page is written by --report, or eq.write_report"),
@@ -47,6 +52,11 @@ def load(path: PathLike | Any) -> Any:
             from equipoise.formats import nfg
 
             return nfg.read(file)
+        if suffix != ".json" and not is_archive(file):
+            cause = f"{_named(suffix)} tells no format that can be read"
+            if suffix == ".eqp":
+                cause = "the file is damaged, cut short or not one that Equipoise saved"
+            raise InputError(f"{cause}; {_SUPPORTED}")
     from equipoise.formats import saved
 
     return saved.read(path)
@@ -56,7 +66,7 @@ def save(game_or_solution: Any, path: PathLike) -> None:
     """Write a finite game, a solution, a learned result or a sweep, whole or not at all.
 
     A table's suffix gives the game table, or a result's tidy table; `.nfg` gives Gambit's file.
-    `.json` gives the saved format as JSON, and any other suffix (by custom `.eqp`) as a zip.
+    `.json` gives the saved format as JSON, and `.eqp` as a zip.
     """
     thing = game_or_solution
     check_savable(kind_of(thing), path)
@@ -90,6 +100,9 @@ def check_savable(kind: str, path: PathLike) -> None:
         raise InputError(
             "a continuous game is Python code, so keep its source; its solutions can be saved"
         )
+    # The end of a name such as `hunt-0.95` is no suffix.
+    if any(map(str.isalpha, suffix)) and suffix not in (*_SAVED_SUFFIXES, *TABLE_SUFFIXES, ".nfg"):
+        raise InputError(f"cannot write {path}: {_named(suffix)} is not supported; {_SUPPORTED}")
     if suffix == ".nfg" and kind != "finite game":
         raise InputError(f"cannot write {path}: an .nfg file holds only a game; use .eqp or .csv")
 
@@ -107,6 +120,10 @@ def checked_suffix(path: PathLike) -> str:
     if suffix in _OTHER_SUFFIXES:
         raise InputError(f"the suffix {suffix} does not fit here: {_OTHER_SUFFIXES[suffix]}")
     return suffix
+
+
+def _named(suffix: str) -> str:
+    return f"the suffix {suffix}" if suffix else "a name without a suffix"
 
 
 def read_sheet(file: Path) -> Sheet:

@@ -14,7 +14,8 @@ from equipoise.errors import InputError
 from equipoise.formats import TABLE_SUFFIXES, checked_suffix, load, read_sheet
 from equipoise.formats.tables import cells
 from equipoise.formats.tables.layout import layout_of, matches
-from equipoise.formats.tables.rows import check_spill, data_rows
+from equipoise.formats.tables.notation import with_percent_signs
+from equipoise.formats.tables.rows import check_calculated, check_spill, data_rows, without_totals
 from equipoise.formats.tables.sheet import Faults, Sheet, quoted
 from equipoise.games.base import Game
 from equipoise.games.finite.game import FiniteGame
@@ -90,11 +91,21 @@ def _from_sheet(sheet: Sheet, game: FiniteGame) -> tuple[Floats, str | None]:
         )
     sheet = data_rows(sheet, layout)
     check_spill(sheet, faults)
+    sheet = without_totals(sheet, layout, [layout.single["probability"]])
+    check_calculated(sheet, layout)
+    sheet = with_percent_signs(sheet, [layout.single["probability"]])
     actions = [place for _, place in sorted(zip(owners, layout.family["a"].values(), strict=True))]
     rows = {key: row for row, key in enumerate(_keys(game))}
     labels = [map(cells.label_of, sheet.columns[i]) for i in (layout.single["state"], *actions)]
     keys = list(zip(*labels, strict=True))
     places = np.array([rows.get(key, -1) for key in keys])
+    if (places < 0).any():
+        alike: dict[tuple[str, ...], int] = {}
+        for key, place in rows.items():
+            spelling = tuple(map(cells.folded, key))
+            alike[spelling] = -1 if spelling in alike else place
+        found = [alike.get(tuple(map(cells.folded, key)), -1) for key in keys]
+        places = np.where(places < 0, found, places)
     written = sheet.columns[layout.single["probability"]]
     chances = cells.numbers(written)
     repeated = places >= 0

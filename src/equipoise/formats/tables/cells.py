@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
 
 import numpy as np
@@ -22,8 +22,16 @@ _GUARDED = re.compile(rf"'+(?:[=+\-@]|{DISCOUNT_ROW}\Z)")
 _UNWRITABLE = re.compile(r"\A\s|\s\Z|[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?!\1)([.,]\d+)?")
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
-_BRACKETED = re.compile(r"\((\d+(?:\.\d+)?)\)")  # an accountant's negative number
-_TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019\u2044", "--   '/")
+_NEGATIVE = re.compile(r"\((\d[\d.,' ]*)\)|(\d[\d.,' ]*)-")  # as accountants write
+_WHOLE = re.compile(r"\A(-?\d+)\.0+\Z")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
+_TYPOGRAPHY = _FULL_WIDTH | str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019\u2044", "--   '/")
+
+
+class Stored(str):
+    """The text of a number that was never text, so that its point can only be a decimal one."""
+
+    __slots__ = ()
 
 
 def inert(cell: str) -> str:
@@ -45,6 +53,17 @@ def label_of(cell: str) -> str:
 def composed(label: str) -> str:
     """One spelling for letters that Unicode can write in two ways."""
     return unicodedata.normalize("NFC", label)
+
+
+def folded(label: str) -> str:
+    """A label without what typing changes by accident: case, width, spaces, `.0` after a number."""
+    return _WHOLE.sub(r"\1", " ".join(composed(label).translate(_FULL_WIDTH).casefold().split()))
+
+
+def have_twins(labels: Iterable[str]) -> bool:
+    """Whether two of the labels differ only by what `folded` drops."""
+    spellings = set(map(composed, labels))
+    return len(set(map(folded, spellings))) < len(spellings)
 
 
 def check_writable(kind: str, labels: Sequence[str], *, may_be_blank: bool = False) -> None:
@@ -87,15 +106,20 @@ def numbers(cells: Sequence[str], blank: float = math.nan) -> Floats:
         return np.array([number(text) if text.strip() else blank for text in texts])[codes]
 
 
+def typed(cell: str) -> str:
+    """A number's text in plain characters."""
+    return cell.translate(_TYPOGRAPHY).strip().removeprefix("'")
+
+
 def number(cell: str) -> float:
     """A decimal with either mark, a fraction, a percentage, or digits grouped in threes."""
     try:
         return float(cell.replace(",", "."))
     except ValueError:
-        cell = cell.translate(_TYPOGRAPHY).strip().removeprefix("'")
+        cell = typed(cell)
     try:
-        if accounting := _BRACKETED.fullmatch(cell):
-            return -number(accounting[1])
+        if accounting := _NEGATIVE.fullmatch(cell):
+            return -number(accounting[1] or accounting[2])
         if cell.endswith("%"):
             return float(cell[:-1].strip().replace(",", ".") + "e-2")
         if "/" in cell:
@@ -108,20 +132,11 @@ def number(cell: str) -> float:
         return math.nan
 
 
-def ambiguous_numbers(columns: Sequence[Sequence[str]]) -> set[str]:
-    """Cells such as `1,234` whose mark the other cells do not show to be a decimal one."""
-    if not any("," in "".join(column) for column in columns):
-        return set()
-    unsure: dict[str, str] = {}
-    decimal_marks = set()
-    for cell in set().union(*columns):
-        if either := _EITHER_WAY.fullmatch(cell.translate(_TYPOGRAPHY).strip()):
-            unsure[cell] = either[1]
-        elif marks := [mark for mark in ".," if cell.count(mark) == 1]:
-            decimal_marks.add(max(marks, key=cell.index))
-    return {cell for cell, mark in unsure.items() if decimal_marks != {mark}}
-
-
 def number_text(value: float) -> str:
     """The shortest text that reads back as the same number; NaN is a blank."""
     return "" if value != value else repr(value).removesuffix(".0")
+
+
+def stored_text(value: float) -> str:
+    """As `number_text`, for a number that a workbook or a frame holds as one."""
+    return Stored(number_text(value))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -38,7 +39,7 @@ def read(path: Path) -> Sheet:
                 # What stands above the header need not be well-formed.
                 lines = chain(["\n"] * skipped, head[skipped:], file)
                 if sheet := from_records(_records(lines, delimiter), ragged=True):
-                    return sheet
+                    return replace(sheet, delimiter=delimiter)
                 break
     raise InputError(f"{NO_HEADER}, parted by commas, semicolons or tabs")
 

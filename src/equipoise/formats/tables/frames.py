@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from equipoise.errors import InputError, optional
-from equipoise.formats.tables.cells import number_text
+from equipoise.formats.tables.cells import stored_text
 from equipoise.formats.tables.sheet import NO_HEADER, Columns, Sheet, from_records, is_header
 from equipoise.games.finite.tables import check_size
 from equipoise.storage import decoding
@@ -45,15 +45,23 @@ def read_stata(path: Path) -> Sheet:
 
 def write_stata(columns: Columns, file: IO[bytes]) -> None:
     renamed = optional("pandas.errors", "tables").InvalidColumnName
+    columns = {name: _within_stata(column) for name, column in columns.items()}
     with warnings.catch_warnings():
         warnings.simplefilter("error", renamed)
         try:
             frame_of(columns).to_stata(file, write_index=False, version=118)
         except renamed as error:
             raise InputError(
-                "Stata's column names, and so the players' names, take only letters, digits and "
-                "underscores, up to 32 in all; rename the players, or use .csv"
+                "Stata's column names, such as those of players and parameters, take only letters, "
+                "digits and underscores, up to 32 in all; rename them, or use .csv"
             ) from error
+
+
+def _within_stata(column: list[str] | np.ndarray) -> list[str] | np.ndarray:
+    """Stata keeps the numbers from 2**1023 up, infinity among them, for its missing values."""
+    if isinstance(column, list) or column.dtype.kind != "f":
+        return column
+    return np.where(np.abs(column) < 2.0**1023, column, np.nan)
 
 
 def _texts(column: Any) -> list[str]:
@@ -66,7 +74,7 @@ def _texts(column: Any) -> list[str]:
 
 def _text(value: Any) -> str:
     if isinstance(value, float | np.floating):
-        return number_text(float(value))
+        return stored_text(float(value))
     if isinstance(value, Mapping):
         return json.dumps({_text(key): _text(chance) for key, chance in value.items()})
     return str(value)

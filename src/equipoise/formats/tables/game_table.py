@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 from collections.abc import Sequence
 from itertools import product
@@ -15,8 +16,16 @@ from equipoise.formats.tables import cells, successors
 from equipoise.formats.tables.cells import DISCOUNT_ROW
 from equipoise.formats.tables.joint_actions import joint_actions
 from equipoise.formats.tables.layout import Layout, layout_of
-from equipoise.formats.tables.rows import check_spill, check_widths, data_rows, without_totals
-from equipoise.formats.tables.sheet import Faults, Sheet, quoted
+from equipoise.formats.tables.notation import with_percent_signs, without_thousands
+from equipoise.formats.tables.rows import (
+    check_calculated,
+    check_spill,
+    check_widths,
+    data_rows,
+    without_totals,
+)
+from equipoise.formats.tables.sheet import Faults, Sheet, loose, quoted
+from equipoise.formats.tables.spellings import with_one_spelling
 from equipoise.formats.tables.to_state import from_to_state
 from equipoise.games.finite.checks import MAX_REWARD
 from equipoise.games.finite.game import FiniteGame
@@ -37,10 +46,14 @@ def read_game(sheet: Sheet, name: str | None) -> FiniteGame:
 
     sheet = data_rows(sheet, layout)
     check_spill(sheet, faults)
-    _check_marks(sheet, rewards + stakes, faults)
+    weights = [layout.single["initial"]] if "initial" in layout.single else []
+    sheet = without_thousands(sheet, rewards + stakes + weights, faults)
     sheet = without_totals(sheet, layout, rewards)
+    check_calculated(sheet, layout)
+    sheet = with_percent_signs(with_percent_signs(sheet, weights), layout.family["phi"].values())
     check_widths(sheet, layout, faults)
     sheet, discounts = _take_discounts(sheet, layout, rewards, faults)
+    sheet = with_one_spelling(sheet, layout, faults)
     states, row_states = cells.labelled(sheet.columns[layout.single["state"]])
     if "" in states:
         for row in faults.first_few(np.flatnonzero(row_states == states.index(""))):
@@ -65,20 +78,6 @@ def read_game(sheet: Sheet, name: str | None) -> FiniteGame:
         actions=menus[0] if len(set(menus)) == 1 else menus,
         name=name,
     )
-
-
-def _check_marks(sheet: Sheet, places: list[int], faults: Faults) -> None:
-    if unsure := cells.ambiguous_numbers([sheet.columns[place] for place in places]):
-        for row, cell in faults.first_few(
-            (row, cell)
-            for place in places
-            for row, cell in zip(sheet.row_numbers, sheet.columns[place], strict=True)
-            if cell in unsure
-        ):
-            faults.add(
-                f"row {row}: in {quoted(cell)} the mark may be a decimal one or may part "
-                f"thousands; use one decimal mark throughout, and no thousands separator"
-            )
 
 
 def _take_discounts(
@@ -144,7 +143,10 @@ def _initial(
     sheet: Sheet, layout: Layout, states: Sequence[str], row_states: Integers, faults: Faults
 ) -> Floats | None:
     """The states' weights, scaled to sum to 1; a weight may stand in any of its state's rows."""
-    column = sheet.columns[layout.single["initial"]] if "initial" in layout.single else []
+    if "initial" not in layout.single:
+        _check_no_weights(sheet, layout, faults)
+        return None
+    column = sheet.columns[layout.single["initial"]]
     rows = np.flatnonzero([bool(cell.strip()) for cell in column])
     if not len(rows):
         return None
@@ -167,3 +169,16 @@ def _initial(
         faults.add("initial gives no state a weight above 0")
         return None
     return weights if abs(weights.sum() - 1) < 1e-12 else weights / weights.sum()
+
+
+def _check_no_weights(sheet: Sheet, layout: Layout, faults: Faults) -> None:
+    """A column of numbers that is nearly named `initial` may have been meant as that one."""
+    for place in sorted(set(range(len(sheet.header))) - set(layout.used)):
+        name = loose(sheet.header[place])
+        if name == "start" or difflib.get_close_matches("initial", name.split("_"), cutoff=0.8):
+            filled = [cell for cell in sheet.columns[place] if cell.strip()]
+            if filled and np.isfinite(cells.numbers(filled)).all():
+                faults.add(
+                    f"the column {quoted(sheet.header[place].strip())} may hold the states' "
+                    f"weights at the start; name it initial if so, and otherwise rename it"
+                )

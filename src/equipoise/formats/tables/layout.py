@@ -9,8 +9,13 @@ from dataclasses import dataclass
 from equipoise.formats.tables.sheet import Faults, loose, quoted
 from equipoise.games.finite.tables import check_size
 
-_SINGLE = "state", "to_state", "initial", "probability", "concept"
+EXACT_LABELS = "exact_labels"
+
+_SINGLE = "state", "to_state", "initial", "probability", "concept", EXACT_LABELS
 _FAMILIES = "a", "u", "phi", "reward_noise"
+_UNIT = re.compile(r"(?<=\S)\s*(?:\([^()]*\)|\[[^][]*\]|(?:[\s_]in)?[\s_]*%)\s*\Z")
+_WEIGHTS = r"(prob|probability|probabilities|weights?|shares?|chances?|dist|distribution|pct)"
+_INITIAL = re.compile(rf"init(ial)?(_state)?(_?{_WEIGHTS})?|start(ing)?_?{_WEIGHTS}")
 
 
 @dataclass(frozen=True)
@@ -40,32 +45,44 @@ class Layout:
         return [self.family[prefix][name] for _, name in sorted(zip(owners, names, strict=True))]
 
 
+def in_percent(name: str) -> bool:
+    return bool((unit := _UNIT.search(name)) and re.search("(?i)%|percent", unit[0]))
+
+
 def matches(names: Iterable[str], labels: Sequence[str]) -> list[int]:
     """The label that each name from a header stands for, or -1; no two share one."""
     names = list(names)
     exact = {label: place for place, label in enumerate(labels)}
-    spare: dict[str, list[int]] = {}
-    for label in exact.keys() - names:
-        spare.setdefault(loose(label), []).append(exact[label])
+    owners = [exact.get(name, -1) for name in names]
+    for of_name, of_label in (loose, loose), (_bare, loose), (loose, _bare):
+        spare: dict[str, list[int]] = {}
+        for place in set(range(len(labels))) - set(owners) if -1 in owners else ():
+            spare.setdefault(of_label(labels[place]), []).append(place)
+        for i, name in enumerate(names):
+            if owners[i] < 0 and len(spare.get(of_name(name), ())) == 1:
+                owners[i] = spare.pop(of_name(name))[0]
+    return owners
 
-    def alike(name: str) -> int:
-        return spare.pop(loose(name))[0] if len(spare.get(loose(name), ())) == 1 else -1
 
-    return [exact[name] if name in exact else alike(name) for name in names]
+def _bare(name: str) -> str:
+    """A column's loose name without a unit or note in brackets."""
+    return loose(_UNIT.sub("", name))
 
 
 def layout_of(header: Sequence[str]) -> Layout:
     """Read a header in any case and order; columns of other names are ignored."""
     # `a row` is an action column only in a header that parts all its words so.
     joint = "_" if any(re.match(r"(?i)\s*a\s*_", cell) for cell in header) else r"[_\s-]"
-    member = re.compile(rf"({'|'.join(_FAMILIES)})\s*{joint}\s*(.+)", re.IGNORECASE | re.DOTALL)
+    member = re.compile(rf"(?is)((?:a|u|phi)(?=\s*{joint})|reward[_\s-]noise)\s*[_\s-]\s*(.+)")
+    plainly_named = set(map(loose, header))
     layout = Layout({}, {prefix: {} for prefix in _FAMILIES})
     faults = Faults()
     for place, cell in enumerate(header):
-        if loose(cell) in _SINGLE:
-            group, name = layout.single, loose(cell)
-        elif (found := member.fullmatch(cell.strip())) and found[1].lower() in _FAMILIES:
-            group, name = layout.family[found[1].lower()], found[2]
+        single = "initial" if _INITIAL.fullmatch(_bare(cell)) else _bare(cell)
+        if single in _SINGLE and (single == loose(cell) or single not in plainly_named):
+            group, name = layout.single, single
+        elif (found := member.fullmatch(cell.strip())) and loose(found[1]) in _FAMILIES:
+            group, name = layout.family[loose(found[1])], found[2]
         else:
             continue
         if group.setdefault(name, place) != place:

@@ -8,14 +8,14 @@ import numpy as np
 
 from equipoise.errors import InputError
 from equipoise.formats.tables import cells
-from equipoise.formats.tables.layout import Layout
-from equipoise.formats.tables.sheet import Faults, Sheet
+from equipoise.formats.tables.layout import EXACT_LABELS, Layout
+from equipoise.formats.tables.sheet import Faults, Sheet, quoted
 
-_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
+TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 
 
 def data_rows(sheet: Sheet, layout: Layout) -> Sheet:
-    """The sheet without its empty rows, its `#` comments and any repeat of its header."""
+    """The sheet without its empty rows, its `#` comments, a row of units and repeated headers."""
     used, state = layout.used, layout.single["state"]
     # A label may start with # too, but its row has payoffs or a probability.
     amounts = list(layout.family["u"].values()) or [layout.single["probability"]]
@@ -31,6 +31,9 @@ def data_rows(sheet: Sheet, layout: Layout) -> Sheet:
                 )
                 or own == [sheet.header[place].strip() for place in used]
             )
+    if len(keep) > 1:
+        units = [sheet.columns[place][0].strip() for place in amounts]
+        keep[0] &= bool(sheet.columns[state][0].strip()) or any(map(str.isdigit, "".join(units)))
     if not keep.any():
         raise InputError("there are no rows under the header")
     return sheet if keep.all() else sheet.where(keep)
@@ -51,24 +54,42 @@ def check_spill(sheet: Sheet, faults: Faults) -> None:
         )
 
 
-def without_totals(sheet: Sheet, layout: Layout, rewards: list[int]) -> Sheet:
-    """The sheet without a last row that is called a total and does sum the payoffs above it."""
+def without_totals(sheet: Sheet, layout: Layout, amounts: list[int]) -> Sheet:
+    """The sheet without a last row that is called a total and does sum the amounts above it."""
     names = (sheet.columns[place][-1] for place in (0, layout.single["state"]))
     acts = any(sheet.columns[place][-1].strip() for place in layout.family["a"].values())
-    if acts or len(sheet.row_numbers) < 4 or not any(map(_TOTAL.fullmatch, names)):
+    if acts or len(sheet.row_numbers) < 4 or not any(map(TOTAL.fullmatch, names)):
         return sheet
-    table = np.column_stack([cells.numbers(sheet.columns[place]) for place in rewards])
+    table = np.column_stack([cells.numbers(sheet.columns[place]) for place in amounts])
     # The sum may or may not take in the discounts, each of which is under 1.
-    if not table[-1].any() or not (np.abs(table[-1] - table[:-1].sum(axis=0)) < 1).all():
-        return sheet
-    return sheet.where(np.arange(len(table)) < len(table) - 1)
+    sums = table[-1].any() and (np.abs(table[-1] - table[:-1].sum(axis=0)) < 1).all()
+    if sums or all(sheet.columns[place][-1].upper().startswith("=SUM(") for place in amounts):
+        return sheet.where(np.arange(len(table)) < len(table) - 1)
+    return sheet
+
+
+def check_calculated(sheet: Sheet, layout: Layout) -> None:
+    if not sheet.uncalculated:
+        return
+    faults, used = Faults(), set(layout.used)
+    rows = {number: row for row, number in enumerate(sheet.row_numbers.tolist())}
+    for number, place in faults.first_few(
+        (number, place) for number, place in sheet.uncalculated if number in rows and place in used
+    ):
+        faults.add(
+            f"row {number}: {sheet.header[place].strip()} is "
+            f"{quoted(sheet.columns[place][rows[number]])}, a formula that was never calculated; "
+            f"recalculate and save the workbook in a spreadsheet program, or write values"
+        )
+    faults.raise_any()
 
 
 def check_widths(sheet: Sheet, layout: Layout, faults: Faults) -> None:
     """A missing cell is no blank one: the others may have slipped, or the file may be cut."""
     if sheet.widths is None:
         return
-    needed = max(place for place in layout.used if place != layout.single.get("initial"))
+    optional = layout.single.get("initial"), layout.single.get(EXACT_LABELS)
+    needed = max(place for place in layout.used if place not in optional)
     states = sheet.columns[layout.single["state"]]
     short = np.flatnonzero(sheet.widths <= needed).tolist()
     wrong = [row for row in short if states[row].strip().lower() != cells.DISCOUNT_ROW]

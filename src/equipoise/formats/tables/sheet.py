@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, islice
 from typing import TypeVar
 
@@ -41,6 +41,10 @@ class Sheet:
         The cells that each row of a text file really had; None where cells have fixed places.
     single_precision
         Some numbers were stored in 32 bits, so their sums are only that exact.
+    delimiter
+        What parts the cells of a text file.
+    uncalculated
+        The row number and the column of each formula whose result a workbook lacks.
     """
 
     header: list[str]
@@ -48,17 +52,21 @@ class Sheet:
     row_numbers: Integers
     widths: Integers | None = None
     single_precision: bool = False
+    delimiter: str = ""
+    uncalculated: Sequence[tuple[int, int]] = ()
 
     def where(self, keep: np.ndarray) -> Sheet:
         """The rows that a mask selects."""
         flags = keep.tolist()
-        return Sheet(
-            self.header,
-            [list(compress(column, flags)) for column in self.columns],
-            self.row_numbers[keep],
-            None if self.widths is None else self.widths[keep],
-            self.single_precision,
+        return replace(
+            self,
+            columns=[list(compress(column, flags)) for column in self.columns],
+            row_numbers=self.row_numbers[keep],
+            widths=None if self.widths is None else self.widths[keep],
         )
+
+    def with_columns(self, changed: dict[int, list[str]]) -> Sheet:
+        return replace(self, columns=[changed.get(*own) for own in enumerate(self.columns)])
 
 
 class Faults:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import product
+from itertools import chain, product
 from numbers import Real
 from typing import Any
 
@@ -13,6 +13,7 @@ from equipoise.arrays import Floats
 from equipoise.errors import InputError
 from equipoise.formats.summary import verdict
 from equipoise.formats.tables import cells
+from equipoise.formats.tables.layout import EXACT_LABELS
 from equipoise.formats.tables.sheet import Columns
 from equipoise.formats.tables.to_state import to_state_cells
 from equipoise.games.finite.game import FiniteGame
@@ -51,6 +52,8 @@ def _game_columns(game: FiniteGame) -> Columns:
     if game.noise_table is not None:
         blank = np.full(len(game.players), np.nan)
         columns |= _by_player("reward_noise", game, np.vstack([blank, game.noise_table]))
+    if any(map(cells.have_twins, {game.states, *chain(*set(game.actions))})):
+        columns[EXACT_LABELS] = ["yes", *[""] * len(states)]
     return columns
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Container, Sequence
 from functools import cached_property
@@ -78,6 +79,10 @@ def to_state_cells(matrix: sparse.csr_array, states: Sequence[str]) -> list[str]
     return list(map(cell, ends[:-1], ends[1:]))
 
 
+def labels_in(cell: str, known: Container[str]) -> list[str]:
+    return _pairs(cell, known)[0]
+
+
 def _check_strays(sheet: Sheet, place: int, known: Container[str], faults: Faults) -> None:
     """Pairs typed without quotation marks run on into the next column, and play would end."""
     if place + 1 == len(sheet.columns) or ":" not in "".join(beside := sheet.columns[place + 1]):
@@ -124,7 +129,7 @@ def _parsed(texts: list[str], finder: _StateFinder) -> tuple[Integers, Floats, I
 
 
 class _StateFinder:
-    """From labels to states, also where a program has added quotes, or `.0` to a number."""
+    """From labels to states, also in another case, in quotes, or with `.0` after a number."""
 
     def __init__(self, states: Sequence[str]) -> None:
         # Fresh copies lie together in memory, which speeds millions of look-ups.
@@ -135,14 +140,16 @@ class _StateFinder:
         targets = np.fromiter(map(self.known.get, labels, repeat(-1)), np.int64, len(labels))
         for entry in np.flatnonzero(targets < 0).tolist():
             text = cells.composed(labels[entry].strip())
-            spellings = text, text.strip("'\""), cells.number(text)
+            bare = text.strip("'\"")
+            spellings = text, bare, cells.number(text), (cells.folded(bare),)
             targets[entry] = next((self._alike[own] for own in spellings if own in self._alike), -1)
         return targets
 
     @cached_property
-    def _alike(self) -> dict[str | float, int]:
-        alike: dict[str | float, int] = {}
+    def _alike(self) -> dict[object, int]:
+        alike: dict[object, int] = {}
         for label, state in self.known.items():
-            for spelling in cells.composed(label), cells.number(label):
+            for spelling in cells.composed(label), cells.number(label), (cells.folded(label),):
                 alike[spelling] = -1 if spelling in alike else state
+        alike.pop(math.nan, None)  # which every label that is no number gives
         return alike
