@@ -14,7 +14,9 @@ import equipoise as eq
 from benchmarks import continuous_families as families
 from benchmarks import continuous_oracle as oracle
 from benchmarks.tables import heading, show
-from equipoise.potentials.plan import Planner, convex_plan
+from equipoise.potentials.plan import ConicSolver
+from equipoise.potentials.relaxation import ConcaveGame, Relaxation
+from equipoise.solutions.plan import convex_plan
 from equipoise.solvers import best_candidate
 
 TRIALS, STEPS, HORIZON = 500, 100, 200
@@ -28,8 +30,10 @@ def speed(trials=4):
     eq.simulate(game, solution.policy, steps=STEPS, runs=TRIALS)
     ours = time.perf_counter() - began
 
-    planner, rng = Planner(game, HORIZON), np.random.default_rng(0)
-    planner.plan(game.initial)  # the program is compiled once, and that is not counted
+    source, rng = ConcaveGame(game), np.random.default_rng(0)
+    relaxation = Relaxation(source, source.points)
+    solver = ConicSolver(relaxation.over(HORIZON, game.initial))
+    solver.optimum()  # the program is compiled once, and that is not counted
     noise = game.chance.mirrored(rng, STEPS * trials).reshape(STEPS, trials, -1)
 
     def value(act):
@@ -44,7 +48,8 @@ def speed(trials=4):
 
     def replanned(x):
         began = time.perf_counter()
-        first = np.array([planner.plan(state)[2][0] for state in x])
+        plans = [solver.optimum(relaxation.levels(HORIZON, state)).point for state in x]
+        first = np.array([relaxation.path(plan)[1][0] for plan in plans])
         spent.append(time.perf_counter() - began)
         return game.feasible(x, first)[0]
 

@@ -39,13 +39,13 @@ from .objectives import Share as Share
 from .objectives import Value as Value
 from .objectives import Welfare as Welfare
 from .potentials import potential as potential
-from .potentials.plan import convex_plan as convex_plan
 from .progress import show_progress as show_progress
 from .report import animate as animate
 from .report import write_report as write_report
 from .simulation import simulate as simulate
 from .solutions.continuous import ContinuousSolution as ContinuousSolution
 from .solutions.finite import FiniteSolution as FiniteSolution
+from .solutions.plan import convex_plan as convex_plan
 from .solutions.sweep import Sweep as Sweep
 from .solvers import solve as solve
 from .solvers import solve_many as solve_many

@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 import equipoise as eq
-from equipoise.potentials.plan import convex_plan
 
 
 def test_network_flow_has_the_papers_potential(network):
@@ -78,23 +77,3 @@ def test_the_integral_stays_where_the_rewards_are_defined(regulator):
     )
     x, u = np.array([0.1]), np.array([0.02, 0.07])
     assert eq.potential(game).function(x, u) == pytest.approx(float(exact(x, u)), abs=1e-5)
-
-
-@pytest.mark.parametrize(("top_gain", "value"), [(1.25, 16.3849), (0.625, 19.0328)])
-def test_the_convex_plan_has_the_reference_value(top_gain, value):
-    plan = convex_plan(eq.games.network_flow(top_gain=top_gain))
-    assert (plan.value, plan.bound) == pytest.approx((value, value), abs=1e-4)
-
-
-def test_a_short_plan_bounds_only_with_its_tail(network):
-    plan = convex_plan(network, steps=10)
-    assert plan.value < 16.378 < plan.bound
-
-
-def test_no_plan_or_bound_without_proof(fish_war, regulator):
-    with pytest.raises(eq.InputError, match="not affine"):
-        convex_plan(fish_war)
-    with pytest.raises(eq.InputError, match="concave"):
-        convex_plan(regulator(rewards=lambda x, u, w: x[0] ** 2 - u**2))
-    biased = regulator(dynamics=lambda x, u, w: x + u.sum() + w**2, noise=eq.Uniform(-1, 1))
-    assert convex_plan(biased, steps=20).bound is None

@@ -1,147 +1,80 @@
-"""The paper's benchmark: the best open-loop plan for the potential, with noise at its mean."""
+"""Solve the conic program of a plan with CVXPY."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from equipoise.arguments import whole_number
-from equipoise.arrays import Floats, frozen
-from equipoise.errors import InputError, MissingExtra, optional
-from equipoise.games.continuous import probes
-from equipoise.games.continuous.game import ContinuousGame
-from equipoise.potentials import potential
-from equipoise.potentials.convex import NotConvex, Translation
-from equipoise.potentials.tapes import Unrecordable, record
+from equipoise.arrays import Floats
+from equipoise.errors import optional
+from equipoise.potentials.conic import EXPONENTIAL, ConicProgram
 
-_LARGEST_BOUND = 40_000  # variables; beyond it the plan takes far longer than solving the game
+_TOLERANCES = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-10)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Plan:
-    """`value` is the discounted potential of `states` (T + 1, S) and `actions` (T, A).
-
-    `bound` adds the most that later steps can earn. No policy's expected potential exceeds it. It
-    is None unless the mean noise gives the mean potential and the mean next state.
-    """
+class Optimum(NamedTuple):
+    """The solver's word on a program: its value, point and multipliers."""
 
     value: float
-    bound: float | None
-    states: Floats = field(repr=False)
-    actions: Floats = field(repr=False)
+    point: Floats
+    duals: Floats
 
 
-class Planner:
-    """The convex program of a game, built once, for plans from any state."""
+class Unsolved(Exception):
+    """The solver found no optimum; the message is its status."""
 
-    def __init__(self, game: ContinuousGame, steps: int) -> None:
-        self._cp, self._game = optional("cvxpy", "convex"), game
-        integrand, mean = potential(game).integrand, game.chance.mean
-        sizes = game.states.size, game.action_box.size
-        functions: list[Callable[[Any, Any], Any]] = [
-            lambda x, u: integrand(x, u, mean)[None],
-            lambda x, u: game.following(x, u, mean),
-            game.feasible.margins,
-        ]
-        self.accurate = True  # whether every solve so far met the solver's full tolerances
-        self._start = self._cp.Parameter(sizes[0])
-        try:
-            self._payoff, motion, self._margins = (record(f, *sizes) for f in functions)
-            self._z, payoff, limits = self._steps(steps)
-            self._after = Translation(motion, self._z).result()
-        except (Unrecordable, NotConvex) as error:
-            raise InputError(f"the game has no convex plan: cannot read {error}") from None
-        if not self._after.is_affine():
-            raise InputError("the game has no convex plan: its mean dynamics are not affine")
-        limits.append(self._z[0, : sizes[0]] == self._start)
-        if steps > 1:
-            limits.append(self._z[1:, : sizes[0]] == self._after[:-1])
-        total = self._cp.sum(game.discount ** np.arange(steps) @ payoff)
-        self._problem = self._cp.Problem(self._cp.Maximize(total), limits)
-        if not self._problem.is_dcp():
-            raise InputError(
-                "the game has no convex plan: CVXPY cannot prove its potential concave and its "
-                "constraints convex"
-            )
 
-    def _steps(self, count: int) -> tuple[Any, Any, list[Any]]:
-        """Variables (count, S + A), their payoffs, and the limits on them."""
-        game = self._game
-        low = np.concatenate([game.states.low, game.action_box.low])
-        high = np.concatenate([game.states.high, game.action_box.high])
-        z = self._cp.Variable((count, len(low)))
-        limits = [
-            side * z[:, kept] <= np.tile(side * limit[kept], (count, 1))
-            for side, limit in ((-1, low), (1, high))
-            if len(kept := np.flatnonzero(np.isfinite(limit)))
-        ]
-        if len(game.feasible.scale):
-            limits.append(Translation(self._margins, z).result() <= 0)
-        return z, Translation(self._payoff, z).result(), limits
+class ConicSolver:
+    """A program as CVXPY's, built once for any constants in its equalities."""
 
-    def plan(self, start: Floats) -> tuple[float, Floats, Floats]:
-        """The value, states and actions of the best plan from `start`."""
-        self._start.value = np.clip(start, self._game.states.low, self._game.states.high)
-        if (value := self._solved(self._problem)) is None:
-            raise InputError(f"the game has no convex plan: the program is {self._problem.status}")
-        states = np.vstack([start, self._after.value])
-        return value, states, np.array(self._z.value[:, len(start) :])
+    def __init__(self, program: ConicProgram) -> None:
+        self._cp = cp = optional("cvxpy", "convex")
+        self._program, self._w = program, cp.Variable(len(program.gains))
+        self._levels = cp.Parameter(program.equalities + 1)  # CVXPY takes no empty parameter
+        linear, exponents = program.equalities + program.inequalities, program.exponents
 
-    def most_in_a_step(self) -> float | None:
-        _, payoff, limits = self._steps(1)
-        return self._solved(self._cp.Problem(self._cp.Maximize(self._cp.sum(payoff)), limits))
+        def rows(places: np.ndarray) -> Any:
+            return program.matrix[places] @ self._w + program.constants[places]
 
-    def _solved(self, problem: Any) -> float | None:
+        self._constraints = []
+        if len(places := np.arange(program.equalities)):
+            arrivals = program.matrix[places] @ self._w + self._levels[:-1]
+            self._constraints.append((places, arrivals == 0))
+        if len(places := np.arange(program.equalities, linear)):
+            self._constraints.append((places, rows(places) >= 0))
+        for exponent in np.unique(exponents):
+            triples = linear + 3 * np.flatnonzero(exponents == exponent) + np.arange(3)[:, None]
+            a, b, c = map(rows, triples)
+            if exponent == 0.5:  # as a second-order cone it is solved faster and more precisely
+                cone = cp.SOC(a + b, cp.vstack([a - b, 2 * c]))
+            elif exponent == EXPONENTIAL:
+                cone = cp.ExpCone(a, b, c)
+            else:
+                cone = cp.PowCone3D(a, b, c, exponent)
+            self._constraints.append((triples, cone))
+        constraints = [constraint for _, constraint in self._constraints]
+        self._problem = cp.Problem(cp.Maximize(program.gains @ self._w), constraints)
+
+    def optimum(self, levels: Floats | None = None) -> Optimum:
+        """`levels` take the place of the equalities' constants."""
+        program, problem = self._program, self._problem
+        levels = program.constants[: program.equalities] if levels is None else levels
+        self._levels.value = np.append(levels, 0)
         try:
             with warnings.catch_warnings(action="ignore"):
-                problem.solve(solver="CLARABEL", canon_backend="SCIPY")
+                problem.solve(solver="CLARABEL", canon_backend="SCIPY", **_TOLERANCES)
         except self._cp.SolverError:
-            return None
-        self.accurate &= problem.status == "optimal"
-        return float(problem.solution.opt_val) if problem.status.startswith("optimal") else None
-
-
-def convex_plan(game: ContinuousGame, steps: int = 200) -> Plan:
-    """The best plan of `steps` steps from `initial` in a concave potential game, by CVXPY.
-
-    The plan follows the mean noise, and keeps the constraints for every value of the noise. It
-    needs the `convex` extra. A game whose concavity cannot be proved gets an `InputError`.
-    """
-    planner = Planner(game, whole_number("steps", steps))
-    value, states, actions = planner.plan(game.initial)
-    most = planner.most_in_a_step() if _mean_noise_gives_means(game) else None
-    most = most if planner.accurate else None
-    return Plan(
-        value=value,
-        bound=None if most is None else value + game.discount**steps / (1 - game.discount) * most,
-        states=frozen(states),
-        actions=frozen(actions),
-    )
-
-
-def _mean_noise_gives_means(game: ContinuousGame) -> bool:
-    x, u = probes.feasible_points(game, 16)
-    nodes, weights = game.chance.rule(64)
-    noise = np.vstack([game.chance.mean, nodes])
-    points = np.repeat(x, len(noise), axis=0), np.repeat(u, len(noise), axis=0)
-    results = np.hstack(game.step(*points, np.tile(noise, (len(x), 1)))).reshape(
-        len(x), len(noise), -1
-    )
-    error = np.abs(weights @ results[:, 1:] - results[:, 0])
-    exact = not (game.chance.sampled and game.chance.random)
-    return exact and bool((error <= 1e-11 * np.abs(results).max(axis=(0, 1))).all())
-
-
-def potential_bound(game: ContinuousGame) -> float | None:
-    """The plan's bound, where there is one, CVXPY is installed and the program is not huge."""
-    steps = int(np.clip(20 / (1 - game.discount), 1, 2000))
-    if steps * (game.states.size + game.action_box.size) > _LARGEST_BOUND:
-        return None
-    try:
-        return convex_plan(game, steps).bound
-    except (InputError, MissingExtra):
-        return None
+            raise Unsolved("too hard for Clarabel") from None
+        if self._w.value is None:
+            raise Unsolved(problem.status)
+        duals = np.zeros(len(program.constants))
+        for places, constraint in self._constraints:
+            found = constraint.dual_value
+            if isinstance(constraint, self._cp.SOC):
+                total, (difference, product) = np.ravel(found[0]), np.reshape(found[1], (2, -1))
+                found = total + difference, total - difference, 2 * product
+            duals[places] = np.reshape(found, places.shape)
+        duals[: program.equalities] *= -1  # CVXPY's sign for equalities
+        return Optimum(float(program.offset + program.unit * problem.value), self._w.value, duals)

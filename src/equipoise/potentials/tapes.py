@@ -1,4 +1,4 @@
-"""Record a JAX function of (x, u) as a `Program`."""
+"""Read a JAX function of (x, u) as a `Program`: linear maps between elementwise operations."""
 
 from __future__ import annotations
 
@@ -8,27 +8,17 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Literal
 from scipy import sparse
 
 from equipoise.compiled import compiled, precise
+from equipoise.games.continuous.form import REARRANGING, bound, interpret
 from equipoise.games.continuous.programs import OPERATIONS, Instruction, Program
+from equipoise.games.continuous.recording import Unrecordable, trace_of
 
 # For each linear primitive, how many leading operands may vary (None: all of them).
-_LINEAR: dict[str, int | None] = {
-    **dict.fromkeys(["add", "add_any", "sub", "neg", "concatenate", "pad", "stack"]),
-    **dict.fromkeys(["slice", "squeeze", "reshape", "transpose", "rev", "split", "unstack"], 1),
-    **dict.fromkeys(["broadcast_in_dim", "tile", "gather", "dynamic_slice"], 1),
-    **dict.fromkeys(["reduce_sum", "cumsum"], 1),
-    "dynamic_update_slice": 2,
-}
-_POWERS = {"square": 2.0, "rsqrt": -0.5}
+_LINEAR = REARRANGING | dict.fromkeys(["add", "add_any", "sub", "neg", "reduce_sum", "cumsum"])
+_POWERS = {"square": 2.0, "sqrt": 0.5, "rsqrt": -0.5}
 _FOLDS = {"reduce_max": "max", "reduce_min": "min", "reduce_prod": "mul"}
-_LOGIC = {"and": "min", "or": "max", "reduce_and": "reduce_min", "reduce_or": "reduce_max"}
-
-
-class Unrecordable(Exception):
-    """The function uses an operation that programs lack; the message names it."""
 
 
 class _Varying(NamedTuple):
@@ -38,37 +28,23 @@ class _Varying(NamedTuple):
     shape: tuple[int, ...]
 
 
-def record(function: Callable[[Any, Any], Any], states: int, actions: int) -> Program:
-    if isinstance(function, Program):
-        return function
+def program_of(function: Callable[[Any, Any], Any], states: int, actions: int) -> Program:
+    """Only real arithmetic is read. Comparisons, casts and rounding are `Unrecordable`."""
     with precise():
-        closed = jax.make_jaxpr(function)(np.zeros(states), np.zeros(actions))
-        recorder = _Recorder(1 + states + actions)
-        slots = sparse.eye_array(recorder.length, format="csr")
+        trace = trace_of(function, np.zeros(states), np.zeros(actions))
+        reader = _Reader(1 + states + actions)
+        slots = sparse.eye_array(reader.length, format="csr")
         x, u = _Varying(slots[1 : 1 + states], (states,)), _Varying(slots[1 + states :], (actions,))
-        (result,) = recorder.run(closed, [x, u])
-        output = recorder.rows(result, result.shape)
-    return Program(tuple(recorder.instructions), output)
+        (result,) = interpret(trace, [x, u], reader.results, lambda constant: constant)
+        output = reader.rows(result, result.shape)
+    return Program(tuple(reader.instructions), output)
 
 
-class _Recorder:
+class _Reader:
     def __init__(self, length: int) -> None:
         self.length = length
         self.instructions: list[Instruction] = []
         self._known: dict[object, int] = {}  # the slot of each operation done, so that terms cancel
-
-    def run(self, closed: Any, arguments: Sequence[Any]) -> list[Any]:
-        jaxpr = getattr(closed, "jaxpr", closed)
-        given = [*getattr(closed, "consts", ()), *arguments]
-        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
-
-        def read(variable: Any) -> Any:
-            return np.asarray(variable.val) if isinstance(variable, Literal) else values[variable]
-
-        for equation in jaxpr.eqns:
-            results = self._equation(equation, [read(variable) for variable in equation.invars])
-            values.update(zip(equation.outvars, results, strict=True))
-        return [read(variable) for variable in jaxpr.outvars]
 
     def rows(self, value: Any, shape: tuple[int, ...]) -> sparse.csr_array:
         """The matrix of `value`, broadcast to `shape`, over the whole tape so far."""
@@ -83,40 +59,32 @@ class _Recorder:
         matrix.sort_indices()
         return matrix
 
-    def _equation(self, equation: Any, operands: list[Any]) -> list[Any]:
-        name, params = _LOGIC.get(equation.primitive.name, equation.primitive.name), equation.params
+    def results(self, equation: Any, operands: list[Any]) -> list[Any]:
+        name, params = equation.primitive.name, equation.params
         varying = [k for k, operand in enumerate(operands) if isinstance(operand, _Varying)]
-        shape, kind = equation.outvars[0].aval.shape, equation.outvars[0].aval.dtype.kind
-        if name in ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint"):
-            return self.run(params.get("jaxpr") or params["call_jaxpr"], operands)
+        if not equation.outvars:  # a print
+            return []
         if not varying:
-            return list(compiled(lambda: _bound(equation, operands))())
-        if name == "cond" and len(params["branches"]) == 2:
-            pairs = zip(*(self.run(way, operands[1:]) for way in params["branches"]), strict=True)
-            return [
-                self._apply(
-                    "select_n",
-                    np.shape(a) if not isinstance(a, _Varying) else a.shape,
-                    operands[0],
-                    a,
-                    b,
-                )
-                for a, b in pairs
-            ]
+            return list(compiled(lambda: bound(equation, operands))())
+        shape = equation.outvars[0].aval.shape
+        if name == "round" or any(out.aval.dtype != np.float64 for out in equation.outvars):
+            raise Unrecordable(f"they use the JAX operation {name}")
+        if name in ("stop_gradient", "convert_element_type"):
+            return operands
         if (
             (name in _LINEAR and varying[-1] < (_LINEAR[name] or len(operands)))
-            or (name in ("scatter", "scatter-add") and 1 not in varying)
-            or (name == "select_n" and 0 not in varying)
+            or name in ("scatter", "scatter-add", "select_n")
             or (name == "dot_general" and len(varying) == 1)
         ):
             return self._linear(equation, operands, varying)
-        truncates = kind != "f" and equation.invars[0].aval.dtype.kind == "f"
-        if name in ("stop_gradient", "copy") or (name == "convert_element_type" and not truncates):
-            return operands
         if name == "integer_pow" or name in _POWERS:
             return [self._apply("pow", shape, operands[0], _POWERS.get(name) or params["y"])]
-        if name == "not":
-            return [self._apply("eq", shape, operands[0], 0)]
+        if name == "abs":
+            opposite = _Varying(-operands[0].matrix, shape)
+            return [self._apply("max", shape, operands[0], opposite)]
+        if name == "log1p":
+            raised = self.rows(operands[0], shape) + self.rows(1.0, shape)
+            return [self._apply("log", shape, _Varying(raised, shape))]
         if name == "clamp":
             return [
                 self._apply("min", shape, self._apply("max", shape, *operands[:2]), operands[2])
@@ -125,20 +93,19 @@ class _Recorder:
             return [self._fold(_FOLDS[name], operands[0], params["axes"], shape)]
         if name == "dot_general":
             return [self._dot(operands, params["dimension_numbers"], shape)]
-        if name in OPERATIONS and len(operands) <= 3:
+        if name in OPERATIONS:
             return [self._apply(name, shape, *operands)]
-        raise Unrecordable(equation.primitive.name)
+        raise Unrecordable(f"they use the JAX operation {name}")
 
     def _linear(self, equation: Any, operands: list[Any], varying: list[int]) -> list[Any]:
         """Any linear primitive is its own Jacobian, so JAX supplies its meaning."""
         ends = np.cumsum([operands[k].matrix.shape[0] for k in varying])
 
         def flat(entries: Any) -> Any:
-            indexed = _LINEAR.get(equation.primitive.name, 1)
-            given = [a if indexed or k in varying else 1.0 * a for k, a in enumerate(operands)]
+            given = list(operands)
             for k, part in zip(varying, jnp.split(entries, ends[:-1]), strict=True):
                 given[k] = part.reshape(operands[k].shape)
-            return [result.ravel() for result in _bound(equation, given)]
+            return [result.ravel() for result in bound(equation, given)]
 
         stacked = sparse.vstack([self.rows(operands[k], operands[k].shape) for k in varying])
         offsets, slopes = compiled(lambda z: (flat(z), jax.jacfwd(flat)(z)))(np.zeros(ends[-1]))
@@ -219,8 +186,3 @@ class _Recorder:
 
 def _places(shape: tuple[int, ...]) -> np.ndarray:
     return np.arange(int(np.prod(shape))).reshape(shape)
-
-
-def _bound(equation: Any, operands: list[Any]) -> list[Any]:
-    results = equation.primitive.bind(*operands, **equation.params)
-    return list(results) if equation.primitive.multiple_results else [results]

@@ -18,10 +18,10 @@ from equipoise.games.continuous.policies import Policy
 from equipoise.learning import learn, learn_game
 from equipoise.methods.learning import Exa
 from equipoise.potentials import potential
-from equipoise.potentials.plan import convex_plan
 from equipoise.report import style
 from equipoise.reproduction.results import Results
 from equipoise.simulation import simulate
+from equipoise.solutions.plan import convex_plan
 from equipoise.solvers import best_candidate
 
 _HORIZON, _SHOWN = 200, 50

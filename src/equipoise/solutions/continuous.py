@@ -23,7 +23,7 @@ def _bound(solution: ContinuousSolution) -> float | None:
         return None
     if solution.certificate.kind != "estimate" and solution.objective_error == 0:
         return solution.objective + solution.certificate.gain
-    from equipoise.potentials.plan import potential_bound
+    from equipoise.solutions.plan import potential_bound
 
     return potential_bound(solution.game)
 

@@ -53,11 +53,14 @@ class Program:
     output: sparse.csr_array
 
     def __call__(self, x: Any, u: Any) -> Any:
+        return _product(self.output, self.tape(x, u))
+
+    def tape(self, x: Any, u: Any) -> Any:
         tape = jnp.concatenate([jnp.ones(1), x, u])
         for operation, arguments in self.instructions:
             result = OPERATIONS[operation](*(_product(matrix, tape) for matrix in arguments))
             tape = jnp.concatenate([tape, result.astype(tape.dtype)])
-        return _product(self.output, tape)
+        return tape
 
 
 def _product(matrix: sparse.csr_array, tape: Any) -> Any:
