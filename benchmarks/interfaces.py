@@ -102,7 +102,7 @@ def first(folder, _peer):
         "hunt --concept nash",
         "warehouse --avoid *hazard",
         "fish-war",
-        "network-flow --concept potential",
+        "network-flow --concept potential --closed-loop --bound",
     ):
         empty = os.environ | {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
         command = [sys.executable, "-m", "equipoise", "solve", *line.split()]

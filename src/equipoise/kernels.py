@@ -5,21 +5,18 @@ from __future__ import annotations
 import os
 import sys
 import threading
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 from threadpoolctl import ThreadpoolController
 
-from equipoise.progress import report
+from equipoise.kernel_cache import SealedCache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Item = TypeVar("_Item")
@@ -38,45 +35,19 @@ _THREAD_NAME = "equipoise-kernel"
 _single = ContextVar("single", default=False)
 
 
-class _Cache(FunctionCache):
-    """Numba's cache, made safe against a damaged file, a full disk and a stale callee."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            if (found := super().load_overload(sig, target_context)) is not None:
-                return found
-        except Exception:  # whatever a damaged file raises, compiling again mends it
-            with suppress(OSError):
-                self.flush()
-        report("compiling kernels, which later runs find on disk")
-        return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(sig, data)
-
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        # Numba watches only a kernel's own file, but kernels call others of the same package.
-        package = sys.modules[self._py_func.__module__.partition(".")[0]]
-        folder = Path(str(package.__file__)).parent
-        return super()._index_key(sig, codegen), _kernel_sources(folder)
-
-
-@cache
-def _kernel_sources(folder: Path) -> int:
-    sources = (path.read_bytes() for path in sorted(folder.rglob("*.py")))
-    return zlib.crc32(b"".join(source for source in sources if b"kernel\ndef " in source))
-
-
-def _cached(dispatcher: Any) -> Any:
-    with suppress(RuntimeError, OSError):  # no folder can be written: compile in each process
-        dispatcher._cache = _Cache(dispatcher.py_func)
-    return dispatcher
+def _jit(function: _Function, options: dict[str, Any]) -> _Function:
+    try:
+        dispatcher = numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no folder can be written: compile in each process
+        return cast(_Function, numba.njit(**options)(function))
+    if dispatcher is not function:  # as it is under NUMBA_DISABLE_JIT
+        dispatcher.compile = SealedCache(dispatcher).compile
+    return cast(_Function, dispatcher)
 
 
 def kernel(function: _Function) -> _Function:
     """Compile on first use, cache on disk, and run without the interpreter lock."""
-    return cast(_Function, _cached(numba.njit(**_OPTIONS)(function)))
+    return _jit(function, _OPTIONS)
 
 
 def bare_kernel(function: _Function) -> _Function:
@@ -84,7 +55,7 @@ def bare_kernel(function: _Function) -> _Function:
 
     Counting costs an atomic operation per array and call, which would outweigh small kernels.
     """
-    return cast(_Function, _cached(numba.njit(**_BARE)(function)))
+    return _jit(function, _BARE)
 
 
 def inner_kernel(function: _Function) -> _Function:

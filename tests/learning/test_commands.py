@@ -1,5 +1,6 @@
 import csv
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -71,3 +72,17 @@ def test_reproduce_network_flow(tmp_path):
     assert float(rows["default"]["% of the way from rule to optimum"]) > 80
     assert rows["default"]["violations in learning"] == "0"
     assert int(rows["Exa"]["violations in learning"]) > 1000
+
+
+def test_ctrl_c_in_an_experiment_writes_no_table(tmp_path, monkeypatch):
+    stopped = SimpleNamespace(stopped="interrupted")
+    monkeypatch.setattr(
+        "equipoise.reproduction.network_flow.best_candidate", lambda *_, **__: stopped
+    )
+    assert run("reproduce", "network-flow", "--out", tmp_path) == 130
+    assert not list(tmp_path.iterdir())
+
+
+def test_learning_takes_a_time_limit(capsys):
+    assert run("learn", "hunt", "--steps", 10**12, "--time-limit", 1, "--json") == 1
+    assert json.loads(capsys.readouterr().out)["stopped"] == "time limit"

@@ -26,13 +26,13 @@ _SECONDS_AFTER_CTRL_C = 2.0
 def run(
     env: Any, steps: int, task: Task, path: PathLike | None, time_limit: float | None
 ) -> Learned:
-    whole, box = Budget(time_limit), BlackBox(env, steps)
-    box.budget = Budget(time_limit and _PLAYING_SHARE * time_limit)
+    box = BlackBox(env, steps)
     learner = _learner(box, task)
     checkpoint = None if path is None else Checkpoint(path, learner)
     if checkpoint:
         checkpoint.resume()
     failure = None
+    whole, box.budget = Budget(time_limit), Budget(time_limit and _PLAYING_SHARE * time_limit)
     with box.budget:
         try:
             while box.open:

@@ -167,7 +167,7 @@ def _is_stable(table: Floats, choices: Integers, bounds: Integers, row: int) -> 
     for i in range(len(bounds) - 1):
         stride //= bounds[i + 1] - bounds[i]
         for a in range(bounds[i], bounds[i + 1]):
-            if table[row + (a - choices[row, i]) * stride, i] > table[row, i] + _SOLVED:
+            if table[row + (a - int(choices[row, i])) * stride, i] > table[row, i] + _SOLVED:
                 return False
     return True
 
