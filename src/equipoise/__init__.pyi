@@ -17,6 +17,7 @@ from .formats import to_frame as to_frame
 from .games.continuous.game import ContinuousGame as ContinuousGame
 from .games.continuous.spaces import Box as Box
 from .games.continuous.spaces import Normal as Normal
+from .games.continuous.spaces import Sampler as Sampler
 from .games.continuous.spaces import Uniform as Uniform
 from .games.finite.game import FiniteGame as FiniteGame
 from .learning import learn as learn

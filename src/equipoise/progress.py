@@ -50,6 +50,11 @@ class Budget:
         self._outer: Budget | None = None
         self._handles_signal = False
 
+    @staticmethod
+    def running() -> bool:
+        """Whether a budget has been entered, so that inner work needs no limit of its own."""
+        return _running.get() is not None
+
     @property
     def stopped(self) -> Stop | None:
         """Why work must stop, or None while it may go on."""

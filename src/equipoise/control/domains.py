@@ -119,8 +119,8 @@ def _approach(
     rewards[:, 0] = np.where(fine[lines, :1], rewards[:, 0], rewards[:, 1])
     changes = np.abs(np.diff(rewards, axis=1))
     changes *= changes > 1e-11 * np.abs(rewards).max(axis=1, keepdims=True)
-    changes = changes / np.maximum(changes[:, :3].max(axis=1, keepdims=True), 1e-300)
-    changes = np.minimum(changes, 1e100).max(axis=(0, 2))
+    first = np.maximum(changes[:, :3].max(axis=1, keepdims=True), 1e-100 * changes + 1e-300)
+    changes = (changes / first).max(axis=(0, 2))
     slopes = changes / depths[1:usable]
     if slopes[-2:].min() <= 3 * slopes[:3].max():
         return usable, None, True

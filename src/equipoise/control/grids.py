@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ class StateGrid:
         for padding in (0.2, 0.0):
             self.domain = domain_around(game, reach, side, padding)
             first, last = self.domain.warp(self.domain.edges)
-            self.axes = tuple(self.domain.unwarp(np.linspace(first, last, side)).T.copy())
+            self.axes = self._axes(self.domain.unwarp(np.linspace(first, last, side)).T.copy())
             self.nodes = np.stack(np.meshgrid(*self.axes, indexing="ij"), -1).reshape(-1, size)
             self.inner, found = probes.inner_actions(game, self.nodes)
             if found.all():
@@ -54,7 +55,13 @@ class StateGrid:
             probes.require_feasible(game, self.nodes[~found], "the reachable state")
         self.chart = Chart(self.domain, first, (last - first) / (side - 1))
         self._shape = np.array([side + 2] * size + [1] * (3 - size))
-        self._fit = _not_a_knot(side) @ smoothing(side, _DISSIPATION)
+
+    def _axes(self, even: Floats) -> tuple[Floats, ...]:
+        return tuple(even)
+
+    @cached_property
+    def _fit(self) -> Floats:
+        return _not_a_knot(self.side) @ smoothing(self.side, _DISSIPATION)
 
     def table(self, actions: Floats) -> Table:
         return Table(self.axes, actions.reshape(*[self.side] * len(self.axes), -1))

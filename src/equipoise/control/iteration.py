@@ -25,7 +25,7 @@ class Response(NamedTuple):
 def evaluate(stage: Stage, outcome: Outcome, guess: Floats, sweeps: int | None = None) -> Floats:
     """The values (P, nodes) of playing for `outcome` forever, or `sweeps` steps before `guess`."""
     grid = stage.grid
-    onward = grid.averaging(outcome.places, stage.payoffs.game.discount * stage.rule.weights)
+    onward = grid.averaging(outcome.places, stage.payoffs.game.discount * outcome.weights)
     values = []
     for payoffs, value in zip(outcome.payoffs.T, guess, strict=True):
         finite = np.isfinite(payoffs)
@@ -39,13 +39,20 @@ def evaluate(stage: Stage, outcome: Outcome, guess: Floats, sweeps: int | None =
 def evaluate_one(
     stage: Stage, actions: Floats, player: int, guess: Floats, sweeps: int | None = None
 ) -> Floats:
-    payoffs, places = stage.outcome(actions)
-    return np.asarray(
-        evaluate(stage, Outcome(payoffs[:, [player]], places), guess[None], sweeps)[0]
-    )
+    outcome = stage.outcome(actions)
+    own = outcome._replace(payoffs=outcome.payoffs[:, [player]])
+    return np.asarray(evaluate(stage, own, guess[None], sweeps)[0])
 
 
 @np.errstate(invalid="ignore")
+def regret_left(stage: Stage, player: int, held: Floats, worth: Floats) -> float:
+    """The most that a step gains at any node; less in proportion where a huge penalty is due."""
+    finite, payoffs = np.isfinite(worth), stage.payoffs
+    due = worth.max(initial=-np.inf, where=finite) - worth
+    size = np.maximum(1, due * (1 - payoffs.game.discount) / (30 * payoffs.scales[player]))
+    return float(np.max((worth - held) / size, initial=0, where=finite))
+
+
 def best_response(
     stage: Stage, actions: Floats, values: Floats, player: int, precision: float, budget: Budget
 ) -> Response:
@@ -61,13 +68,8 @@ def best_response(
             better, worth = stage.explore(actions, player, spline, rng)
         else:
             better, worth = stage.climb(actions, player, spline, rounds=5)
-        left = float(
-            np.max(
-                worth - stage.worth(stage.outcome(actions), player, spline),
-                initial=0,
-                where=np.isfinite(worth),
-            )
-        )
+        held = stage.worth(stage.outcome(actions), player, spline)
+        left = regret_left(stage, player, held, worth)
         stalled, least = (0 if left < 0.8 * least else stalled + 1), min(least, left)
         actions, values = better, evaluate_one(stage, better, player, values)
         if (searching and (left <= precision or stalled >= 6)) or budget.spent:
@@ -84,10 +86,13 @@ def reach_of(stage: Stage, actions: Floats) -> Box:
     corners = game.region.at(rng.integers(2, size=(127, game.states.size)))
     x = np.vstack([game.initial, corners, game.region.at(rng.random((128, game.states.size)))])
     visited = []
-    for _ in range(min(horizon(game.discount, 1e-3), 300)):
+    for step in range(min(horizon(game.discount, 1e-3), 300)):
         x = np.clip(x, *edges)
         u = game.feasible(x, rule(x))[0]
-        after = game.step(x, u, game.chance.draw(rng, len(x)))[1]
+        noise = game.chance.draw(rng, len(x))
+        if game.noise_steps and step % 8 == 0:  # a rare event may lead far away
+            noise = rng.choice(stage.rule.nodes[stage.rule.weights > 1e-7], len(x))
+        after = game.step(x, u, noise)[1]
         x = np.where(np.isfinite(after), after, x)
         visited.append(x)
     return hull(game, np.quantile(np.concatenate(visited), [0.001, 0.999], axis=0))

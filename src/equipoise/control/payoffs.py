@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from equipoise.arrays import Floats
@@ -18,14 +19,20 @@ from equipoise.games.continuous import probes
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.potentials import potential
 
+_PENALTY = 3000  # a loss this many times the range of the best tenth of payoffs is a penalty
+
 
 @dataclass(frozen=True, eq=False)
 class Payoffs:
-    """`function(x, u, noise)` gives P payoffs, and `controls` (P, A) marks the actions of each."""
+    """`function(x, u, noise)` gives P payoffs, and `controls` (P, A) marks the actions of each.
+
+    `shares` (P, N) says how much each player's reward counts in each payoff.
+    """
 
     game: ContinuousGame
     function: Callable[..., Any]
     controls: np.ndarray
+    shares: Floats
 
     def __len__(self) -> int:
         return len(self.controls)
@@ -41,6 +48,13 @@ class Payoffs:
             return np.asarray(self.game.step(x, u, noise)[0])
         return np.asarray(self._kernel(x, u, noise))
 
+    @cached_property
+    def measure(self) -> Callable[..., Any]:
+        """The players' rewards, followed by the payoffs if those are others."""
+        if self.function is self.game.reward:
+            return self.function
+        return lambda *point: jnp.concatenate([self.game.reward(*point), self.function(*point)])
+
     def of(self, step: Step) -> Floats:
         if self.function is self.game.reward:
             return step.rewards
@@ -48,13 +62,20 @@ class Payoffs:
 
     @cached_property
     def scales(self) -> Floats:
-        """(P,): how much each payoff varies over feasible points, whatever the policy."""
+        """(P,): how much each payoff varies over feasible points, huge penalties left out."""
+        return np.array([_variation(values) for values in self._samples])
+
+    @cached_property
+    def rough(self) -> bool:
+        """Whether splines would ring: at a kink or a step, or at a penalty however smooth."""
+        falls = np.array([np.ptp(values) if len(values) else 0 for values in self._samples])
+        return self.game.rough or bool((falls > _PENALTY * self.scales).any())
+
+    @cached_property
+    def _samples(self) -> list[Floats]:
         x, u = probes.feasible_points(self.game, 128)
         values = self.at(x, u, self.game.chance.draw(np.random.default_rng(0), len(x)))
-        low, high = np.nanquantile(
-            np.where(np.isfinite(values), values, np.nan), [0.1, 0.9], axis=0
-        )
-        return np.where(high > low, high - low, 1.0)
+        return [column[np.isfinite(column)] for column in values.T]
 
     @property
     def weights(self) -> Floats:
@@ -68,13 +89,23 @@ class Payoffs:
         return rowwise(self.function)
 
 
+def _variation(values: Floats) -> float:
+    levels = np.unique(values)[::-1]
+    if len(levels) < 2:
+        return 1.0
+    unit = levels[0] - levels[max(1, len(levels) // 10)]
+    low, high = np.quantile(values[values >= levels[0] - _PENALTY * unit], [0.1, 0.9])
+    return float(high - low if high > low else unit)
+
+
 def payoffs_for(game: ContinuousGame, concept: Concept) -> Payoffs:
     def build() -> Payoffs:
         if isinstance(concept, Nash):
-            return Payoffs(game, game.reward, game.owners == np.arange(len(game.players))[:, None])
-        integrand = potential(game).integrand
-        everything = np.ones((1, game.action_box.size), bool)
-        return Payoffs(game, lambda *point: integrand(*point)[None], everything)
+            players = np.arange(len(game.players))
+            return Payoffs(game, game.reward, game.owners == players[:, None], np.eye(len(players)))
+        found, everything = potential(game), np.ones((1, game.action_box.size), bool)
+        integrand = found.integrand
+        return Payoffs(game, lambda *at: integrand(*at)[None], everything, found.weights[None])
 
     if not isinstance(concept, Nash | PotentialOptimum):
         raise InputError(

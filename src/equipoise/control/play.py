@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,9 @@ from equipoise.arrays import Floats
 from equipoise.games.base import horizon
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import AnyPolicy
+from equipoise.progress import Budget
+
+_LONGEST = 2000
 
 
 class Step(NamedTuple):
@@ -53,19 +56,40 @@ def returns(
     measure: Callable[[Step], Any],
     remainder: float = 1e-6,
 ) -> Floats:
-    """Discounted sums of `measure` from each start, each the mean of two mirrored runs."""
+    """Discounted sums of `measure` from each start, each the mean of two mirrored runs.
+
+    The last step's measure stands for all later ones.
+    """
     steps = horizon(game.discount, remainder)
     runs = play(game, policy, np.repeat(starts, 2, axis=0), steps, seed, mirrored=True)
-    return discounted_mean(game, map(measure, runs), steps)
+    total: Any = 0
+    with Budget() as budget, np.errstate(over="ignore", invalid="ignore"):  # play may run away
+        for count, step in enumerate(runs):
+            rests = not game.chance.random and (step.following == step.states).all()
+            last = count == steps - 1 or rests or budget.spent
+            total += game.discount**count / (1 - last * game.discount) * measure(step)
+            if last:
+                break
+        return np.asarray(total.reshape(len(starts), 2, -1).mean(axis=1))
 
 
-@np.errstate(over="ignore", invalid="ignore")  # play may run away
-def discounted_mean(game: ContinuousGame, measures: Iterable[Floats], steps: int) -> Floats:
-    """The mean sum of each pair of runs. The last step's measure stands for all later ones."""
+class Occupancy(NamedTuple):
+    """States of play from the start, with weights that turn a mean into a discounted sum."""
+
+    states: Floats
+    weights: Floats
+
+
+def occupancy(game: ContinuousGame, policy: AnyPolicy, samples: int, seed: int) -> Occupancy:
+    steps = min(horizon(game.discount, 1e-4), _LONGEST)
     weights = game.discount ** np.arange(steps)
-    weights[-1] /= 1 - game.discount
-    total = np.asarray(sum(map(np.multiply, weights, measures)))
-    return np.asarray(total.reshape(len(total) // 2, 2, -1).mean(axis=1))
+    # The second half of the steps stands for all later ones too.
+    later = game.discount**steps / (1 - game.discount)
+    weights[steps // 2 :] *= 1 + later / weights[steps // 2 :].sum()
+    counts = np.ceil(samples * game.chance.random * weights / weights.sum()).astype(int).clip(1)
+    runs = play(game, policy, np.tile(game.initial, (counts.max(), 1)), steps, seed)
+    states = np.concatenate([step.states[:count] for step, count in zip(runs, counts, strict=True)])
+    return Occupancy(states, np.repeat(weights / counts, counts).astype(float))
 
 
 def mean_and_error(samples: Floats) -> tuple[Floats, Floats]:

@@ -17,6 +17,7 @@ from equipoise.games.continuous import probes
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import Affine
 from equipoise.games.continuous.spaces import Box
+from equipoise.progress import Budget
 
 
 def surroundings(game: ContinuousGame) -> Box:
@@ -40,6 +41,20 @@ class Quadratic:
     payoffs: Payoffs
     forms: Floats
     moves: Floats
+
+    @property
+    def proven(self) -> bool:
+        """Whether the traced functions have this form everywhere, for each draw of the noise."""
+        game = self.payoffs.game
+        return game.form(self.payoffs.function) <= 2 and game.form(game.following) <= 1
+
+    @property
+    def exact(self) -> bool:
+        """Whether, besides, the expectations need only the noise's mean and covariance."""
+        game = self.payoffs.game
+        degrees = [game.form(f, of_noise=True) for f in (self.payoffs.function, game.following)]
+        known = not game.chance.sampled and degrees[0] <= 2 and degrees[1] <= 1
+        return self.proven and (known or not game.chance.random or not any(degrees))
 
     def lifted(self, x: Floats) -> Floats:
         region = self.payoffs.game.region
@@ -72,8 +87,9 @@ class Quadratic:
         owners, free = np.nonzero(controls)
         loop, values = np.vstack([np.eye(size), feedback]), np.zeros((len(choosing), size, size))
         rows, settled = size + free, np.zeros(len(choosing), bool)
-        with np.errstate(all="ignore"):
-            for _ in range(2000 + 3 * horizon(game.discount, 1e-16)):
+        with np.errstate(all="ignore"), Budget() as budget:
+            for count in range(2000 + 3 * horizon(game.discount, 1e-16)):
+                values[:, 0, 0] = 0
                 onward = self.moves.transpose(0, 2, 1) @ values[:, None] @ self.moves
                 stage = self.forms + game.discount * onward.sum(axis=1)
                 conditions = stage[owners, rows]
@@ -85,11 +101,15 @@ class Quadratic:
                     loop[rows] = -np.linalg.lstsq(conditions[:, rows], conditions @ loop)[0]
                 previous, values = values, loop.T @ stage @ loop
                 values = (values + values.transpose(0, 2, 1)) / 2
-                change = np.abs(values - previous).max(axis=(1, 2))
-                settled = change <= 2e-15 * np.abs(values).max(axis=(1, 2))
+                # The constant term feeds back into nothing, so its geometric series is summed.
+                values[:, 0, 0] /= 1 - game.discount
+                change = np.abs(values - previous)[:, 1:].max(axis=(1, 2))
+                settled = change <= 2e-15 * np.abs(values[:, 1:]).max(axis=(1, 2))
                 if (settled | ~np.isfinite(change))[choosing if len(rows) else ...].all():
                     break
-            settled = change <= 1e-12 * np.abs(values).max(axis=(1, 2))
+                if budget.spent and count > 10_000:
+                    break
+            settled = change <= 1e-12 * np.abs(values[:, 1:]).max(axis=(1, 2))
         for player in np.flatnonzero(choosing):
             own = size + np.flatnonzero(controls[player])
             if not settled[player] or np.linalg.eigvalsh(stage[player][np.ix_(own, own)])[-1] >= 0:
@@ -127,7 +147,7 @@ def _polynomial(payoffs: Payoffs) -> bool:
 
 def _differentiated(payoffs: Payoffs) -> Quadratic:
     game, size = payoffs.game, payoffs.game.states.size
-    centre, (nodes, weights) = game.region.at(0.5), game.chance.rule(128)
+    centre, (nodes, weights) = game.region.at(0.5), game.rule(128)
 
     def over_noise(function: Any, z: Any) -> Any:
         x, u = centre + z[:size] * game.region.width, z[size:] * game.feasible.span

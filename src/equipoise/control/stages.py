@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -17,10 +17,14 @@ from equipoise.games.continuous.noise import Rule
 
 
 class Outcome(NamedTuple):
-    """The expected payoffs (B, P), and the next states in chart coordinates (B, K, S)."""
+    """The expected payoffs (B, P), and the next states in chart coordinates (B, K, S).
+
+    `weights` are their chances: (K,), or (B, K) where those depend on the state and actions.
+    """
 
     payoffs: Floats
     places: Floats
+    weights: Floats
 
 
 class Model(NamedTuple):
@@ -38,9 +42,9 @@ class _Kernels:
     def __init__(self, payoffs: Payoffs) -> None:
         game, span = payoffs.game, payoffs.game.feasible.span
 
-        def outcome(rule: Rule, chart: Chart, x: Any, u: Any) -> Outcome:
+        def outcome(rule: Rule, chart: Chart, x: Any, u: Any) -> tuple[Any, Any]:
             over_noise = (None, None, 0)
-            return Outcome(
+            return (
                 rule.weights @ jax.vmap(payoffs.function, over_noise)(x, u, rule.nodes),
                 chart(jax.vmap(game.following, over_noise)(x, u, rule.nodes)),
             )
@@ -53,11 +57,11 @@ class _Kernels:
                 """The gradient, when the next states have `moved` the spline's slopes."""
                 pulls = gradients + (hessians * moved[:, None, :]).sum(axis=2)
                 back = jax.vjp(lambda u: outcome(rule, chart, x, u), u)[1]
-                (total,) = back(Outcome(player, game.discount * rule.weights[:, None] * pulls))
+                (total,) = back((player, game.discount * rule.weights[:, None] * pulls))
                 return total
 
             def gradient(u: Any) -> Any:
-                places = outcome(rule, chart, x, u).places
+                places = outcome(rule, chart, x, u)[1]
                 total = slopes(u, places - jax.lax.stop_gradient(places))
                 limits = jax.jacfwd(game.feasible.margins, 1)(x, u)
                 priced = jax.numpy.where(prices[:, None] > 0, prices[:, None] * limits, 0)
@@ -90,9 +94,9 @@ class Stage:
             if chance.size == 1
             else (36, 16, 16)[len(grid.axes) - 1]
         )
-        return cls(payoffs, grid, chance.rule(size, seed), grid.nodes, grid.inner, resolution)
+        return cls(payoffs, grid, payoffs.game.rule(size, seed), grid.nodes, grid.inner, resolution)
 
-    def __getitem__(self, rows: np.ndarray) -> Stage:
+    def __getitem__(self, rows: np.ndarray) -> Self:
         return replace(self, x=self.x[rows], inner=self.inner[rows])
 
     @property
@@ -103,13 +107,17 @@ class Stage:
         return kernels
 
     def outcome(self, u: Floats) -> Outcome:
-        result: Outcome = self._kernels.outcome(self.rule, self.grid.chart, self.x, u)
-        return result
+        payoffs, places = self._kernels.outcome(self.rule, self.grid.chart, self.x, u)
+        return Outcome(payoffs, places, self.rule.weights)
+
+    def onward(self, outcome: Outcome, spline: Floats) -> Floats:
+        """The discounted mean of a spline over the next states."""
+        ahead = self.grid.at(spline, outcome.places)
+        return np.asarray(self.payoffs.game.discount * np.vecdot(ahead, outcome.weights))
 
     def worth(self, outcome: Outcome, player: int, spline: Floats) -> Floats:
         """The stage value to `player`; minus infinity where it is undefined."""
-        onward = self.grid.at(spline, outcome.places) @ self.rule.weights
-        total = outcome.payoffs[:, player] + self.payoffs.game.discount * onward
+        total = outcome.payoffs[:, player] + self.onward(outcome, spline)
         defined = np.isfinite(total) & np.isfinite(outcome.places.sum(axis=(1, 2)))
         return np.where(defined, total, -np.inf)
 

@@ -41,7 +41,8 @@ def facts_of(result: Any, rows: int) -> Facts:
 def headline(solution: Any) -> str:
     title = solution.concept.title
     if solution.certified:
-        return f"CERTIFIED {title}"
+        proved = solution.certificate.kind != "estimate"
+        return f"CERTIFIED {title}" if proved else f"NO DEVIATION FOUND from this {title}"
     return f"NOT CERTIFIED as a {title}" + " within the limits" * bool(
         getattr(solution, "unmet", ())
     )

@@ -19,7 +19,7 @@ class ContinuousCertificate(Certificate):
     Attributes
     ----------
     gains, spreads
-        Each player's gain from the start, and the spread of its reward that scales its gap.
+        Each player's gain from the start, and its scale times 1 - discount.
         A potential optimum has one player, the potential.
     worst_gain, worst_state
         The largest gain from any state of the region that was checked, and that state.
@@ -50,11 +50,27 @@ class ContinuousCertificate(Certificate):
 
 
 class Finding(NamedTuple):
-    """One player's best deviation, and its gains from the start and from its best state."""
+    """One player's best deviation, and its gains from the start and from its best state.
+
+    Attributes
+    ----------
+    doubt
+        Why a small gain proves nothing, if the search did not finish.
+    value
+        What the search takes the policy to earn from the start, if it has a figure of its own.
+    worst_burden
+        How much less can be earned from `worst_state` than from the start. Where a huge penalty
+        is due whatever the player does, gains are measured against that.
+    blind
+        Whether noise enters through steps that the search could not follow.
+    """
 
     gain: float
     worst_gain: float
     worst_state: Floats
     deviation: Any
     kind: Literal["exact", "bound", "estimate"] = "estimate"
-    doubt: str | None = None  # why a small gain proves nothing, if the search did not finish
+    doubt: str | None = None
+    value: float | None = None
+    worst_burden: float = 0.0
+    blind: bool = False

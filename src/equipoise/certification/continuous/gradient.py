@@ -8,6 +8,7 @@ import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.certification.continuous.certificate import Finding
+from equipoise.certification.continuous.paths import Paths
 from equipoise.certification.continuous.survey import Survey
 from equipoise.certification.continuous.trials import Trials
 from equipoise.control.networks import new_network, with_affine_fit
@@ -41,7 +42,8 @@ class _Search:
     def __init__(self, payoffs: Payoffs, seen: Survey, budget: Budget) -> None:
         game = self._game = payoffs.game
         self._payoffs, self._policy, self._budget = payoffs, seen.policy, budget
-        self._scales = seen.spreads / (1 - game.discount)
+        self._scales = seen.scales
+        self._ranges = seen.ranges
         pairs = self._pairs = _PAIRS if game.chance.random else 1
         places = probes.spread_over(game.region, _PLACES * _PAIRS // pairs, seed=7)
         places = game.region.at(0.5) + 0.998 * (places - game.region.at(0.5))
@@ -54,6 +56,7 @@ class _Search:
         self._near = Trainer(payoffs, self._blank, seen.policy)
         self._trials = Trials(payoffs, seen.policy, self._starts)
         self._held = self._earned(seen.policy)
+        self._paths = None if game.chance.random else Paths(payoffs, seen.policy)
 
     def finding(self, player: int, allowed: float) -> Finding:
         report(f"searching deviations {player + 1} of {len(self._payoffs)}")
@@ -79,6 +82,8 @@ class _Search:
         for finer in 10, 100:  # with many actions, even the fine steps jitter too much
             if most < -allowed:
                 climb(self._near, self._blank, _FINE / finer)
+        if self._paths is not None and not self._budget.spent:
+            sure[0] = max(sure[0], self._paths.gain(player, self._budget))
         if sure[0] > _FAR * self._scales[player]:
             climb(*self._far, _WIDE)
         doubt = None
@@ -87,7 +92,19 @@ class _Search:
         elif most < -allowed:
             doubt = "the search for deviations ended worse off than it began, so it shows nothing"
         deviation = self._deviation(best, player)
-        return Finding(sure[0], sure.max(), self._places[sure.argmax()], deviation, doubt=doubt)
+        reachable = self._sure(self._held[:, player], 0) + sure
+        with np.errstate(invalid="ignore"):
+            burdens = np.nan_to_num(reachable[0] - reachable, posinf=0)
+        worst = np.argmax(sure / np.fmax(self._ranges[player], burdens))
+        return Finding(
+            sure[0],
+            sure[worst],
+            self._places[worst],
+            deviation,
+            doubt=doubt,
+            worst_burden=burdens[worst],
+            blind=self._game.noise_steps,
+        )
 
     def _deviation(self, change: Network, player: int) -> Deviation:
         return Deviation(self._policy, change, self._payoffs.controls[player], self._game.feasible)

@@ -3,35 +3,38 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.certification.continuous.certificate import Finding
 from equipoise.certification.continuous.survey import Survey
+from equipoise.certification.continuous.trials import Trials
+from equipoise.control.direct_search import first_reach, on_lattice
 from equipoise.control.domains import hull
 from equipoise.control.grids import StateGrid
 from equipoise.control.iteration import Response, best_response, evaluate, wider_reach
+from equipoise.control.lattices import Lattice
 from equipoise.control.payoffs import Payoffs
-from equipoise.control.play import discounted_mean, mean_and_error, play
+from equipoise.control.play import Occupancy, mean_and_error, occupancy, returns
 from equipoise.control.stages import Stage
-from equipoise.games.base import horizon
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.policies import AnyPolicy, Deviation
 from equipoise.games.continuous.spaces import Box
 from equipoise.progress import Budget, report
 
 _SIDES = 201, 45, 17  # odd, so that few nodes are those of a solver's grid
-_SAMPLES = 1024
-_MISFIT = 100  # how many allowed gains the grid's value may lie from the value of play
+_SAMPLES, _SUSPECTS = 1024, 127
+_LATTICE_SIDES = 301, 33, 13
+_MARGIN = 1e-12  # so that a policy may sit on a threshold
 
 
 def grid_findings(payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budget) -> list[Finding]:
     game = payoffs.game
     visited = seen.states.reshape(-1, game.states.size)
-    reach = hull(game, np.nanquantile(np.clip(visited, -1e100, 1e100), [0.001, 0.999], axis=0))
-    path, findings = _path(payoffs, seen.policy), []
+    ends = np.nanquantile(np.clip(visited, -1e100, 1e100), [0.001, 0.999], axis=0)
+    reach = first_reach(game, ends) if payoffs.rough else hull(game, ends)
+    path, findings = occupancy(game, seen.policy, _SAMPLES, seed=5), []
     resolution = 3e-4 * (allowed * (1 - game.discount) / payoffs.scales).min()
     board = _Board(payoffs, seen.policy, reach, resolution)
     for player in range(len(payoffs)):
@@ -45,31 +48,8 @@ def grid_findings(payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budge
             if wider is None or widenings == 3 or budget.spent:
                 break
             board = _Board(payoffs, seen.policy, wider, resolution)
-        findings.append(board.finding(player, best, path, allowed[player]))
+        findings.append(board.finding(player, best, path, allowed[player], seen.ranges[player]))
     return findings
-
-
-class _Path(NamedTuple):
-    """States of play from the start, with weights that turn a mean into a discounted sum."""
-
-    states: Floats
-    weights: Floats
-    values: Floats  # (P,): what that play earns, and the standard errors
-    errors: Floats
-
-
-def _path(payoffs: Payoffs, policy: AnyPolicy) -> _Path:
-    game = payoffs.game
-    steps = horizon(game.discount, 1e-4)
-    weights = game.discount ** np.arange(steps)
-    counts = np.ceil(_SAMPLES * game.chance.random * weights / weights.sum()).astype(int).clip(1)
-    starts = np.tile(game.initial, (2 * counts[0], 1))
-    runs = list(play(game, policy, starts, steps, seed=5, mirrored=True))
-    states = np.concatenate([step.states[:count] for step, count in zip(runs, counts, strict=True)])
-    returns = discounted_mean(game, map(payoffs.of, runs), steps)
-    return _Path(
-        states, np.repeat(weights / counts, counts).astype(float), *mean_and_error(returns)
-    )
 
 
 class _Board:
@@ -77,14 +57,22 @@ class _Board:
 
     def __init__(self, payoffs: Payoffs, policy: AnyPolicy, reach: Box, resolution: float) -> None:
         self.game, self.policy = payoffs.game, policy
-        grid = StateGrid(self.game, reach, _SIDES[self.game.states.size - 1])
-        self.stage = Stage.on_nodes(payoffs, grid, resolution, seed=1)
+        size = self.game.states.size
+        if payoffs.rough:
+            lattice = Lattice(self.game, reach, _LATTICE_SIDES[size - 1], _MARGIN)
+            self.stage: Stage = on_lattice(payoffs, lattice, resolution, finer=True)
+        else:
+            splines = StateGrid(self.game, reach, _SIDES[size - 1])
+            self.stage = Stage.on_nodes(payoffs, splines, resolution, seed=1)
+        grid = self.stage.grid
         # Beyond where it plays, a policy need not be feasible.
         self.actions = self.stage.allowed(policy.actions(grid.nodes), payoffs.everyone, grid.inner)
         guess = np.zeros((len(payoffs), len(grid.nodes)))
         self.values = evaluate(self.stage, self.stage.outcome(self.actions), guess)
 
-    def finding(self, player: int, best: Response, path: _Path, allowed: float) -> Finding:
+    def finding(
+        self, player: int, best: Response, path: Occupancy, allowed: float, scale: float
+    ) -> Finding:
         """The gain is the discounted sum, along the policy's own play, of one step's regret.
 
         The gains at the nodes give most of it. Regrets at the states of play add what lies between
@@ -102,22 +90,65 @@ class _Board:
         places = np.vstack([x[-len(between) :], grid.nodes])
         totals = np.concatenate([(level + missed)[-len(between) :], gains])
         counted = game.region.contains(places) & grid.domain.clear_of_poles(places)
+        for k, levels in enumerate(game.branches.of_states if self.stage.payoffs.rough else ()):
+            # The nodes beside a threshold stand for no stretch of states, and play is judged above.
+            away = np.abs(places[:, k, None] - levels) / game.region.width[k]
+            counted &= ~((away > 0) & (away < 2 * _MARGIN)).any(axis=1)
         places, totals = (
             np.vstack([game.initial, places[counted]]),
             np.append(gain, totals[counted]),
         )
+        reachable = grid.at(grid.spline(best.values), grid.chart(places))
+        burdens = reachable[0] - reachable
         free = self.stage.payoffs.controls[player]
-        deviation = Deviation(
-            self.policy, grid.table(best.actions - self.actions), free, game.feasible
-        )
+        change = grid.table(best.actions - self.actions)
+        deviation = Deviation(self.policy, change, free, game.feasible)
+        if self.stage.payoffs.rough and not game.noise_steps and totals.max() > allowed:
+            suspects = np.append(
+                0, 1 + np.argsort(-(totals / np.fmax(scale, burdens))[1:])[:_SUSPECTS]
+            )
+            deviation, most = self._simulated(player, best, deviation, places[suspects])
+            totals[suspects[1:]] = np.fmin(totals[suspects], most)[1:]
+        worst = np.argmax(totals / np.fmax(scale, burdens))
         value = grid.at(grid.spline(self.values[player]), grid.chart(game.initial[None]))[0]
-        misfit = abs(value - path.values[player]) - 6 * path.errors[player]
         doubt = None
         if not (np.isfinite(best.values).all() and best.left <= 30 * allowed):
             doubt = "the search for deviations did not settle"
-        elif not (misfit <= _MISFIT * allowed and found >= -allowed):
+        elif not found >= -allowed:
             doubt = "the grid does not capture this policy's values, so its search shows nothing"
-        return Finding(gain, totals.max(), places[totals.argmax()], deviation, doubt=doubt)
+        return Finding(
+            gain,
+            totals[worst],
+            places[worst],
+            deviation,
+            doubt=doubt,
+            value=value,
+            worst_burden=burdens[worst],
+            blind=game.noise_steps and not game.quadrature(16).resolves,
+        )
+
+    def _simulated(
+        self, player: int, best: Response, shifted: Deviation, starts: Floats
+    ) -> tuple[Deviation, Floats]:
+        """The better form of the best response, and the most that it may gain from each start.
+
+        In the cell of a kink in the values, a lattice can see a gain that play does not bear out.
+        """
+        game, payoffs, table = self.game, self.stage.payoffs, self.stage.grid.table(best.actions)
+        outright = replace(shifted, change=lambda x: table(x) - self.policy(x))
+        x = np.repeat(starts, 8 if game.chance.random else 1, axis=0)
+        held = returns(game, self.policy, x, 13, payoffs.of, remainder=1e-3)
+        gains = [
+            returns(game, d, x, 13, payoffs.of, remainder=1e-3) - held for d in (shifted, outright)
+        ]
+        # A flaw between the nodes shows only in the first step.
+        stage = replace(self.stage, x=x, inner=probes.inner_actions(game, x)[0])
+        u, spline = self.policy.actions(x), stage.grid.spline(best.values)
+        trials = Trials(payoffs, self.policy, x)
+        gains.append(trials.gains_of(stage.explore(u, player, spline, np.random.default_rng(0))[0]))
+        means, errors = mean_and_error(np.array(gains)[..., player].reshape(3, len(starts), -1).T)
+        most = np.fmax.reduce(means + 4 * errors, axis=1)
+        return outright if means[0, 1] > means[0, 0] else shifted, most
 
     def _regrets(
         self, player: int, best: Response, gains: Floats, x: Floats
@@ -134,5 +165,4 @@ class _Board:
         with np.errstate(invalid="ignore"):
             regret = np.where(most > held, most - held, 0)
         level = grid.at(spline, grid.chart(x))
-        onward = self.game.discount * grid.at(spline, outcome.places) @ stage.rule.weights
-        return level, regret + onward - level
+        return level, regret + stage.onward(outcome, spline) - level

@@ -15,27 +15,33 @@ from equipoise.games.continuous.policies import AnyPolicy, Deviation
 
 _RUNS = 512
 _STRETCH = 30  # the most that a spread may be of the spread in the first steps
-_ROUNDING = 1e-7  # the relative breach that passes; constants typed as 32-bit floats err by less
+_OUTLYING = 100  # a run whose losses are this many times the usual meets a penalty
+_STAKES = 50  # the most that a scale may be of the stake: a gain of 1% is then two tolerances
+_FROM_START = 16
+ROUNDING = 1e-7  # the relative breach that passes; constants typed as 32-bit floats err by less
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
     """`policy` is the one given or, if that has a `defect`, the nearest feasible one.
 
-    `states` (T, runs, S) are visited from `initial` in the first run and from across the region in
-    the others. `spreads` (P,) are the distances between the 1st and 99th percentile of the payoffs.
+    `states` (T, runs, S) are visited from `initial` in the first runs and from across the region
+    in the others. `ranges` (P,) are the spreads of the payoffs along them, over 1 - discount.
+    `scales` are the same, but capped by what is at stake in play from `initial`.
     """
 
     policy: AnyPolicy
     states: Floats
-    spreads: Floats
+    ranges: Floats
+    scales: Floats
     violation: float
     defect: str | None
 
 
 def survey(payoffs: Payoffs, policy: AnyPolicy) -> Survey:
     game = payoffs.game
-    starts = np.vstack([game.initial, probes.spread_over(game.region, _RUNS - 1, seed=3)])
+    starts = probes.spread_over(game.region, _RUNS, seed=3)
+    starts[:_FROM_START] = game.initial
     probes.require_feasible(game, starts, "the region's state")
     repaired = Deviation(policy, lambda x: 0.0, payoffs.everyone, game.feasible)
     steps = list(play(game, repaired, starts, min(horizon(game.discount, 0.01), 300), seed=1))
@@ -51,10 +57,10 @@ def survey(payoffs: Payoffs, policy: AnyPolicy) -> Survey:
     violation = float(max(np.nanmax(excess, initial=0), np.nanmax(outside, initial=0)))
     breach[np.isinf(breach) & ~(excess > 0).any(axis=1) & (np.abs(x) > 1e100).any(axis=1)] = 0
     defect = None
-    if breach.max() > _ROUNDING:
-        place = np.nanargmax(np.where(breach > _ROUNDING, np.fmax.reduce(excess, axis=1), -np.inf))
+    if breach.max() > ROUNDING:
+        place = np.nanargmax(np.where(breach > ROUNDING, np.fmax.reduce(excess, axis=1), -np.inf))
         defect = f"it breaks a constraint by {violation:.3g} at the state {shown(x[place])}"
-    elif (outside > _ROUNDING * game.region.width).any():
+    elif (outside > ROUNDING * game.region.width).any():
         defect = f"play leaves the state limits by {violation:.3g}"
 
     earned = np.array([payoffs.of(step) for step in steps])
@@ -62,15 +68,30 @@ def survey(payoffs: Payoffs, policy: AnyPolicy) -> Survey:
         defect = (
             f"play from the state {shown(starts[lost.argmax()])} meets a reward that is not finite"
         )
-    # Play that runs away must not stretch the yardstick of its own gains.
-    early = _spreads(earned[: game.states.size + 1])
-    spreads = np.minimum(_spreads(earned), np.maximum(_STRETCH * early, payoffs.scales))
     # Where play earns a constant, rounding must not count as a gap.
-    spreads = np.maximum(spreads, 1e-5 * payoffs.scales)
-    return Survey(repaired if defect else policy, states, spreads, violation, defect)
+    least = 1e-5 * payoffs.scales / (1 - game.discount)
+    spreads = [
+        _spread(earned[..., p], game.states.size, payoffs.scales[p]) for p in range(len(least))
+    ]
+    ranges = np.maximum(np.array(spreads) / (1 - game.discount), least)
+    with np.errstate(over="ignore", invalid="ignore"):
+        sizes = np.abs([step.rewards[:_FROM_START] for step in steps]) @ payoffs.shares.T
+        discounts = game.discount ** np.arange(len(steps))
+        stakes = np.median(np.tensordot(discounts, sizes, 1), axis=0)
+        # Later steps count as the lesser of the last ones, in case rewards die out.
+        stakes += np.median(sizes[-8:], axis=1).min(axis=0) * discounts[-1] / (1 - game.discount)
+    scales = np.fmin(ranges, np.maximum(_STAKES * stakes, least))
+    return Survey(repaired if defect else policy, states, ranges, scales, violation, defect)
 
 
-def _spreads(earned: Floats) -> Floats:
-    finite = np.ma.masked_invalid(np.concatenate(earned))
-    low, high = np.quantile(finite.filled(np.ma.median(finite, axis=0).filled(0)), [0.01, 0.99], 0)
-    return np.asarray(high - low)
+def _spread(earned: Floats, states: int, variation: float) -> float:
+    """From the 1st to the 99th percentile of one payoff (T, runs), along sensible play."""
+    finite = np.ma.masked_invalid(earned)
+    earned = finite.filled(float(np.ma.filled(np.ma.median(finite), 0)))
+    # A penalty that play from the start avoids must not stretch the yardstick of its gains.
+    losses = np.median(earned[:, :_FROM_START]) - earned.min(axis=0)
+    usual = max(np.median(losses[:_FROM_START]), np.quantile(losses, 0.25), variation / 10)
+    earned = earned[:, losses <= _OUTLYING * usual]
+    # Nor must play that runs away.
+    whole, early = (np.ptp(np.quantile(a, [0.01, 0.99])) for a in (earned, earned[: states + 1]))
+    return float(min(whole, max(_STRETCH * early, variation)))

@@ -28,7 +28,9 @@ class Trials:
         places, place = np.unique(starts, axis=0, return_inverse=True)
         inner = probes.inner_actions(game, places)[0]
         anywhere = game.action_range.at(rng.random(inner.shape))
-        self._aims = (inner[place], 0.02), (inner[place], 0.5), (anywhere[place], 0.9)
+        self._aims = [(inner[place], 0.02), (inner[place], 0.5), (anywhere[place], 0.9)]
+        if game.rough:  # a fixed cost is saved only at exactly nothing
+            self._aims += (game.action_box.least, 1.0), (game.action_range.high, 1.0)
 
     def gains(self, player: int) -> list[Floats]:
         """For each trial, what this player gains in each run."""
@@ -37,10 +39,13 @@ class Trials:
         for aim, share in self._aims:
             outer = feasible(self._starts, np.where(free, aim, self._actions), free)[0]
             u, kept = feasible(self._starts, self._actions + share * (outer - self._actions), free)
-            worth = self._worth(np.where(kept[:, None], u, self._actions))
-            with np.errstate(invalid="ignore"):
-                found.append((worth - self._held)[:, player])
+            found.append(self.gains_of(np.where(kept[:, None], u, self._actions))[:, player])
         return found
+
+    @np.errstate(invalid="ignore")
+    def gains_of(self, first: Floats) -> Floats:
+        """(B, P): what these first actions gain in each run."""
+        return self._worth(first) - self._held
 
     def _worth(self, first: Floats) -> Floats:
         payoffs, game = self._payoffs, self._payoffs.game

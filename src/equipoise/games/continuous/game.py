@@ -14,15 +14,18 @@ from numpy.typing import ArrayLike
 
 from equipoise.arguments import discount_factor
 from equipoise.arrays import Floats, Integers, frozen, shown
-from equipoise.compiled import rowwise
+from equipoise.compiled import compiled, rowwise
 from equipoise.errors import InputError
 from equipoise.games.base import Game
 from equipoise.games.continuous import probes
+from equipoise.games.continuous.branches import Branches
 from equipoise.games.continuous.feasible import FeasibleMap, feasible_map
+from equipoise.games.continuous.form import SMOOTH, STEPPED, form_of
 from equipoise.games.continuous.functions import vector_function
 from equipoise.games.continuous.noise import Noise, Rule, noise_of
+from equipoise.games.continuous.quadrature import Cuts, Quadrature, cuts_of
 from equipoise.games.continuous.scenarios import Scenarios, refuse_unbounded_noise, worst_cases
-from equipoise.games.continuous.spaces import Box, Normal, Uniform, numbers
+from equipoise.games.continuous.spaces import Box, Normal, Sampler, Uniform, numbers
 
 Function = Callable[..., Any]
 
@@ -48,7 +51,7 @@ class ContinuousGame(Game):
     region
         A finite box within `states` for fitting and checking policies; by default `states`.
     noise
-        `Uniform`, `Normal`, a function from a JAX key to one draw, or None.
+        `Uniform`, `Normal`, a function from a JAX key to one draw, a `Sampler`, or None.
 
     Attributes
     ----------
@@ -56,8 +59,8 @@ class ContinuousGame(Game):
         The box of `u`, and the player of each of its entries.
     chance
         The noise as flat vectors (W,), with `draw(rng, count)`, `rule(size)` and `mean`.
-    reward, following
-        `rewards` and `dynamics` as JAX functions of (x, u, flat noise).
+    reward, following, stated
+        `rewards` and `dynamics` as JAX functions of (x, u, flat noise); `constraints`, of (x, u).
     step
         `step(x, u, noise)` on NumPy batches: the rewards (B, N) and the next states (B, S).
     feasible
@@ -72,7 +75,7 @@ class ContinuousGame(Game):
     actions: tuple[Box, ...]
     states: Box
     region: Box
-    noise: Uniform | Normal | Function | None
+    noise: Uniform | Normal | Sampler | Function | None
     initial: Floats
     discount: float
     action_box: Box
@@ -81,6 +84,7 @@ class ContinuousGame(Game):
     chance: Noise
     reward: Function
     following: Function
+    stated: Function
     step: Function
     feasible: FeasibleMap
     _derived: dict[object, Any]
@@ -96,7 +100,7 @@ class ContinuousGame(Game):
         discount: float,
         constraints: Function | None = None,
         region: Box | None = None,
-        noise: Uniform | Normal | Function | None = None,
+        noise: Uniform | Normal | Sampler | Function | None = None,
         players: Sequence[str] | None = None,
         name: str | None = None,
         scene: Mapping[str, Any] | None = None,
@@ -107,25 +111,76 @@ class ContinuousGame(Game):
         self._set_players(actions, players)
         self._set_states(states, region, initial)
         self._set(chance=noise_of(noise))
-        stated = self._set_functions()
+        self._set(stated=self._set_functions())
         self._set(action_range=probes.action_range(self))
         x, u = probes.anywhere(self)
         refuse_unbounded_noise(self, x, u)
-        margins = _margins(stated, self.following, worst_cases(self, x, u))
+        margins = _margins(self.stated, self.following, worst_cases(self, x, u))
         span = self.action_range.span
         self._set(feasible=feasible_map(margins, self.action_box, span, x, u))
-        probes.check_numbers(self, stated, x, u)
+        probes.check_numbers(self, x, u)
+
+    def form(self, function: Function, of_noise: bool = False) -> int:
+        """The proven form of a function of (x, u, flat noise): in (x, u), or in the noise."""
+        point = self.initial, self.action_box.least, self.chance.mean
+        found: int = self.derived(
+            ("form", function, of_noise),
+            lambda: form_of(function, point, [2] if of_noise else [0, 1]),
+        )
+        return found
+
+    @cached_property
+    def rough(self) -> bool:
+        """Whether rewards or dynamics may have a kink or step in (x, u), or constraints a step."""
+        limits = self.form(lambda x, u, _: self.stated(x, u))
+        return max(self.form(self.reward), self.form(self.following)) > SMOOTH or limits == STEPPED
+
+    @cached_property
+    def noise_form(self) -> int:
+        """The form of rewards and dynamics in the noise."""
+        forms = (self.form(function, of_noise=True) for function in (self.reward, self.following))
+        return max(forms) * self.chance.random
+
+    @cached_property
+    def noise_steps(self) -> bool:
+        """Whether a draw can tip a step: now, inside its sampler, or through the next state."""
+        later = STEPPED in (self.form(self.reward), self.form(self.following))
+        cut = any(len(cuts.fixed) for cuts in self.noise_cuts) and self.chance.sampled
+        return self.noise_form == STEPPED or cut or (later and self.noise_form > 0)
+
+    @cached_property
+    def branches(self) -> Branches:
+        return Branches(self)
+
+    @cached_property
+    def noise_cuts(self) -> list[Cuts]:
+        """How each standard coordinate of the noise branches; empty if all is proved smooth."""
+        suspect = self.noise_form > SMOOTH or self.rough or self.chance.sampled
+        return cuts_of(self) if self.noise_form and self.chance.readable and suspect else []
+
+    def quadrature(self, size: int) -> Quadrature:
+        """Rules of about `size` nodes that are cut wherever the noise branches."""
+        found: Quadrature = self.derived(("quadrature", size), lambda: Quadrature(self, size))
+        return found
+
+    def rule(self, size: int, seed: int = 0) -> Rule:
+        """One rule for all points. It is cut rightly unless branch points move with (x, u)."""
+        if not any(len(cuts.fixed) + cuts.moving for cuts in self.noise_cuts):
+            return self.chance.rule(size, seed)
+        x, u = np.split(self.branches.probes[0], np.cumsum([self.states.size, self.owners.size]))[
+            :2
+        ]
+        rule: Rule = self.derived(
+            ("rule", size), lambda: Rule(*map(np.array, compiled(self.quadrature(size))(x, u)))
+        )
+        return rule
 
     @cached_property
     def reward_rule(self) -> Rule:
         """A fine rule for expected rewards; a single node if they do not feel the noise."""
-        x, u = probes.feasible_points(self, 32)
-        rng = np.random.default_rng(0)
-        x, u = np.tile(x, (16, 1)), np.tile(u, (16, 1))
-        rewards = self.step(x, u, self.chance.draw(rng, len(x)))[0].reshape(16, -1)
-        if (rewards == rewards[0]).all():
+        if not self.form(self.reward, of_noise=True):
             return Rule(self.chance.mean[None], np.ones(1))
-        return self.chance.rule(128)
+        return self.rule(128)
 
     def derived(self, key: object, build: Callable[[], Any]) -> Any:
         """What `build` makes, kept with the game so that kernels are compiled only once."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -16,7 +16,8 @@ from equipoise.arrays import Floats
 from equipoise.compiled import rowwise
 from equipoise.errors import InputError
 from equipoise.games.continuous.functions import traced
-from equipoise.games.continuous.spaces import Normal, Uniform
+from equipoise.games.continuous.samplers import range_of, recipe_of
+from equipoise.games.continuous.spaces import Box, Normal, Sampler, Uniform
 
 _POOL = 2**16  # draws that stand for a sampler's distribution
 
@@ -31,15 +32,28 @@ class Rule(NamedTuple):
 class Noise:
     """No noise; the other kinds derive from it.
 
-    `low` and `high` bound the entries that are `bounded`, and lie far out for the others.
+    Attributes
+    ----------
+    support
+        (2, W): proven or stated bounds, which may be infinite.
+    low, high
+        The same, but far out where those are infinite.
+    standard, normal
+        The box of the coordinates that `at` takes: independent, and each standard normal or else
+        uniform on (0, 1). They mean nothing unless the noise is `readable`.
+    sampled
+        Whether `mean` and `rule` may rest on a sample, and so carry its error.
     """
 
     shape: tuple[int, ...] = ()
     mean: Floats = np.zeros(1)
     low: Floats = mean
     high: Floats = mean
-    bounded: np.ndarray = np.ones(1, bool)
-    sampled = False  # whether averages rest on a sample, and so carry its error
+    support: Floats = np.zeros((2, 1))
+    standard = Box(0, 1)
+    normal = False
+    readable = True
+    sampled = False
 
     @property
     def size(self) -> int:
@@ -61,6 +75,20 @@ class Noise:
         """A rule of about `size` nodes with the right mean and covariance."""
         return Rule(self.mean[None], np.ones(1))
 
+    def at(self, t: Any) -> Any:
+        """The draw at the standard coordinates `t`, in JAX."""
+        return jnp.asarray(self.mean)
+
+    @cached_property
+    def drawn_at(self) -> Callable[[Floats], Floats]:
+        """`at` for NumPy batches."""
+        return rowwise(self.at)
+
+    def _set_standard(self, size: int, normal: bool) -> None:
+        # Either box leaves out a chance of about 1e-12 at each end.
+        self.normal, ends = normal, (-7, 7) if normal else (1e-12, 1 - 1e-12)
+        self.standard = Box(np.full(max(size, 1), ends[0]), ends[1])
+
 
 class _Independent(Noise):
     def __init__(self, given: Uniform | Normal) -> None:
@@ -75,7 +103,13 @@ class _Independent(Noise):
         else:
             self.shape, self.low, self.high = given.low.shape, given.low.ravel(), given.high.ravel()
             self.mean, self._std = (self.low + self.high) / 2, (self.high - self.low) / 12**0.5
-        self.bounded = (self._std == 0) | (not self._normal)
+        endless = (self._std > 0) & self._normal
+        self.support = np.where(endless, [[-np.inf], [np.inf]], [self.low, self.high])
+        self._set_standard(int((self._std > 0).sum()), self._normal)
+
+    def at(self, t: Any) -> Any:
+        t = t[np.maximum(np.cumsum(self._std > 0) - 1, 0)]  # constant entries have no coordinate
+        return self.mean + self._std * (t if self._normal else (t - 0.5) * 12**0.5)
 
     def _standard(self, shares: Floats) -> Floats:
         return ndtri(shares) if self._normal else (shares - 0.5) * 12**0.5
@@ -129,10 +163,10 @@ class _Independent(Noise):
 class _Sampled(Noise):
     sampled = True
 
-    def __init__(self, sampler: Callable[[Any], Any]) -> None:
+    def __init__(self, sampler: Sampler) -> None:
         def sample(words: Any) -> Any:
             key = jax.random.wrap_key_data(words.astype(jnp.uint32), impl="threefry2x32")
-            return jnp.asarray(sampler(key), float)
+            return jnp.asarray(sampler.function(key), float)
 
         checked = traced("noise", sample, np.zeros(2))
         self.shape = checked.shape
@@ -141,17 +175,44 @@ class _Sampled(Noise):
         if not np.isfinite(self._pool).all():
             raise InputError("noise draws NaN or infinity; it must return finite numbers")
         self.mean = self._pool.mean(axis=0)
-        # The support ends within the spacing of the outermost draws, and keeps their sign.
-        ordered = np.sort(self._pool, axis=0)
-        below, above = ordered[24] - ordered[0], ordered[-1] - ordered[-25]
-        self.low = np.maximum(ordered[0] - below, np.where(ordered[0] >= 0, 0, -np.inf))
-        self.high = np.minimum(ordered[-1] + above, np.where(ordered[-1] <= 0, 0, np.inf))
-        self.bounded = np.maximum(below, above) <= 0.04 * (ordered[-1] - ordered[0])
+        self._set_support(sampler, range_of(checked))
+        self._recipe = recipe_of(checked)
+        if self._recipe is not None:
+            self._set_standard(self._recipe.size, self._recipe.tailed)
+        self.readable = self._recipe is not None
+
+    def _set_support(self, sampler: Sampler, proven: Floats) -> None:
+        if sampler.low.size not in (1, self.size):
+            raise InputError(
+                f"Sampler's bounds have {sampler.low.size} entries, but a draw has {self.size}"
+            )
+        low, high = sampler.low.ravel(), sampler.high.ravel()
+        least, most = self._pool.min(axis=0), self._pool.max(axis=0)
+        if (past := (least < low) | (most > high)).any():
+            k = int(past.argmax())
+            raise InputError(
+                f"noise draws from {least[k]:g} to {most[k]:g} in entry {k}, outside the bounds "
+                f"given to Sampler"
+            )
+        self.support = np.array([np.fmax(proven[0], low), np.fmin(proven[1], high)])
+        beyond = np.where(most > least, most - least, 1) / 2
+        far = [least - beyond, most + beyond]
+        self.low, self.high = np.where(np.isfinite(self.support), self.support, far)
+
+    def at(self, t: Any) -> Any:
+        if self._recipe is None:
+            return super().at(t)
+        return self._recipe.cook(jax.scipy.special.ndtr(t) if self.normal else t).ravel()
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         return np.asarray(self._sample(rng.integers(2**32, size=(count, 2))))
 
     def rule(self, size: int, seed: int = 0) -> Rule:
+        if self._recipe is not None:
+            ones = np.ones(self.standard.size)
+            plain = _Independent((Normal if self.normal else Uniform)(0 * ones, ones))
+            nodes, weights = plain.rule(size, seed)
+            return Rule(self.drawn_at(nodes), weights)
         pool = self.draw(np.random.default_rng(seed), _POOL) if seed else self._pool
         if len(np.unique(pool[: 8 * size], axis=0)) <= size:
             values, counts = np.unique(pool, axis=0, return_counts=True)
@@ -181,9 +242,9 @@ def noise_of(given: object) -> Noise:
         return Noise()
     if isinstance(given, Uniform | Normal):
         return _Independent(given)
-    if callable(given):
-        return _Sampled(given)
+    if isinstance(given, Sampler) or callable(given):
+        return _Sampled(given if isinstance(given, Sampler) else Sampler(given))
     raise InputError(
-        f"noise must be Uniform(low, high), Normal(mean, std), a function of a JAX key or None, "
-        f"not {given!r}"
+        f"noise must be Uniform(low, high), Normal(mean, std), a function of a JAX key, "
+        f"Sampler(function, low, high) or None, not {given!r}"
     )

@@ -52,12 +52,13 @@ class Table(NamedTuple):
             share = (x[..., k] - axis[cell]) / (axis[cell + 1] - axis[cell])
             stride = int(np.prod(self.actions.shape[k + 1 : -1]))
             sides.append([(cell * stride, 1 - share), ((cell + 1) * stride, share)])
-        total = 0
-        for corner in product(*sides):
+        # Changes are summed, so that an action that is the same at all corners stays exact.
+        total = first = xp.take(flat, sum(side[0][0] for side in sides), axis=0)
+        for corner in list(product(*sides))[1:]:
             index, weight = corner[0]
             for offset, share in corner[1:]:
                 index, weight = index + offset, weight * share
-            total = total + weight[..., None] * xp.take(flat, index, axis=0)
+            total = total + weight[..., None] * (xp.take(flat, index, axis=0) - first)
         return total
 
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -105,12 +104,12 @@ def require_feasible(game: ContinuousGame, x: Floats, place: str) -> Floats:
     return u
 
 
-def check_numbers(game: ContinuousGame, stated: Callable[..., Any], x: Floats, u: Floats) -> None:
+def check_numbers(game: ContinuousGame, x: Floats, u: Floats) -> None:
     """Raise unless the start has a feasible action and the functions give numbers where allowed."""
     rng = np.random.default_rng(0)
     x, u = x[:-2], u[:-2]
     if np.isnan(game.feasible.excess(x, u)).any():
-        limits = rowwise(stated)(x, u)
+        limits = rowwise(game.stated)(x, u)
         if np.isnan(limits).any(axis=1).all():
             _refuse("constraints", np.isnan(limits), x, u)
         allowed = (limits <= 0).all(axis=1)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from equipoise.arrays import Floats, Integers, shown
+from equipoise.compiled import rowwise
 from equipoise.errors import InputError
 
 if TYPE_CHECKING:
@@ -91,21 +92,26 @@ def _merge(wanted: list[Floats], levels: Floats) -> int:
 def refuse_unbounded_noise(game: ContinuousGame, x: Floats, u: Floats) -> None:
     """Raise if noise without a bound can carry a state past its limit from a probe (x, u)."""
     chance = game.chance
-    if not np.isfinite([game.states.low, game.states.high]).any():
+    if np.isfinite(chance.support).all() or np.isinf([game.states.low, game.states.high]).all():
         return
     usual = game.step(x, u, np.tile(chance.mean, (len(x), 1)))[1]
-    for k, end in product(np.flatnonzero(~chance.bounded), (chance.low, chance.high)):
+    allowed = (rowwise(game.stated)(x, u) <= 0).all(axis=1, keepdims=True)
+    allowed = (allowed | ~allowed.any()) & (usual >= game.states.low) & (usual <= game.states.high)
+    for side, k in np.argwhere(np.isinf(chance.support)):
         noise = np.tile(chance.mean, (len(x), 1))
-        stretch = 1 if end[k] == 0 and chance.sampled else 1e6
-        noise[:, k] += stretch * (end[k] - chance.mean[k])
+        noise[:, k] += 1e6 * ((chance.low, chance.high)[side][k] - chance.mean[k])
         after = game.step(x, u, noise)[1]
-        outside = (after < game.states.low) | (after > game.states.high)
-        outside &= (usual >= game.states.low) & (usual <= game.states.high)
-        if outside.any():
+        if (outside := allowed & ((after < game.states.low) | (after > game.states.high))).any():
             probe, entry = np.argwhere(outside)[0]
+            remedy = (
+                "state the bounds of its draws with Sampler(function, low, high)"
+                if chance.sampled
+                else "use bounded noise such as Uniform"
+            )
             raise InputError(
                 f"no policy can keep state {entry} within its limits [{game.states.low[entry]:g}, "
-                f"{game.states.high[entry]:g}]: noise entry {k} is unbounded and carries it out "
-                f"from the state {shown(x[probe])}; use bounded noise such as Uniform, clip the "
-                f"state in dynamics, or make the limit infinite and give a region"
+                f"{game.states.high[entry]:g}]: noise entry {k} is unbounded "
+                f"{('below', 'above')[side]} and carries it out from the state {shown(x[probe])}; "
+                f"{remedy}, clip the state in dynamics, or make the limit infinite and give "
+                f"a region"
             )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -124,3 +126,25 @@ class Normal:
         _store(self, True, mean=mean, std=std)
         if (self.std < 0).any():
             raise InputError(f"Normal's std must not be negative, but is {shown(self.std)}")
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Sampler:
+    """Noise drawn by `function(key)`, whose entries never leave [`low`, `high`].
+
+    Draws cannot show how far a rare shock goes. So state the bounds where the noise could carry a
+    state past a hard limit, unless they can be read from the function's program.
+    """
+
+    function: Callable[[Any], Any]
+    low: Floats
+    high: Floats
+
+    def __init__(
+        self, function: Callable[[Any], Any], low: ArrayLike = -np.inf, high: ArrayLike = np.inf
+    ) -> None:
+        if not callable(function):
+            raise InputError(f"Sampler takes a function of a JAX key, not {function!r}")
+        object.__setattr__(self, "function", function)
+        _store(self, False, low=low, high=high)
+        _check_order("Sampler", self.low, self.high)

@@ -4,9 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from typing import Any
 
-from equipoise.certification.continuous import DEFAULT_TOLERANCE, ELSEWHERE, certify_continuous
+from equipoise.certification.continuous import (
+    DEFAULT_SECONDS,
+    DEFAULT_TOLERANCE,
+    ELSEWHERE,
+    certify_continuous,
+)
 from equipoise.certification.continuous.certificate import ContinuousCertificate
 from equipoise.concepts import Concept
 from equipoise.control.grids import MOST_ACTIONS, MOST_STATES, suits_grid
@@ -35,12 +41,13 @@ def solve_continuous(
     """The best candidate, certified or not."""
     tolerance = tolerance or DEFAULT_TOLERANCE
     _check_method(game, method)
+    time_limit = DEFAULT_SECONDS if time_limit is None else time_limit
     best: tuple[ContinuousCertificate, Policy, str] | None = None
     with Budget(time_limit) as budget:
         payoffs = payoffs_for(game, concept)
         probes.require_feasible(game, probes.spread_over(game.region, 512), "the region's state")
         # The rest of the time is the certifier's.
-        searching = Budget(None if time_limit is None else 0.6 * time_limit)
+        searching = Budget(0.6 * time_limit)
         for name, rule in _candidates(payoffs, method, tolerance, seed, searching):
             policy = Policy(rule, game.feasible, game.states.size)
             certificate = certify_continuous(game, policy, concept, tolerance)
@@ -58,7 +65,7 @@ def solve_continuous(
                 "constraints that never bind; leave the method out to have one chosen"
             )
         stopped = None if best[0].holds else budget.stopped or searching.stopped
-        return assess(game, concept, *best, stopped=stopped, hurried=budget.spent)
+        return assess(game, concept, *best, stopped=stopped)
 
 
 def _rank(certificate: ContinuousCertificate) -> tuple[bool, float]:
@@ -101,10 +108,22 @@ def _candidates(
         yield from named("Riccati", riccati_rules(payoffs))
     if isinstance(method, Grid | None) and suits_grid(payoffs.game):
         from equipoise.solvers.continuous.grid import grid_rules
+        from equipoise.solvers.continuous.lattice import lattice_rules
 
-        yield from named("Grid", grid_rules(payoffs, method or Grid(), tolerance, budget))
+        given = payoffs, method or Grid(), tolerance, budget
+        splines, lattices = grid_rules(*given), lattice_rules(*given)
+        # Newton's steps on splines often serve at a kink too, and settle among more players.
+        rules = _alternating(lattices, splines) if payoffs.rough else chain(splines, lattices)
+        yield from named("Grid", rules)
     if isinstance(method, Gradient | None):
         from equipoise.solvers.continuous.gradient import gradient_rules
 
         method = method or Gradient()
         yield from named(type(method).__name__, gradient_rules(payoffs, method, seed, budget))
+
+
+def _alternating(first: Iterator[Any], second: Iterator[Any]) -> Iterator[Any]:
+    for rule in first:
+        yield rule
+        yield from islice(second, 1)
+    yield from second

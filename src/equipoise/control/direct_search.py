@@ -1,0 +1,182 @@
+"""The problem of one step, solved without derivatives, for games with kinks and steps.
+
+The best action is then often a single point: a limit, zero, or where a function branches. Those
+are tried as they are, beside a scan of each action's range, and a pattern search refines the best.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from equipoise.arrays import Floats
+from equipoise.compiled import rowwise
+from equipoise.control.domains import hull
+from equipoise.control.lattices import Lattice
+from equipoise.control.payoffs import Payoffs
+from equipoise.control.stages import Outcome, Stage
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.game import ContinuousGame
+from equipoise.games.continuous.spaces import Box
+
+_NOISE_NODES = 64, 16, 16  # by the number of states
+_SCANNED = 24, 10, 6  # levels of each action
+_CLEARANCE = 1e-11  # in spans: an action this far from a branch point stays on its side
+
+
+@dataclass(frozen=True, eq=False)
+class DirectStage(Stage):
+    """A stage on a `Lattice`, whose noise is cut anew for each state and action."""
+
+    noise_nodes: int
+
+    def outcome(self, u: Floats) -> Outcome:
+        key = self.payoffs, self.noise_nodes
+        kernel = self.payoffs.game.derived(key, lambda: _kernel(*key))
+        result: Outcome = kernel(self.grid.chart, self.x, u)
+        return result
+
+    def climb(
+        self, u: Floats, player: int, spline: Floats, rounds: int = 30
+    ) -> tuple[Floats, Floats]:
+        """A pattern search from `u`. Its radius shrinks until the worth is level within it."""
+        game, free = self.payoffs.game, self.payoffs.controls[player]
+        own, rng = np.eye(len(free))[free], np.random.default_rng(0)
+        u, worth = u.copy(), self.worth(self.outcome(u), player, spline)
+        radius, rows = np.full(len(u), 0.02), np.arange(len(u))
+        drift = np.zeros(u.shape)
+        for _ in range(8 * rounds):
+            ways = np.broadcast_to(own[:, None], (len(own), len(rows), len(free)))
+            if len(own) > 1:  # a kink or a limit may lie across the axes
+                slanted = rng.normal(size=ways.shape[1:]) * free / len(own) ** 0.5
+                ways = np.concatenate([ways, [slanted, drift[rows]]])
+            moves = np.concatenate([ways, -ways]) * radius[rows, None] * game.feasible.span
+            trials, values = self[rows].tried(u[rows] + moves, u[rows], player, spline)
+            best, most = _best(trials, values)
+            least = self._least(player, worth[rows])
+            better = most > worth[rows] + least
+            change = (best - u[rows]) / game.feasible.span / radius[rows, None]
+            drift[rows] = np.where(better[:, None], 0.7 * drift[rows] + change, 0.5 * drift[rows])
+            level = values.min(axis=0) >= worth[rows] - 30 * least
+            onward = np.abs(drift[rows]).max(axis=1) > 1.5
+            u[rows[better]], worth[rows[better]] = best[better], most[better]
+            radius[rows] *= np.where(better, np.where(onward, 2, 0.5), 0.25)
+            if not len(rows := rows[(better | ~level) & (radius[rows] > 1e-10)]):
+                break
+        return u, worth
+
+    def explore(
+        self, u: Floats, player: int, spline: Floats, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """As `climb`, from `u` and from the best of a scan away from it; then single points."""
+        game, free = self.payoffs.game, self.payoffs.controls[player]
+        u, worth = self.climb(u, player, spline)
+        other, most = u, np.full(len(u), -np.inf)
+        for proposals in self._scan(u, free, rng):
+            trials, values = self.tried(proposals, u, player, spline)
+            values[(np.abs(trials - u) / game.feasible.span).max(axis=2) < 0.02] = -np.inf
+            other, most = _best(np.vstack([[other], trials]), np.vstack([most, values]))
+        other, most = self.climb(other, player, spline)
+        u, worth = self._kept(u, worth, other, most, player, lead=1)
+        for entry in np.flatnonzero(free).tolist():
+            for lead, proposals in self._single_points(u, entry):
+                trials, values = self.tried(proposals, u, player, spline)
+                u, worth = self._kept(u, worth, *_best(trials, values), player, lead)
+        return u, worth
+
+    def tried(
+        self, proposals: Floats, fallback: Floats, player: int, spline: Floats
+    ) -> tuple[Floats, Floats]:
+        """The nearest feasible actions to proposals (M, B, A), and their worth (M, B)."""
+        tiled = self[np.tile(np.arange(len(self.x)), len(proposals))]
+        flat, free = proposals.reshape(len(tiled.x), -1), self.payoffs.controls[player]
+        trials = tiled.allowed(flat, free, np.tile(fallback, (len(proposals), 1)))
+        values = tiled.worth(tiled.outcome(trials), player, spline)
+        return trials.reshape(proposals.shape), values.reshape(proposals.shape[:2])
+
+    def _scan(self, u: Floats, free: np.ndarray, rng: np.random.Generator) -> Iterator[Floats]:
+        """Proposals along each action's feasible range, along all at once, and of neighbours."""
+        usual, count = self.payoffs.game.action_range, _SCANNED[self.x.shape[1] - 1]
+        for mask in [*np.eye(len(free), dtype=bool)[free], *[free] * bool(free.sum() > 1)]:
+            low, high = (
+                self.allowed(np.where(mask, e, u), free, u) for e in (usual.low, usual.high)
+            )
+            ranks = rng.permuted(np.tile(np.arange(count), (len(free), 1)), axis=1).T
+            yield low + (ranks[:, None] + rng.random((count, *u.shape))) / count * (high - low)
+        shifts = np.cumprod([1, *map(len, self.grid.axes[:0:-1])])
+        yield np.where(free, [np.roll(u, shift, axis=0) for shift in (*shifts, *-shifts)], u)
+
+    def _single_points(self, u: Floats, entry: int) -> Iterator[tuple[float, Floats]]:
+        """Proposals for one action, with the lead by which each batch must win.
+
+        A limit or zero wins a tie, since a table holds it exactly. A branch point itself must beat
+        the points just clear of it, since a table's rounding could cross it.
+        """
+        game, mask = self.payoffs.game, np.arange(u.shape[1]) == entry
+        usual, clear = game.action_range, _CLEARANCE * game.feasible.span[entry]
+        ends = game.branches.of_action(self.x, u, entry).transpose(1, 2, 0)[..., None]
+        if ends.size:
+            for levels in (ends[0] - clear, ends[1] + clear), ends:
+                levels = np.concatenate(levels)
+                yield 1, np.where(mask & np.isfinite(levels), levels, u)
+        plain = np.unique([usual.low[entry], game.action_box.least[entry], usual.high[entry]])
+        yield 0, np.where(mask, plain[:, None, None], u)
+
+    def _kept(
+        self, u: Floats, worth: Floats, other: Floats, most: Floats, player: int, lead: float
+    ) -> tuple[Floats, Floats]:
+        better = most > worth + lead * self._least(player, worth)
+        return np.where(better[:, None], other, u), np.where(better, most, worth)
+
+    def _least(self, player: int, worth: Floats) -> Floats:
+        rounding = 1e-14 * np.abs(np.where(np.isfinite(worth), worth, 0))
+        return np.asarray(self.resolution * self.payoffs.scales[player] + rounding)
+
+
+def _best(trials: Floats, values: Floats) -> tuple[Floats, Floats]:
+    chosen = values.argmax(axis=0), np.arange(values.shape[1])
+    return trials[chosen], values[chosen]
+
+
+def _kernel(payoffs: Payoffs, noise_nodes: int) -> Any:
+    game = payoffs.game
+    quadrature = game.quadrature(noise_nodes)
+
+    def outcome(chart: Any, x: Any, u: Any) -> Outcome:
+        nodes, weights = quadrature(x, u)
+        earned, after = (
+            jax.vmap(function, (None, None, 0))(x, u, nodes)
+            for function in (payoffs.function, game.following)
+        )
+        # A piece of no width may lie where the functions have no value.
+        counted = weights[:, None] > 0
+        expected = (weights[:, None] * jnp.where(counted, earned, 0)).sum(axis=0)
+        return Outcome(expected, chart(jnp.where(counted, after, x)), weights)
+
+    return rowwise(outcome, shared=1, chunk=1024)
+
+
+def on_lattice(
+    payoffs: Payoffs, lattice: Lattice, resolution: float, finer: bool = False
+) -> DirectStage:
+    """With `finer` the noise has other nodes, so no policy is judged where it was fitted."""
+    size = _NOISE_NODES[len(lattice.axes) - 1] * (3 if finer else 2) // 2
+    rule = payoffs.game.rule(size)
+    return DirectStage(payoffs, lattice, rule, lattice.nodes, lattice.inner, resolution, size)
+
+
+def first_reach(game: ContinuousGame, *states: Floats) -> Box:
+    """The box around the region, these states and the thresholds that play may want to cross."""
+    reach = hull(game, *states)
+    for k, levels in enumerate(game.branches.of_states):
+        for level in levels[(levels < reach.low[k]) | (levels > reach.high[k])]:
+            past = reach.at(0.5) + 1.1 * (level - reach.at(0.5)) * (np.arange(reach.size) == k)
+            wider = hull(game, reach.low, reach.high, past)
+            if probes.inner_actions(game, probes.spread_over(wider, 64))[1].all():
+                reach = wider
+    return reach

@@ -1,0 +1,99 @@
+"""Policies for games with kinks and steps, by policy iteration on ever finer lattices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from equipoise.arrays import Floats
+from equipoise.control.direct_search import DirectStage, first_reach, on_lattice
+from equipoise.control.iteration import best_response, evaluate, regret_left, wider_reach
+from equipoise.control.lattices import Lattice
+from equipoise.control.payoffs import Payoffs
+from equipoise.games.continuous.policies import Table
+from equipoise.methods.continuous import Grid
+from equipoise.progress import Budget, report
+
+_SIDES = (64, 256, 1024), (16, 32, 64), (8, 14)
+_TABLE_SIDES = 2000, 64, 20
+_MARGINS = 1e-9, 1e-5  # a policy that aims at a threshold may need the wider one to stay past it
+_ROUNDS = 40
+
+
+def lattice_rules(
+    payoffs: Payoffs, method: Grid, tolerance: float, budget: Budget
+) -> Iterator[Table]:
+    game, rule = payoffs.game, None
+    reach, size = first_reach(game), game.states.size
+    for level, side in enumerate((method.nodes,) if method.nodes else _SIDES[size - 1]):
+        margin = _MARGINS[level > 0]
+        for widenings in range(5):
+            report(f"solving on a lattice of about {side**size} states")
+            stage = on_lattice(payoffs, Lattice(game, reach, side, margin), 1e-7 * tolerance)
+            actions, values = _solved(stage, rule, tolerance, budget)
+            rule = stage.grid.table(actions)
+            wider = wider_reach(stage, actions)
+            if wider is None or widenings == 4 or budget.spent:
+                break
+            reach = wider
+        assert rule is not None
+        if budget.spent:
+            yield rule
+            return
+        fine = Lattice(game, reach, max(_TABLE_SIDES[size - 1], side), margin)
+        between = replace(stage, x=fine.nodes, inner=fine.inner)
+        actions = between.allowed(rule(fine.nodes), payoffs.everyone, fine.inner)
+        for player, value in enumerate(values):
+            spline, rng = stage.grid.spline(value), np.random.default_rng(player)
+            actions = between.explore(actions, player, spline, rng)[0]
+        yield fine.table(actions)
+
+
+def _solved(
+    stage: DirectStage, rule: Table | None, tolerance: float, budget: Budget
+) -> tuple[Floats, Floats]:
+    """Actions and values at the nodes, from `rule` if there is one."""
+    payoffs, rng = stage.payoffs, np.random.default_rng(0)
+    values = np.zeros((len(payoffs), len(stage.x)))
+    actions = stage.allowed(rule(stage.x) if rule else stage.inner, payoffs.everyone, stage.inner)
+    # A first guess may be worth minus infinity, so the horizon grows step by step.
+    for sweeps in () if rule else (1, 2, 4, 8):
+        actions = _in_turn(stage, actions, values, rng, searching=True)[0]
+        values = evaluate(stage, stage.outcome(actions), values, sweeps)
+    values, goals = (
+        evaluate(stage, stage.outcome(actions), values),
+        1e-5 * tolerance * payoffs.scales,
+    )
+    if len(payoffs) == 1:
+        best = best_response(stage, actions, values[0], 0, goals[0], budget)
+        return best.actions, best.values[None]
+    kept, least, stalled, searching = (actions, values), np.inf, 0, True
+    for _ in range(_ROUNDS):
+        actions, regrets = _in_turn(stage, actions, values, rng, searching)
+        values = evaluate(stage, stage.outcome(actions), values)
+        regret = (regrets / goals).max()
+        stalled = 0 if regret < 0.7 * least else stalled + 1
+        if regret < least or searching:
+            kept, least = (actions, values), regret
+        if (searching and regret <= 1) or stalled > 5 or budget.spent:
+            break
+        searching = regret <= 1
+    return kept
+
+
+def _in_turn(
+    stage: DirectStage, actions: Floats, values: Floats, rng: np.random.Generator, searching: bool
+) -> tuple[Floats, Floats]:
+    """Each player's best action for one step, one after another; and their regrets before it."""
+    regrets = np.zeros(len(values))
+    for player, value in enumerate(values):
+        spline = stage.grid.spline(value)
+        held = stage.worth(stage.outcome(actions), player, spline)
+        if searching:
+            actions, worth = stage.explore(actions, player, spline, rng)
+        else:
+            actions, worth = stage.climb(actions, player, spline)
+        regrets[player] = regret_left(stage, player, held, worth)
+    return actions, regrets
