@@ -80,7 +80,7 @@ class _Walk:
 
 def _state(thing: Any) -> list[Any]:
     """What a copy would be made of; nothing for a handle, such as a lock or an open file."""
-    with suppress(TypeError, ValueError, RuntimeError, NotImplementedError):
+    with suppress(Exception):  # each kind of handle refuses in its own way
         reduced = thing.__reduce_ex__(4)
         if isinstance(reduced, str):
             return [reduced]
