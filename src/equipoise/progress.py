@@ -36,6 +36,10 @@ def report(line: str) -> None:
         listener(line)
 
 
+class _Abandoned(KeyboardInterrupt):
+    pass
+
+
 class Budget:
     """A deadline that work polls through `spent`.
 
@@ -49,6 +53,7 @@ class Budget:
         self._interrupted = False
         self._outer: Budget | None = None
         self._handles_signal = False
+        self._abandons = False
 
     @staticmethod
     def running() -> bool:
@@ -75,6 +80,17 @@ class Budget:
         outer = math.inf if self._outer is None else self._outer.seconds_left
         return max(0.0, min(outer, self._deadline - time.monotonic()))
 
+    @contextmanager
+    def abandoned_at_ctrl_c(self) -> Iterator[None]:
+        """A first Ctrl-C spends this budget and also ends the block, whose work is dropped."""
+        self._abandons = True
+        try:
+            yield
+        except _Abandoned:
+            pass
+        finally:
+            self._abandons = False
+
     def __enter__(self) -> Self:
         self._outer = _running.get()
         self._token = _running.set(self)
@@ -95,3 +111,5 @@ class Budget:
         if self._interrupted:
             raise KeyboardInterrupt
         self._interrupted = True
+        if self._abandons:
+            raise _Abandoned

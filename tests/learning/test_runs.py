@@ -209,10 +209,8 @@ def test_a_time_limit_ends_a_run_of_any_length():
 
 
 def test_ctrl_c_in_continuous_learning_starts_no_search(monkeypatch):
-    monkeypatch.setattr("equipoise.learning.run._SECONDS_AFTER_CTRL_C", 1e-9)
     for name in "nash_policy", "potential_model":
         monkeypatch.setattr(f"equipoise.learning.continuous.learner.{name}", pytest.fail)
-    monkeypatch.setattr("equipoise.learning.continuous.regression.fit_layer", pytest.fail)
     game = eq.games.network_flow()
     env, steps = eq.as_pettingzoo(game), iter(range(10**6))
     step = env.step
@@ -221,6 +219,18 @@ def test_ctrl_c_in_continuous_learning_starts_no_search(monkeypatch):
     assert (result.stopped, result.steps) == ("interrupted", 100)
     x = game.initial[None]
     assert (game.feasible.excess(x, result.policy(x)) <= 1e-6).all()
+
+
+def test_ctrl_c_leaves_the_search_in_the_fitted_game(monkeypatch):
+    def search(*_):
+        interrupt()
+        pytest.fail("the search went on")
+
+    monkeypatch.setattr("equipoise.learning.continuous.learner.nash_policy", search)
+    game = eq.games.duopoly()
+    result = eq.learn(eq.as_pettingzoo(game), steps=10, discount=0.9, concept=eq.Nash())
+    assert (result.stopped, result.steps) == ("interrupted", 10)
+    assert np.isfinite(result.policy(game.initial)).all()
 
 
 def test_one_seed_gives_one_answer():

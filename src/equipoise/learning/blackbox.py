@@ -31,6 +31,7 @@ class BlackBox:
     def __init__(self, env: Any, limit: int) -> None:
         self.limit, self.steps = limit, 0
         self.budget = Budget()
+        self.interrupted = False  # Ctrl-C ended play, so a result is wanted at once
         self.abandoned = False  # a second Ctrl-C came while the environment was at work
         self.env = env
         self._agents = _agents(env)

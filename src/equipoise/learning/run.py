@@ -47,7 +47,7 @@ def run(
             raise
         if checkpoint and box.steps:
             checkpoint.save()
-    interrupted = box.budget.stopped == "interrupted"
+    interrupted = box.interrupted = box.budget.stopped == "interrupted"
     stopped = box.budget.stopped if interrupted or box.steps < box.limit else None
     box.budget = Budget(_SECONDS_AFTER_CTRL_C) if interrupted else whole
     with box.budget:

@@ -70,13 +70,16 @@ class ContinuousLearner(Learner):
         shared = fitted.model if len(view.sizes) == 1 else self._potential(fitted, rng)
         certificate: Certificate | Callable[[], Certificate]
         concept: Concept = Nash()
-        objective = None
-        if shared is None and self.box.budget.spent:  # the policy of highest welfare must do
+        objective = solved = None
+        if shared is None and not self._hurried:
+            progress.report("solving the fitted game for a Nash equilibrium")
+            with self.box.budget.abandoned_at_ctrl_c():
+                solved = nash_policy(game(), feasible, len(view.first_state), task)
+        if solved is not None:
+            policy, certificate = solved
+        elif shared is None:  # the policy of highest welfare must do
             policy = self._improve(fitted, _ROUND_ITERATIONS, rng)
             certificate = partial(_verdict, game, policy, concept, task)
-        elif shared is None:
-            progress.report("solving the fitted game for a Nash equilibrium")
-            policy, certificate = nash_policy(game(), feasible, len(view.first_state), task)
         else:
             concept, control = task.concept or PotentialOptimum(), fitted._replace(model=shared)
             policy = self._improve(control, _FINAL_ITERATIONS, rng)
@@ -114,6 +117,10 @@ class ContinuousLearner(Learner):
             self._view.limit_count = samples.limits.shape[1]
             self._guard.update(samples.where(slice(fitted_to)))
 
+    @property
+    def _hurried(self) -> bool:
+        return self.box.interrupted or self.box.budget.spent
+
     def _fit(self, rng: np.random.Generator) -> Fit | None:
         samples = self._gatherer.samples
         if samples is None or len(samples.states) < 2:
@@ -145,13 +152,13 @@ class ContinuousLearner(Learner):
 
     def _potential(self, fitted: Fit, rng: np.random.Generator) -> Model | None:
         """The model whose one reward is the potential; None if the concept is to be Nash."""
-        if isinstance(self.task.concept, Nash) or self.box.budget.spent:
+        if isinstance(self.task.concept, Nash) or self._hurried:
             return None
         progress.report("testing the fitted game for a potential")
         found = potential_model(fitted, self._view, rng)
         if isinstance(found, Model):
             return found
-        if self.task.concept is not None and not self.box.budget.spent:  # a hurried fit may err
+        if self.task.concept is not None and not self._hurried:  # a hurried fit may err
             raise InputError(f"the fitted game has no potential: {found}; ask for Nash()")
         return None
 
