@@ -79,11 +79,13 @@ def _iterate(
     operator = LinearOperator(
         chain.shape, lambda x: x - _swept(*moves, discount, nothing, x), dtype=float
     )
-    # A constant start keeps the first residual dense, so that BiCGSTAB does not break down.
-    total = np.full(len(right), np.abs(right).mean()) if start is None else start.copy()
-    previous = np.inf
+    if start is None:
+        # A constant keeps the first residual dense, so that BiCGSTAB does not break down. States
+        # that never earn anything start at 0, and stay there exactly.
+        start = np.abs(right).mean() * leading_to(chain, np.flatnonzero(right))
+    total, previous = start.copy(), np.inf
     while True:
-        residual = right + discount * (chain @ total) - total
+        residual = _residual(*moves, discount, right, total)
         size = np.abs(residual).max()
         scale = max(np.abs(total).max(), np.abs(right).max())
         if size <= accuracy * scale:
@@ -93,7 +95,9 @@ def _iterate(
         goal = max(0.3 * accuracy * scale / size, 1e-12)
         with np.errstate(all="ignore"):
             target = _swept(*moves, discount, residual / size, nothing)
-            step, _ = bicgstab(operator, target, rtol=goal, maxiter=_KRYLOV_STEPS)
+            # A sweep magnifies the residual of a patient state, which must not hide the others'.
+            goal *= min(1, 30 * np.linalg.norm(residual / size) / np.linalg.norm(target))
+            step, _ = bicgstab(operator, target, rtol=max(goal, 1e-13), maxiter=_KRYLOV_STEPS)
         total, previous = total + size * step, size
     if size <= 100 * _ROUNDING * scale:  # long rows round more
         return total
@@ -123,6 +127,29 @@ def _swept(
                 following += chances[entry] * total[successor]
         total[state] = (right[state] + discount * following) / (1 - discount * staying)
     return total
+
+
+@kernel
+def _residual(
+    starts: Integers,
+    successors: Integers,
+    chances: Floats,
+    discount: float,
+    right: Floats,
+    total: Floats,
+) -> Floats:
+    """A state's own share is netted first: in a patient one, its rounding would swamp the rest."""
+    residual = np.empty(len(right))
+    for state in range(len(right)):
+        following = staying = 0.0
+        for entry in range(np.uint64(starts[state]), np.uint64(starts[state + 1])):
+            if successors[entry] == state:
+                staying += chances[entry]
+            else:
+                following += chances[entry] * total[np.uint64(successors[entry])]
+        residual[state] = right[state] + discount * following
+        residual[state] -= (1 - discount * staying) * total[state]
+    return residual
 
 
 def values(game: FiniteGame, policy: Floats, rewards: Floats | None = None) -> Floats:
@@ -194,9 +221,6 @@ def worth(
         return np.bincount(earners, weights.data * rows, len(states)) + patience * later
 
     coarse, fine = (1 - discount) * solve(weights @ rewards), np.zeros(len(states))
-    # Iteration leaves dust in states that never earn anything, and a share of 0 must be 0.
-    live = _leading_to(play, earners[played != 0]) if len(states) > _DENSE_STATES else True
-    coarse *= live
     negligible = 1e-30 * (1 - discount) * np.abs(rewards).min(where=rewards != 0, initial=np.inf)
     for left in reversed(range(_REFINEMENTS)):
         terms = (
@@ -209,7 +233,7 @@ def worth(
         room = aim * swings + negligible + 1e-31 * np.abs(coarse) / (1 - discount)
         if not left or (np.abs(residual) <= room).all():
             break
-        fine += (1 - discount) * solve(residual * (np.abs(residual) > 0.01 * room), 1e-12) * live
+        fine += (1 - discount) * solve(residual * (np.abs(residual) > 0.01 * room), 1e-12)
         coarse, fine = _exact_sum(coarse, fine)
     unsettled = np.abs(residual) > room + _SETTLED * swings
     moves = game.transitions.indptr, game.transitions.indices, game.transitions.data
@@ -238,10 +262,10 @@ def _stakes(play: sparse.csr_array, discount: float, swings: Floats) -> Floats:
     return np.maximum(stakes, swings)
 
 
-def _leading_to(play: sparse.csr_array, targets: Integers) -> np.ndarray | bool:
+def leading_to(play: sparse.csr_array, targets: Integers) -> np.ndarray:
     """Whether play can get from each state to one of the targets."""
     if len(targets := np.unique(targets)) in (0, play.shape[0]):
-        return bool(len(targets))
+        return np.full(play.shape[0], len(targets) > 0)
     from scipy.sparse.csgraph import dijkstra
 
     return np.asarray(dijkstra(play.T, indices=targets, min_only=True, unweighted=True) < np.inf)

@@ -28,7 +28,7 @@ class Standing(NamedTuple):
     excesses, met
         By how much each limit is passed, and whether it is sure to be met.
     scales
-        Each measure's scale: the least among the states where play may start.
+        Each measure's scale: the least in any state, so that no big reward blurs the small ones.
     """
 
     loss: float
@@ -40,18 +40,21 @@ class Standing(NamedTuple):
 
 def standing_of(game: FiniteGame, goal: Goal, policy: Floats) -> Standing:
     """`goal` is in its own units, as `exact_goal` gives it."""
-    measures, sizes, scales = np.empty((3, len(goal.group)))
+    measures, stakes, sizes, scales = np.empty((4, len(goal.group)))
     for measure, discount in enumerate(goal.discounts[goal.group]):
         costs, weights = goal.costs[:, measure], (1 - discount) * game.initial
         worth = evaluation.worth(game, policy, costs, discount, aim=10 * ROUNDING)
         measures[measure] = weights @ worth.values
+        stakes[measure] = weights @ worth.stakes
         sizes[measure] = weights @ (np.abs(worth.values) + worth.stakes + worth.error / ROUNDING)
         spread = spread_of(costs, ends=game.can_end and discount > 0)
-        least = scales_of(game, spread, discount, worth.stakes)[game.initial > 0].min()
+        least = scales_of(game, spread, discount, worth.stakes).min()
         scales[measure] = (1 - discount) * least if spread.whole else 1e-6 * sizes[measure]
     levels, slopes = goal.functions(measures), np.abs(goal.prices(measures))
     rounding = ROUNDING * slopes @ sizes
-    room = slopes @ np.minimum(_MET_WITHIN * scales, _MET_RELATIVE * sizes)
+    room = slopes @ (
+        np.minimum(_MET_WITHIN * scales, _MET_RELATIVE * sizes) + 100 * ROUNDING * stakes
+    )
     # A term with a huge weight must not blur the others.
     parts = slopes[0] * scales
     finest = max(
@@ -59,7 +62,7 @@ def standing_of(game: FiniteGame, goal: Goal, policy: Floats) -> Standing:
         0.01 * slopes[0] @ np.minimum(scales, sizes),
     )
     return Standing(
-        loss=float(levels[0]),
+        loss=float(levels[0]) * (abs(levels[0]) > rounding[0]),
         precision=float(_OPTIMAL_WITHIN * finest + 100 * rounding[0]),
         excesses=levels[1:],
         met=(levels + rounding <= room)[1:],

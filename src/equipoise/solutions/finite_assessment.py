@@ -69,7 +69,7 @@ def solution_from(
             if certificate.holds and standing.met.all():
                 least = floor.covering(game, goal, played, standing)
                 optimal = abs(standing.loss - least) <= standing.precision
-            bound = goal.objective(least)
+            bound = goal.objective(least * (abs(least) > 1e-6 * standing.precision))  # not -1e-17
     players = zip(game.reward_table.T, game.discounts, strict=True)
     values = [evaluation.worth(game, played, *own).values for own in players]
     shared = isinstance(game.discount, float)

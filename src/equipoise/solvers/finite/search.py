@@ -8,12 +8,13 @@ from equipoise import evaluation, progress
 from equipoise.arrays import Floats
 from equipoise.certification.certificate import FiniteCertificate
 from equipoise.certification.finite_bounds import Duals
-from equipoise.certification.finite_choices import Deviator
+from equipoise.certification.finite_choices import Deviator, any_row
 from equipoise.concepts import Correlated
 from equipoise.games.finite.game import FiniteGame
 from equipoise.goals import Goal
 from equipoise.solvers.finite.judge import Judge
-from equipoise.solvers.finite.views import View, close_view, whole_view
+from equipoise.solvers.finite.planning import cheapest
+from equipoise.solvers.finite.views import MOST_PATIENT, View, close_view, is_extreme, whole_view
 
 _DUST = 1e-8
 _FINEST = 1e-3  # of the tolerance: the most that methods can be asked for
@@ -37,6 +38,8 @@ class Search:
         self._views = self._reach = 0
         self._centre: tuple[Floats, FiniteCertificate] | None = None
         self._look(view or whole_view(judge.game, judge.goal))
+        if view is None and is_extreme(judge.game):
+            self._scout()
 
     @property
     def game(self) -> FiniteGame:
@@ -131,6 +134,18 @@ class Search:
             return False
         self._look_closely(judge.policy, judge.certificate)
         return True
+
+    def _scout(self) -> None:
+        """See what is at stake in a planner's play, which is quickly found and avoids penalties."""
+        game, choice = self.game, any_row(self.game)
+        costs, discount = -game.unit_rewards.sum(axis=1), float(game.discounts.max())
+        plan = cheapest(game, costs, discount, choice, choice(costs), self.budget)[0]
+        self._consider("planner", plan)
+        if self._latest is None or self.has_equilibrium:
+            return
+        if discount > MOST_PATIENT or self._fineness(self._latest[1]) < _BLURRED:
+            self._centre = self._latest
+            self._look_closely(*self._centre)
 
     def _look_closely(self, policy: Floats, certificate: FiniteCertificate) -> None:
         progress.report("taking a closer view of what is at stake")

@@ -16,15 +16,18 @@ import numpy as np
 from scipy import sparse
 
 from equipoise import evaluation
-from equipoise.arrays import Floats
+from equipoise.arrays import Floats, Integers
 from equipoise.certification.certificate import FiniteCertificate
+from equipoise.evaluation import Worth
 from equipoise.games.finite.game import FiniteGame
-from equipoise.games.finite.spreads import spread_of
+from equipoise.games.finite.spreads import Spread, spread_of
 from equipoise.games.finite.tables import blocks
 from equipoise.goals import Goal
 
+MOST_PATIENT = 1 - 1e-8  # beyond this discount, the rounding of values outweighs the difference
+_PATIENT = 0.9995
 _ALIKE = 1e3  # sizes within this factor fit in one view
-_ORDINARY = 100  # units
+_ORDINARY, _NOTHING = 100, 1e-20  # units
 
 
 class View(NamedTuple):
@@ -65,6 +68,12 @@ class _InUnits(FiniteGame):
         return self.reward_table
 
 
+def is_extreme(game: FiniteGame) -> bool:
+    """Whether the whole view is likely to blur what matters."""
+    outliers = any(spread.ordinary < spread.whole for spread in game.reward_spreads)
+    return outliers or bool(game.discounts.max() > _PATIENT)
+
+
 def whole_view(game: FiniteGame, goal: Goal) -> View:
     """The game itself, with each player's range of rewards scaled to 1."""
     goal, units = goal.in_unit_rewards(game), np.where(game.reward_ranges, game.reward_ranges, 1.0)
@@ -80,48 +89,77 @@ def close_view(
 ) -> View:
     """A view around `policy`, in which no reward is more than `reach` units from 0.
 
-    Its units suit the finest state that breaks the certificate or, if none does, a typical start.
+    Its units suit the finest state that breaks the certificate or, if none does, a typical one of play.
     States whose choices are of quite another size keep to the policy.
     """
     players = zip(game.reward_table.T, game.discounts, strict=True)
-    advantages = np.stack([evaluation.worth(game, policy, *own).advantages for own in players], 1)
-    advantages *= game.reward_ranges > 0
-    active, sizes = _active_states(game, policy, advantages, certificate)
+    worths = [evaluation.worth(game, policy, *own) for own in players]
+    advantages = np.stack([own.advantages for own in worths], axis=1) * (game.reward_ranges > 0)
+    advantages -= (evaluation.weighing(game, policy) @ advantages)[game.row_states]  # rounding
+    each = zip(worths, certificate.scales.T, game.reward_spreads, game.discounts, strict=True)
+    sizes = np.stack([_step_sizes(*own) for own in each], axis=1)
+    active, sizes = _active_states(game, policy, advantages, sizes, certificate)
     rows, counts = _rows_kept(game, policy, active, advantages < -reach * sizes)
-    rewards = rows @ advantages
-    rewards[np.repeat(~active, counts.prod(axis=1))] = 0
-    units = _units(rewards, sizes)
-    rewards /= units
-    softened = (np.abs(rewards) > reach).any(axis=1)
-    rewards = rewards.clip(-reach, reach)
-    seen = _InUnits(blocks(rewards, counts), rows @ game.transitions, game.discounts, game.initial)
+    owners = np.repeat(np.arange(len(counts)), counts.prod(axis=1))
+    rewards = (rows @ advantages) * active[owners, None]
+    rewards /= (units := _units(rewards, sizes))
     wide_goal = _close_goal(game, goal, policy, rows)
-    near = wide_goal._replace(costs=(rows @ wide_goal.costs).clip(-reach, reach))
-    return View(seen, near, rows, units, wide_goal, softened)
+    costs = rows @ wide_goal.costs
+    paid = np.abs(np.hstack([rewards, costs])).max(axis=1) > _NOTHING
+    moves = _ending_where_spent(rows @ game.transitions, owners, paid)
+    discounts = game.discounts.clip(0, MOST_PATIENT)
+    seen = _InUnits(blocks(rewards.clip(-reach, reach), counts), moves, discounts, game.initial)
+    near = wide_goal._replace(costs=costs.clip(-reach, reach))
+    return View(seen, near, rows, units, wide_goal, (np.abs(rewards) > reach).any(axis=1))
 
 
-def _step_sizes(scales: Floats, ordinary: Floats | float, discounts: Floats | float) -> Floats:
-    """The size of the rewards that matter at these scales: ordinary ones, if the scales allow."""
-    return np.clip(ordinary, scales * (1 - discounts), scales * np.maximum(1 - discounts, 0.01))
+def _ending_where_spent(
+    moves: sparse.csr_array, owners: Integers, paid: np.ndarray
+) -> sparse.csr_array:
+    """Let play end where no `paid` row can follow any more, so that patience costs no time."""
+    sources = np.repeat(owners, np.diff(moves.indptr))
+    graph = sparse.csr_array((moves.data, (sources, moves.indices)), shape=(moves.shape[1],) * 2)
+    live = evaluation.leading_to(graph, owners[paid])
+    moves.data *= live[moves.indices] | ~live[sources]
+    return moves
+
+
+def _step_sizes(worth: Worth, scales: Floats, spread: Spread, discount: float) -> Floats:
+    """(S,): the size of the steps that make up each state's scale.
+
+    They are ordinary rewards or, if larger, the swings of states with about as much at stake.
+    """
+    order = worth.stakes.argsort()
+    peers = np.searchsorted(worth.stakes[order], 10 * worth.stakes, side="right") - 1
+    sizes = np.maximum.accumulate(worth.swings[order])[peers].clip(spread.ordinary)
+    return np.asarray(sizes.clip(scales * (1 - discount), scales * max(1 - discount, 0.01)))
 
 
 def _active_states(
-    game: FiniteGame, policy: Floats, advantages: Floats, certificate: FiniteCertificate
+    game: FiniteGame,
+    policy: Floats,
+    advantages: Floats,
+    sizes: Floats,
+    certificate: FiniteCertificate,
 ) -> tuple[np.ndarray, Floats]:
     """(S,): the states whose choices are open; and (N,): the size of what matters in them."""
-    ordinary = np.array([spread.ordinary for spread in game.reward_spreads])
-    sizes = _step_sizes(certificate.scales, ordinary, game.discounts)
     # The size of a state's own choices: of what play mixes, and of what a deviation gains.
     choices = evaluation.weighing(game, policy) @ np.abs(advantages)
     choices = np.maximum(choices, np.minimum(certificate.gains, _largest(game, advantages)))
     sizes = np.maximum(sizes, choices)
     broken = (certificate.gains > certificate.tolerance * certificate.scales).any(axis=1)
-    anchors = np.flatnonzero(broken if broken.any() else game.initial)
-    anchors = anchors[np.log(sizes[anchors]).sum(axis=1).argsort(kind="stable")]
-    anchor = sizes[anchors[0 if broken.any() else (len(anchors) - 1) // 2]]
+    order = np.log(sizes).sum(axis=1).argsort(kind="stable")
+    weights = (broken if broken.any() else _time_at_stake(game, policy, advantages))[order].cumsum()
+    anchor = sizes[order[np.searchsorted(weights, 1 if broken.any() else weights[-1] / 2)]]
     finer = (_ALIKE * sizes < anchor).any(axis=1) & ~broken
     active = (choices <= _ALIKE * anchor).all(axis=1) & ~finer
     return active, np.where(sizes <= _ALIKE * anchor, sizes, 0)[active].max(axis=0)
+
+
+def _time_at_stake(game: FiniteGame, policy: Floats, advantages: Floats) -> Floats:
+    """(S,): the time that play spends in each state where a choice matters, and a trace elsewhere."""
+    matters = _largest(game, np.abs(advantages).max(axis=1)) > 0
+    return np.asarray(evaluation.visitation(game, policy) * matters + 1e-100)
 
 
 def _largest(game: FiniteGame, table: Floats) -> Floats:
@@ -165,7 +203,7 @@ def _close_goal(game: FiniteGame, goal: Goal, policy: Floats, rows: sparse.csr_a
     for measure, discount in enumerate(goal.discounts[goal.group]):
         worth = evaluation.worth(game, policy, goal.costs[:, measure], discount)
         spread = spread_of(goal.costs[:, measure], ends=game.can_end and discount > 0)
-        typical = np.quantile(worth.stakes[game.initial > 0], 0.5, method="lower")
+        typical = np.quantile(worth.stakes, 0.5, method="lower")
         size = np.array([max(spread.ordinary, (1 - discount) * typical) or 1.0])
         units[measure] = _units((rows @ worth.advantages)[:, None], size)[0]
         costs[:, measure] = worth.advantages / units[measure]

@@ -55,14 +55,12 @@ def _try_in_view(task: Task, attempts: Counter[str]) -> bool:
         first, then = [sweep] * 4, [nash, sweep, sweep, nash, optimise]
     else:
         first, then = [sweep, sweep, optimise], [sweep, sweep, optimise, sweep, nash]
-    for turn, method in enumerate(itertools.chain(first, itertools.cycle(then))):
+    for method in itertools.chain(first, itertools.cycle(then)):
         method(attempts[method.__name__])
+        attempts[method.__name__] += 1
         if search.has_equilibrium or task.budget.spent:
             break
-        moved = search.refocus()
-        # A first try that only showed the need for a closer view has not failed.
-        attempts[method.__name__] += not (moved and turn == 0 and game is search.judge.game)
-        if moved:
+        if search.refocus():
             return True
     return False
 

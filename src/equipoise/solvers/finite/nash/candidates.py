@@ -174,7 +174,7 @@ class _Search:
             if best.error <= self.tolerance:
                 yield None
             else:  # rounding can throw a step onto a closed loop, so no path may run for ever
-                allowance += allowance // 2
+                allowance = min(allowance + allowance // 2, 10**9)
 
     def _random_supports(self) -> Floats:
         layout = self.layout

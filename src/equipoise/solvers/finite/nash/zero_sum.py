@@ -32,7 +32,7 @@ def is_zero_sum(game: FiniteGame) -> bool:
         return False
     sums = game.unit_rewards.sum(axis=1)
     shift = 0.0 if game.can_end and game.discounts[0] > 0 else sums[0]
-    return bool(np.abs(sums - shift).max() <= 1e-12)
+    return bool(np.abs(sums - shift).max() <= 1e-10)
 
 
 def iterate_minimax(
@@ -40,7 +40,7 @@ def iterate_minimax(
 ) -> Iterator[Point]:
     """Points that converge to an equilibrium of a zero-sum game, without end."""
     states, rewards, discount = len(layout.bounds), layout.rewards[:, 1], layout.discounts[1]
-    total = layout.rewards[0].sum() / (1 - layout.discounts[0])
+    total = layout.rewards[0].sum() / (1 - discount) * (not (game.can_end and discount))
 
     def answer(second: Floats) -> Point:
         """The matrix games' solutions, at these values of the second player."""
