@@ -73,9 +73,9 @@ class Trial:
         least = steps.min(axis=1, where=steps > 0, initial=np.inf)
         self.units = np.maximum(self.units, np.where(least < np.inf, least, 0))
 
-    def run(self) -> Counter:
+    def run(self, time_limit: float = 2) -> Counter:
         known = pure_equilibrium(self.arrays, self.rng)
-        policy = self.solve(known and known[1])
+        policy = self.solve(known and known[1], time_limit)
         if known:
             self.judge(policy := known[0], known[1])
         state = self.rng.integers(len(policy))
@@ -106,7 +106,7 @@ class Trial:
             counts["changed by a disguise"] += again.holds != found.holds
         return float(max(excess, 0))
 
-    def solve(self, known: Truth | None) -> np.ndarray:
+    def solve(self, known: Truth | None, time_limit: float) -> np.ndarray:
         """Ask for something that the `known` equilibrium meets, and check what comes back."""
         counts, initial, marked = self.counts, self.arrays.initial, len(self.game.states) - 1
         objective = [None, eq.Welfare(), eq.Safety([marked])][self.rng.integers(3)]
@@ -116,7 +116,7 @@ class Trial:
         else:
             concept = self.kind(objective, [] if level is None else [eq.Safety([marked]) <= level])
         try:
-            solution = eq.solve(self.game, concept, time_limit=2)
+            solution = eq.solve(self.game, concept, time_limit=time_limit)
         except eq.NotCertified as failure:
             solution = failure.solution
             counts["false impossible"] += isinstance(failure, eq.Impossible)

@@ -95,9 +95,7 @@ def _iterate(
         goal = max(0.3 * accuracy * scale / size, 1e-12)
         with np.errstate(all="ignore"):
             target = _swept(*moves, discount, residual / size, nothing)
-            # A sweep magnifies the residual of a patient state, which must not hide the others'.
-            goal *= min(1, 30 * np.linalg.norm(residual / size) / np.linalg.norm(target))
-            step, _ = bicgstab(operator, target, rtol=max(goal, 1e-13), maxiter=_KRYLOV_STEPS)
+            step, _ = bicgstab(operator, target, rtol=goal, maxiter=_KRYLOV_STEPS)
         total, previous = total + size * step, size
     if size <= 100 * _ROUNDING * scale:  # long rows round more
         return total
@@ -166,8 +164,15 @@ def values(game: FiniteGame, policy: Floats, rewards: Floats | None = None) -> F
 def visitation(game: FiniteGame, policy: Floats, discount: float | None = None) -> Floats:
     """(S,): each state's share of discounted time, by default at the first player's discount."""
     discount = float(game.discounts[0]) if discount is None else discount
-    density = discounted_sum(chain(game, policy).T, discount, game.initial)
-    return (1 - discount) * density.clip(0)
+    play = chain(game, policy)
+    # An absorbing state is counted once, on arrival: its 1 / (1 - discount) visits would drown
+    # those of the other states.
+    firsts = play.indptr[alone := np.flatnonzero(np.diff(play.indptr) == 1)]
+    stays = (play.indices[firsts] == alone) & (play.data[firsts] > 1 - _ROUNDING)
+    play.data[firsts[stays]] = 0
+    shares = (1 - discount) * discounted_sum(play.T, discount, game.initial).clip(0)
+    shares[alone[stays]] /= 1 - discount
+    return shares
 
 
 def action_values(game: FiniteGame, values: Floats, rewards: Floats) -> Floats:

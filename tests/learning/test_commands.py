@@ -86,3 +86,14 @@ def test_ctrl_c_in_an_experiment_writes_no_table(tmp_path, monkeypatch):
 def test_learning_takes_a_time_limit(capsys):
     assert run("learn", "hunt", "--steps", 10**12, "--time-limit", 1, "--json") == 1
     assert json.loads(capsys.readouterr().out)["stopped"] == "time limit"
+
+
+def test_learn_takes_a_known_range_of_rewards(capsys):
+    summaries = []
+    for known in (), ("--reward-range=-1e5,1e5",):
+        assert run("learn", "hunt", "--steps", 2000, "--json", *known) == 0
+        summaries.append(json.loads(capsys.readouterr().out))
+    blind, told = summaries
+    assert (blind["reward_range"], told["reward_range"]) == (None, [-1e5, 1e5])
+    assert told["gain"] > 1e5 * told["rarity"] > blind["gain"]
+    assert run("learn", "hunt", "--reward-range", "3") == 2

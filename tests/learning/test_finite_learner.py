@@ -8,6 +8,7 @@ from pettingzoo.classic.rps import rps
 import equipoise as eq
 from benchmarks import families, oracle
 from benchmarks.learning import DENSITY_TASKS
+from equipoise.report.facts import facts_of
 
 
 def learned(game, steps, **options):
@@ -149,3 +150,55 @@ def test_the_baselines_do_what_they_say():
     method = eq.RewardPenalty(penalty=0.5, rounds=rounds)
     penalised = learned(game, 20_000, concept=eq.Correlated(eq.Safety([3])), method=method)
     assert penalised.objective == pytest.approx(0.0025, abs=0.001)
+
+
+class Insurance(gymnasium.Env):
+    """Going uninsured saves 1, and loses 100,000 at a chance of 2e-5: it costs 1 on average."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, action * (1.0 - 1e5 * (self.np_random.random() < 2e-5)), False, False, {}
+
+
+def test_a_known_range_of_rewards_covers_a_loss_too_rare_to_be_seen(tmp_path):
+    options = {"steps": 4000, "discount": 0.5, "concept": eq.Nash()}
+    blind = eq.learn(Insurance(), **options)
+    assert blind.policy[0].tolist() == [0, 1]  # which gives up 1 / (1 - 0.5)
+    assert blind.certificate.reward_range is None
+    assert 2e-5 < blind.certificate.rarity < 0.01
+    assert "does NOT cover it" in dict(facts_of(blind, rows=3).lines)["Rare events"]
+    told = eq.learn(Insurance(), reward_range=(-1e5, 1), **options)
+    assert told.certificate.gain >= 2
+    assert not told.certificate.holds
+    eq.save(told, tmp_path / "run.eqp")
+    again = eq.load(tmp_path / "run.eqp").certificate
+    assert (again.reward_range, again.rarity) == ((-1e5, 1), told.certificate.rarity)
+
+
+def test_a_known_range_also_covers_an_end_of_play_that_was_never_seen():
+    game = eq.FiniteGame([[[10, 10.001]]], [[[1], [1 - 2e-5]]], 0.99)
+    result = learned(game, 4000, concept=eq.Nash(), reward_range=(10, 10.001))
+    assert 1 < eq.certify(game, result.policy, eq.Nash()).gain <= result.certificate.gain
+
+
+def test_a_tight_range_still_gives_a_bound_that_holds_and_a_wrong_one_is_named():
+    game = eq.FiniteGame.normal_form([[[2, 0], [3, 1]], [[2, 3], [0, 1]]])
+    assert learned(game, 10_000, reward_range=(0, 3)).certificate.holds
+    wrong = learned(game, 10_000, reward_range=(0, 2)).certificate
+    assert (wrong.holds, wrong.reward_range) == (False, None)
+    assert "rewards from 0 to 3 were seen" in wrong.defect
+    for bad in 3, (3, 0), (0, np.inf), (0, 1, 2):
+        with pytest.raises(eq.InputError, match="reward_range"):
+            learned(game, 10, reward_range=bad)
+
+
+def test_a_big_penalty_does_not_make_a_learned_gap_look_small():
+    game = eq.FiniteGame([[[1, 0, -1e9]]], np.ones((1, 3, 1)), 0.5)
+    bound = learned(game, 6000, concept=eq.Nash()).certificate
+    assert bound.gain > 1e3  # a rare penalty on the best action cannot be excluded
+    assert not bound.holds

@@ -7,6 +7,7 @@ obedience, so the result is the gain itself and not a small difference of two la
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ _PARALLEL_ROWS = 20_000
 class _Deviation(NamedTuple):
     gains: Floats  # (S,)
     scales: Floats  # (S,)
+    values: Floats  # (S,)
     replies: Integers  # (S, most actions): the action taken on each recommendation
     exact: bool
 
@@ -69,8 +71,8 @@ def certify_finite(
             defect = f"the players' actions are not independent in state {state!r}"
         elif (errors > 1e-12 * product).any():  # a big penalty may lie in the difference
             policies.append(product)
-    verdicts = (_verdict(game, own, concept, tolerance, defect, budget) for own in policies)
-    return max(verdicts, key=lambda verdict: verdict.gap)
+    verdicts = [_verdict(game, own, concept, tolerance, defect, budget) for own in policies]
+    return replace(max(verdicts, key=lambda verdict: verdict.gap), values=verdicts[0].values)
 
 
 def _verdict(
@@ -105,6 +107,7 @@ def _verdict(
         defect=defect,
         gains=frozen(gains),
         scales=frozen(scales),
+        values=frozen(np.stack([own.values for own in deviations], axis=1)),
     )
 
 
@@ -120,7 +123,9 @@ def _best_deviation(
     gains = (found.amounts + doubt).clip(0) * (spread.whole > 0)
     # What a player could gain is at stake too, so no gap is far above 1.
     scales = scales_of(game, spread, discount, np.maximum(worth.stakes, gains))
-    return _Deviation(gains, scales, deviator.replies, found.exact and not worth.error)
+    return _Deviation(
+        gains, scales, worth.values, deviator.replies, found.exact and not worth.error
+    )
 
 
 def _product(game: FiniteGame, policy: Floats) -> Floats:
@@ -145,6 +150,7 @@ def _refusal(game: FiniteGame, tolerance: float, state: int, defect: str) -> Fin
         defect=defect,
         gains=frozen(np.full(game.action_counts.shape, np.inf)),
         scales=frozen(np.ones(game.action_counts.shape)),
+        values=frozen(np.full(game.action_counts.shape, np.nan)),
     )
 
 

@@ -12,7 +12,7 @@ from equipoise.cli import display, options
 from equipoise.cli.deliver import deliver
 from equipoise.cli.inputs import check_outputs, is_finite, open_game
 from equipoise.cli.options import option
-from equipoise.cli.parsing import method_of
+from equipoise.cli.parsing import method_of, values_of
 from equipoise.cli.request import ConceptRequest
 from equipoise.formats import check_policy_savable
 from equipoise.methods.finite import DBCPI
@@ -41,6 +41,10 @@ def learn(
         float | None, option("--tolerance", "GAP", "Exit with 1 unless the gap is within this.")
     ] = None,
     time_limit: options.TimeLimit = None,
+    reward_range: Annotated[
+        str | None,
+        option("--reward-range", "LOW,HIGH", "Let a finite bound cover rare events."),
+    ] = None,
     seed: options.Seed = 0,
     checkpoint: Annotated[
         str | None, option("--checkpoint", "FILE", "Keep the run here, and resume it if it exists.")
@@ -68,9 +72,10 @@ def learn(
         game = open_game(spec, settings)
         wanted = request.for_game(game)
         check_policy_savable(game, out)
-        from equipoise.learning import learn_game
+        from equipoise.learning import checked_range, learn_game
         from equipoise.learning.errors import EnvironmentFailed
 
+        known = reward_range and checked_range("--reward-range", values_of(reward_range))
         try:
             learned = learn_game(
                 game,
@@ -80,6 +85,7 @@ def learn(
                 seed=seed,
                 tolerance=tolerance,
                 time_limit=time_limit,
+                reward_range=known,
                 checkpoint=checkpoint,
             )
         except EnvironmentFailed as error:
@@ -119,7 +125,9 @@ def _show(learned: Any, certificate: Any, game: Any, as_json: bool) -> None:
     facts = facts_of(learned, rows=12)
     if true_gap is not None:
         bound = learned.certificate
-        facts.lines.append(("Confidence", f"{bound.confidence:.0%} that the gap is no larger"))
+        facts.lines.append(
+            ("Confidence", f"{bound.confidence:.0%} that no gain is above {bound.gain:.3g}")
+        )
         facts.lines.append(("True gap", f"{true_gap:.3g}, by the exact certifier"))
         if bound.rare or bound.unseen:
             facts.lines.append(("Seen too rarely", _rarities(bound, game)))
@@ -146,7 +154,9 @@ def _summary(learned: Any, certificate: Any, game: Any) -> dict[str, Any]:
     findings = "gap", "gain", "tolerance", "kind", "confidence", "rare", "unseen"
     return {
         "certified": None if certificate is None else bool(certificate),
-        **{name: getattr(certificate, name, None) for name in findings},
+        **{
+            name: getattr(certificate, name, None) for name in (*findings, "rarity", "reward_range")
+        },
         "concept": learned.concept.name,
         "objective": learned.objective,
         "bound": None,

@@ -26,6 +26,7 @@ def learn(
     seed: int = 0,
     tolerance: float | None = None,
     confidence: float = 0.95,
+    reward_range: tuple[float, float] | None = None,
     time_limit: float | None = None,
     checkpoint: PathLike | None = None,
 ) -> Learned:
@@ -48,6 +49,9 @@ def learn(
         The gap up to which the certificate holds, and the chance that a finite bound is right.
     time_limit
         A ceiling in seconds, beside that of `steps`. The result's `stopped` says if it was met.
+    reward_range
+        (low, high): what every reward of a finite environment is known to lie within. Without it,
+        the bound does not cover events too rare to have been seen.
     checkpoint
         A file that is kept up to date, and resumed from if it exists. Its steps count as taken.
 
@@ -74,10 +78,23 @@ def learn(
         seed=whole_number("seed", seed, least=0),
         tolerance=None if tolerance is None else positive_number("tolerance", tolerance),
         confidence=float(confidence),
+        reward_range=None if reward_range is None else checked_range("reward_range", reward_range),
     )
     if time_limit is not None:
         time_limit = positive_number("time_limit", time_limit)
     return run(env, steps, task, checkpoint, time_limit)
+
+
+def checked_range(name: str, given: Any) -> tuple[float, float]:
+    try:
+        low, high = (finite_number(f"each end of {name}", end) for end in given)
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be two numbers, low and high, not {given!r}") from error
+    if low > high:
+        raise InputError(f"{name} must give its low end first, not {given!r}")
+    return low, high
 
 
 def learn_game(game: Game, concept: Concept, *, steps: int, **options: Any) -> Learned:

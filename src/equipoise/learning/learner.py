@@ -28,6 +28,7 @@ class Task:
     seed: int = 0
     tolerance: float | None = None
     confidence: float = 0.95
+    reward_range: tuple[float, float] | None = None
 
 
 class Learner(ABC):

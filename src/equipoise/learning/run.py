@@ -85,6 +85,10 @@ def _learner(box: BlackBox, task: Task) -> Learner:
             f"and ProximalSweeps(), not {method!r}"
         )
     if spaces_are(Box, Box):
+        if task.reward_range is not None:
+            raise InputError(
+                "reward_range serves the confidence bound of a finite environment only"
+            )
         if isinstance(method, Exa):
             from equipoise.learning.continuous.exa import ExaLearner
 

@@ -19,6 +19,7 @@ def learning_facts(learned: Any, rows: int) -> Facts:
     history = learned.history[:: -max(1, len(learned.history) // rows)][::-1]
     if history and history[-1].gap is not None:
         lines.append(("Gap", f"at most {history[-1].gap:.3g} (a confidence bound)"))
+        lines.append(("Rare events", _rarity_text(learned.certificate)))
     curve = Table(
         "Learning curve",
         ("steps", "value", "gap", "violations"),
@@ -29,6 +30,13 @@ def learning_facts(learned: Any, rows: int) -> Facts:
     )
     headline = f"LEARNED an estimate of a {learned.concept.title}"
     return Facts(headline, not learned.stopped, lines + method_lines(learned), [curve])
+
+
+def _rarity_text(bound: Any) -> str:
+    text = f"one with a chance under {bound.rarity:.2g} a step may have gone unseen; "
+    if bound.reward_range is None:
+        return text + "the bound does NOT cover it, unless the range of rewards is given"
+    return text + "the bound covers it, for rewards from {:g} to {:g}".format(*bound.reward_range)
 
 
 def sweep_facts(sweep: Sweep, rows: int) -> Facts:

@@ -68,16 +68,14 @@ def solution_from(
         if objective is not None and floor is not None and math.isfinite(least := floor.loss):
             if certificate.holds and standing.met.all():
                 least = floor.covering(game, goal, played, standing)
-                optimal = abs(standing.loss - least) <= standing.precision
+                optimal = bool(abs(standing.loss - least) <= standing.precision)
             bound = goal.objective(least * (abs(least) > 1e-6 * standing.precision))  # not -1e-17
-    players = zip(game.reward_table.T, game.discounts, strict=True)
-    values = [evaluation.worth(game, played, *own).values for own in players]
     shared = isinstance(game.discount, float)
     return FiniteSolution(
         game=game,
         concept=concept,
         policy_table=policy,
-        values=frozen(np.stack(values, axis=1)),
+        values=certificate.values,
         visitation=frozen(evaluation.visitation(game, played)) if shared else None,
         objective=objective,
         bound=bound,

@@ -74,6 +74,7 @@ def _decode_bound(fields: dict[str, Any] | None) -> Any:
             Rare(state, tuple(actions), tries) for state, actions, tries in fields["rare"]
         ),
         "unseen": tuple(fields["unseen"]),
+        "reward_range": tuple(fields.get("reward_range") or ()) or None,
         "deviation": deviation and tuple(frozen(np.array(own)) for own in deviation),
     }
     return ConfidenceBound(**fields | restored)

@@ -86,11 +86,13 @@ class FiniteLearner(Learner):
             tally,
             table.reshape(tally.states, *view.action_counts),
             solution.values,
+            solution.certificate.scales,
             discount=task.discount,
             informed=isinstance(self.concept, Correlated),
             confidence=task.confidence,
             tolerance=task.tolerance or DEFAULT_TOLERANCE,
             all_states_exist=not view.joint,
+            reward_range=task.reward_range,
         )
         if solution.unmet:
             bound = replace(bound, holds=False, defect=f"it breaks {', '.join(solution.unmet)}")

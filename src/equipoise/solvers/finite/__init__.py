@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from equipoise.certification.finite import DEFAULT_TOLERANCE, check_concept, default_time_limit
@@ -14,6 +12,7 @@ from equipoise.kernels import one_blas_thread
 from equipoise.methods.finite import DBCPI, ProximalSweeps
 from equipoise.progress import Budget
 from equipoise.solutions.finite import FiniteSolution
+from equipoise.solutions.finite_assessment import solution_from
 from equipoise.solvers.finite.judge import Judge
 from equipoise.solvers.finite.search import Search
 
@@ -75,7 +74,15 @@ def with_bound(solution: FiniteSolution, claimed: float) -> FiniteSolution:
         judge = Judge(game, solution.concept, tolerance, budget)
         judge.consider(solution.method, solution.policy_table)
         bound_again(Task(Search(judge), np.random.default_rng(0), vary=False), claimed)
-    return replace(judge.solution(), stopped=solution.stopped)
+    return solution_from(
+        game,
+        solution.policy_table,
+        solution.concept,
+        solution.certificate,
+        method=solution.method,
+        floor=judge.floor,
+        stopped=solution.stopped,
+    )
 
 
 def _checked_method(concept: Concept, method: object) -> DBCPI | ProximalSweeps:

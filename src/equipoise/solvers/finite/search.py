@@ -95,7 +95,9 @@ class Search:
         if np.array_equal(tidy, policy):
             return self._consider(method, policy)
         taken = self._consider(method, self.game.normalised(tidy))
-        return (taken and self.certified) or self._consider(method, policy) or taken
+        if self.budget.spent or (taken and self.certified):
+            return taken
+        return self._consider(method, policy) or taken
 
     def prove(self, duals: Duals, start: Floats) -> None:
         """Hand over a program's duals, with the pieces' and deviations' prices in this view."""

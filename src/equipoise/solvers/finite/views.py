@@ -89,8 +89,8 @@ def close_view(
 ) -> View:
     """A view around `policy`, in which no reward is more than `reach` units from 0.
 
-    Its units suit the finest state that breaks the certificate or, if none does, a typical one of play.
-    States whose choices are of quite another size keep to the policy.
+    Its units suit the finest state that breaks the certificate or, if none does, a typical state
+    of play. States whose choices are of quite another size keep to the policy.
     """
     players = zip(game.reward_table.T, game.discounts, strict=True)
     worths = [evaluation.worth(game, policy, *own) for own in players]
@@ -147,17 +147,20 @@ def _active_states(
     choices = evaluation.weighing(game, policy) @ np.abs(advantages)
     choices = np.maximum(choices, np.minimum(certificate.gains, _largest(game, advantages)))
     sizes = np.maximum(sizes, choices)
-    broken = (certificate.gains > certificate.tolerance * certificate.scales).any(axis=1)
+    broken = (certificate.gains / certificate.scales).max(axis=1) > certificate.tolerance
     order = np.log(sizes).sum(axis=1).argsort(kind="stable")
-    weights = (broken if broken.any() else _time_at_stake(game, policy, advantages))[order].cumsum()
-    anchor = sizes[order[np.searchsorted(weights, 1 if broken.any() else weights[-1] / 2)]]
+    if broken.any():
+        anchor = sizes[order[broken[order].argmax()]]
+    else:
+        times = _time_at_stake(game, policy, advantages)[order].cumsum()
+        anchor = sizes[order[np.searchsorted(times, times[-1] / 2)]]
     finer = (_ALIKE * sizes < anchor).any(axis=1) & ~broken
     active = (choices <= _ALIKE * anchor).all(axis=1) & ~finer
     return active, np.where(sizes <= _ALIKE * anchor, sizes, 0)[active].max(axis=0)
 
 
 def _time_at_stake(game: FiniteGame, policy: Floats, advantages: Floats) -> Floats:
-    """(S,): the time that play spends in each state where a choice matters, and a trace elsewhere."""
+    """(S,): the time that play spends in each state where a choice matters, plus a trace."""
     matters = _largest(game, np.abs(advantages).max(axis=1)) > 0
     return np.asarray(evaluation.visitation(game, policy) * matters + 1e-100)
 

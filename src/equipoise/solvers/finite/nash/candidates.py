@@ -175,6 +175,7 @@ class _Search:
                 yield None
             else:  # rounding can throw a step onto a closed loop, so no path may run for ever
                 allowance = min(allowance + allowance // 2, 10**9)
+                yield best  # a path that is lost at once must count as a step too
 
     def _random_supports(self) -> Floats:
         layout = self.layout

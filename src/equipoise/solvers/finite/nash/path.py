@@ -27,7 +27,8 @@ def follow_path(layout: Layout, prior: Floats) -> Iterator[tuple[float, Floats, 
     system = Linearisation(layout)
     values = zero_values(layout)
     # A place holds the logarithms of the chances, then that of the barrier.
-    place = np.log(np.append(prior, 30 / (1 - layout.discounts.max())))
+    extent = max(1.0, float(np.abs(layout.rewards).max()))
+    place = np.log(np.append(prior, 30 * extent / (1 - layout.discounts.max())))
     tangent, drift = np.append(np.zeros_like(prior), -1.0), np.zeros_like(values)
     length, boldest, orientation = 0.0, 2.0, 0
     while True:
