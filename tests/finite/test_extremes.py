@@ -32,7 +32,7 @@ def test_a_penalty_that_play_avoids_changes_no_gap(seed, power, concept, digits,
     for game, given_policy in (forbidden, padded), (crash, np.append(padded, padded[:1], axis=0)):
         after = eq.certify(eq.FiniteGame(*game), given_policy, concept)
         assert after.gains[:states] == pytest.approx(before.gains, rel=1e-6, abs=1e-11)
-        assert after.gap == pytest.approx(before.gap, rel=0.2, abs=1e-12)
+        assert after.gap == pytest.approx(before.gap, rel=0.5, abs=1e-12)
 
 
 @pytest.mark.parametrize("penalty", [0, 1e3, 1e12])

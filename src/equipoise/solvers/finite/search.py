@@ -151,9 +151,11 @@ class Search:
 
     def _look_closely(self, policy: Floats, certificate: FiniteCertificate) -> None:
         progress.report("taking a closer view of what is at stake")
+        # The finest view often settles all. If not, the coarse choices must be right first.
+        coarseness = 1.0 if self._views % 3 else self._views * 0.2 % 1
         self._views += 1
-        reach = _REACHES[self._reach]
-        self._look(close_view(self.judge.game, self.judge.goal, policy, certificate, reach))
+        judge, reach = self.judge, _REACHES[self._reach]
+        self._look(close_view(judge.game, judge.goal, policy, certificate, reach, coarseness))
 
     def _look(self, view: View) -> None:
         self.view, self._tries = view, 0

@@ -86,11 +86,13 @@ def close_view(
     policy: Floats,
     certificate: FiniteCertificate,
     reach: float,
+    coarseness: float,
 ) -> View:
-    """A view around `policy`, in which no reward is more than `reach` units from 0.
+    """A view around `policy`, which softens rewards more than `reach` units from 0.
 
-    Its units suit the finest state that breaks the certificate or, if none does, a typical state
-    of play. States whose choices are of quite another size keep to the policy.
+    Its units suit one of the states that break the certificate, from the finest at a `coarseness`
+    of 0 to the coarsest at 1; if none does, a typical state of play. States whose choices are of
+    quite another size keep to the policy.
     """
     players = zip(game.reward_table.T, game.discounts, strict=True)
     worths = [evaluation.worth(game, policy, *own) for own in players]
@@ -98,7 +100,7 @@ def close_view(
     advantages -= (evaluation.weighing(game, policy) @ advantages)[game.row_states]  # rounding
     each = zip(worths, certificate.scales.T, game.reward_spreads, game.discounts, strict=True)
     sizes = np.stack([_step_sizes(*own) for own in each], axis=1)
-    active, sizes = _active_states(game, policy, advantages, sizes, certificate)
+    active, sizes = _active_states(game, policy, advantages, sizes, certificate, coarseness)
     rows, counts = _rows_kept(game, policy, active, advantages < -reach * sizes)
     owners = np.repeat(np.arange(len(counts)), counts.prod(axis=1))
     rewards = (rows @ advantages) * active[owners, None]
@@ -108,9 +110,14 @@ def close_view(
     paid = np.abs(np.hstack([rewards, costs])).max(axis=1) > _NOTHING
     moves = _ending_where_spent(rows @ game.transitions, owners, paid)
     discounts = game.discounts.clip(0, MOST_PATIENT)
-    seen = _InUnits(blocks(rewards.clip(-reach, reach), counts), moves, discounts, game.initial)
-    near = wide_goal._replace(costs=costs.clip(-reach, reach))
+    seen = _InUnits(blocks(_softened(rewards, reach), counts), moves, discounts, game.initial)
+    near = wide_goal._replace(costs=_softened(costs, reach))
     return View(seen, near, rows, units, wide_goal, (np.abs(rewards) > reach).any(axis=1))
+
+
+def _softened(table: Floats, reach: float) -> Floats:
+    """Beyond `reach` the entries grow by their logarithm, which keeps their order."""
+    return np.asarray(table.clip(-reach, reach) * (1 + np.log(np.abs(table / reach).clip(1))))
 
 
 def _ending_where_spent(
@@ -141,6 +148,7 @@ def _active_states(
     advantages: Floats,
     sizes: Floats,
     certificate: FiniteCertificate,
+    coarseness: float,
 ) -> tuple[np.ndarray, Floats]:
     """(S,): the states whose choices are open; and (N,): the size of what matters in them."""
     # The size of a state's own choices: of what play mixes, and of what a deviation gains.
@@ -150,7 +158,7 @@ def _active_states(
     broken = (certificate.gains / certificate.scales).max(axis=1) > certificate.tolerance
     order = np.log(sizes).sum(axis=1).argsort(kind="stable")
     if broken.any():
-        anchor = sizes[order[broken[order].argmax()]]
+        anchor = sizes[order[broken[order]][round(coarseness * (broken.sum() - 1))]]
     else:
         times = _time_at_stake(game, policy, advantages)[order].cumsum()
         anchor = sizes[order[np.searchsorted(times, times[-1] / 2)]]

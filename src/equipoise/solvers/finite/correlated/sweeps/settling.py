@@ -15,6 +15,7 @@ from equipoise.solvers.finite.correlated.sweeps.sweeper import Sweeper
 
 _TIE_BREAK = 1e-4  # prices this small choose among a state's equilibria without moving its values
 _BEFORE_VALUES = 30  # and prices this large outweigh the values
+_PENALTY = 2.0  # unit rewards below 0
 _CENTRING_ROUNDS = 8
 _PATIENCE = 4.0
 _SHARPENED_ROWS = 5000
@@ -58,7 +59,9 @@ def lean(sweeper: Sweeper, costs: Floats, discount: float) -> None:
 
 
 def break_ties(sweeper: Sweeper, rng: np.random.Generator) -> None:
-    sweeper.memory.price[:] = _TIE_BREAK * rng.random(len(sweeper.memory.price))
+    """Set small random prices, and high ones on penalties, so that none is paid to hold a value."""
+    penalties = (-sweeper.model.rewards - _PENALTY).clip(0).sum(axis=1)
+    sweeper.memory.price[:] = _TIE_BREAK * rng.random(len(penalties)) + 2 * penalties
 
 
 def settle(
