@@ -56,7 +56,7 @@ def test_no_plan_or_bound_without_proof(fish_war, regulator):
         (lambda: repeated(lambda u, w: -(u**-1.0) - u), -2),
         (lambda: repeated(lambda u, w: 1.5 * u - u**1.5), 0.5),
         (lambda: repeated(lambda u, w: -jnp.exp(-u) - u / np.e), -2 / np.e),
-        (lambda: repeated(lambda u, w: u - 1e6 * jnp.maximum(u - 1, 0)), 1),
+        (lambda: repeated(lambda u, w: u - 1e9 * jnp.maximum(u - 1, 0)), 1),
         (lambda: repeated(lambda u, w: u - jnp.maximum(u - 1, 0) ** 2), 1.25),
         (lambda: repeated(lambda u, w: u - u**2, -1e6, 1e6), 0.25),
         (lambda: repeated(lambda u, w: 1 - jnp.abs(u - 3), -np.inf, np.inf), 1),

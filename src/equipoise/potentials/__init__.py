@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -18,19 +17,22 @@ from equipoise.errors import InputError
 from equipoise.games.continuous.embedding import Embedded, is_traced
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.spaces import numbers
-from equipoise.potentials.conditions import Witness, symmetric_weights
+from equipoise.potentials.conditions import symmetric_weights
+from equipoise.potentials.cycles import Cycles, verdict
 from equipoise.potentials.derivatives import Derivatives
-from equipoise.potentials.integrals import anchored, line_integral, separable
+from equipoise.potentials.integrals import Corners, Form, Moves, line_integral, paths, separable
+from equipoise.potentials.ownership import Ownership
+from equipoise.potentials.witness import Witness
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Potential:
-    """The verdict of the paper's conditions (5) to (7), tested at sampled feasible points.
+    """The verdict of the paper's conditions (5) to (7), tested round sampled feasible cycles.
 
     Attributes
     ----------
     witness
-        The condition that fails worst, or None if the potential exists.
+        A condition that fails, or None if the potential exists.
     weights
         (N,): the factors by which the players' rewards must be multiplied; all 1 unless needed.
     moves
@@ -44,7 +46,8 @@ class Potential:
     moves: np.ndarray = field(repr=False)
     separable: bool
     game: ContinuousGame = field(repr=False)
-    _integrand: Callable[..., Any] | None = field(repr=False)
+    _source: Ownership = field(repr=False)
+    _form: Form | None = field(repr=False)
 
     @property
     def exists(self) -> bool:
@@ -53,17 +56,21 @@ class Potential:
     def __bool__(self) -> bool:
         return self.exists
 
-    @property
+    @cached_property
     def integrand(self) -> Callable[..., Any]:
-        """The potential as a JAX function of (x, u, flat noise)."""
-        if self._integrand is None:
-            raise InputError(f"the game has no potential: {self.witness}; ask for Nash() instead")
-        return self._integrand
+        """A JAX function of (x, u, flat noise) whose expectation is the potential."""
+        (form, constant), source = self._anchored, self._source
+        # A rule that is cut for the rewards at (x, u) would miss their breaks at other corners.
+        if source.breaks_move and len(self.weights) > 1:
+            expected = source.expected()
+            return lambda x, u, _: form(expected, jnp.concatenate([x, u])) + constant
+        return lambda x, u, noise: form(source.rewards(noise), jnp.concatenate([x, u])) + constant
 
     def function(self, x: Any, u: Any) -> Any:
         """The expected potential at a state (S,) and actions (A,), or at batches of them."""
+        embedded, kernel = self._kernels
         if is_traced(x, u):
-            return self._embedded(jnp.concatenate([jnp.array(z, ndmin=1) for z in (x, u)], axis=-1))
+            return embedded(jnp.concatenate([jnp.array(z, ndmin=1) for z in (x, u)], axis=-1))
         x, u = np.atleast_1d(numbers("x", x), numbers("u", u))
         sizes = self.game.states.size, self.game.action_box.size
         if (x.shape[-1], u.shape[-1]) != sizes or x.shape[:-1] != u.shape[:-1]:
@@ -71,23 +78,35 @@ class Potential:
                 f"the potential takes x of the shape ({sizes[0]},) and u of the shape "
                 f"({sizes[1]},), or batches of both, not {x.shape} and {u.shape}"
             )
-        values = self._kernel(x.reshape(-1, sizes[0]), u.reshape(-1, sizes[1]))
+        values = kernel(np.concatenate([x, u], axis=-1).reshape(-1, sum(sizes)))
         return values.reshape(x.shape[:-1])[()]
 
-    def _expected(self, x: Any, u: Any) -> Any:
-        nodes, weights = self.game.reward_rule
-        return weights @ jax.vmap(self.integrand, (None, None, 0))(x, u, nodes)
+    @cached_property
+    def _kernels(self) -> tuple[Embedded, Callable[..., Any]]:
+        (form, constant), rewards = self._anchored, self._source.expected()
+
+        def expected(z: Any) -> Any:
+            return form(rewards, z) + constant
+
+        return Embedded(expected, len(self._source.reference)), rowwise(expected, chunk=64)
 
     @cached_property
-    def _embedded(self) -> Embedded:
-        size = self.game.states.size
-        return Embedded(
-            lambda z: self._expected(z[:size], z[size:]), size + self.game.action_box.size
+    def _anchored(self) -> tuple[Form, float]:
+        """The form, and the constant to add to it."""
+        if self.witness is not None:
+            raise InputError(f"the game has no potential: {self.witness}; ask for Nash() instead")
+        if (form := self._form) is None:
+            raise InputError(
+                "the potential cannot be worked out, since no path of single players' changes to "
+                "every feasible point was found; ask for Nash() instead"
+            )
+        rewards, box = self._source.expected(), self.game.action_box
+        lowest = np.where(np.isfinite(box.low), box.low, np.minimum(0, box.high))
+        shortfall = rowwise(
+            lambda z: (self.weights * rewards(z)).mean() - form(rewards, z), chunk=2
         )
-
-    @cached_property
-    def _kernel(self) -> Callable[..., Any]:
-        return rowwise(self._expected, chunk=64)
+        usual, inner = shortfall([np.append(self.game.initial, lowest), self._source.reference])
+        return form, float(usual if np.isfinite(usual) else inner)
 
 
 def potential(game: ContinuousGame, *, tolerance: float | None = None) -> Potential:
@@ -100,8 +119,8 @@ def potential(game: ContinuousGame, *, tolerance: float | None = None) -> Potent
     Parameters
     ----------
     tolerance
-        The relative mismatch of derivatives that still passes. By default it is 1e-8, or the
-        error of averaging over the noise if that is larger.
+        The relative mismatch that still passes, 1e-8 by default. The error of averaging over the
+        noise passes too.
     """
     if not isinstance(game, ContinuousGame):
         raise InputError(f"potential takes a ContinuousGame, not {type(game).__name__}")
@@ -112,22 +131,39 @@ def potential(game: ContinuousGame, *, tolerance: float | None = None) -> Potent
 
 
 def _tested(game: ContinuousGame, tolerance: float | None) -> Potential:
-    derivatives = Derivatives(game)
-    tolerance = tolerance or derivatives.accuracy()
-    weights, witness = np.ones(len(game.players)), None
-    form = separable(derivatives, weights, tolerance)
-    if form is None:
-        weights, witness = symmetric_weights(derivatives, tolerance)
-        if witness is None and (weights != 1).any():
-            form = separable(derivatives, weights, tolerance)
-    integrand = None
-    if witness is None:
-        integrand = anchored(derivatives, weights, form or line_integral(derivatives, weights))
+    source = Ownership(game)
+    weights, witness, plain = np.ones(1), None, True
+    form: Form | None = Corners(~np.ones_like(source.owned), np.ones((1, 1)), source.reference)
+    if len(game.players) > 1:
+        found = verdict(cycles := Cycles(source), tolerance or 1e-8)
+        weights, witness = found.weights, found.witness
+        if witness is None:
+            form, plain = _form(source, weights, Moves(cycles, found))
+        else:
+            form, plain = None, False
+            if source.smooth and len((derivatives := Derivatives(source)).points):
+                # A derivative says it more simply, unless the flaw is too narrow to show in one.
+                fitted, simpler = symmetric_weights(derivatives, found.accuracy)
+                weights, witness = (fitted, simpler) if simpler else (weights, witness)
     return Potential(
         witness=witness,
         weights=frozen(weights),
-        moves=frozen(derivatives.moves),
-        separable=form is not None,
+        moves=frozen(source.moves),
+        separable=plain,
         game=game,
-        _integrand=integrand,
+        _source=source,
+        _form=form,
     )
+
+
+def _form(source: Ownership, weights: Floats, moves: Moves) -> tuple[Form | None, bool]:
+    """The cheapest form that matches the moves, and whether it is that of Corollary 1."""
+    form: Form | None = separable(source, weights, moves)
+    plain = form is not None
+    if not plain and source.smooth:
+        form = line_integral(source, weights)
+    elif not plain:
+        form = next(filter(moves.match, paths(source, weights)), None)
+    if isinstance(form, Corners):
+        form = form.anchored(source.owned.max(axis=0), weights)
+    return form, plain

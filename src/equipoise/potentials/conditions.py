@@ -1,51 +1,15 @@
-"""The conditions for a potential: (5) to (7), and equal slopes in shared states (19)."""
+"""The paper's conditions on derivatives: (5) to (7), and equal slopes in shared states (19)."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order
 
-from equipoise.arrays import Floats, frozen, shown
+from equipoise.arrays import Floats, frozen
 from equipoise.potentials.derivatives import Derivatives
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Witness:
-    """A derivative that two players' expected rewards must share, and do not.
-
-    Attributes
-    ----------
-    players
-        Their indices.
-    variables
-        The entries of the derivative, such as ("u[0]", "u[1]"): one for a slope, else two.
-    point
-        The state and the actions at which it was taken.
-    derivatives
-        Its value for each of the two players.
-    size
-        Their difference, after the best rescaling of the rewards.
-    condition
-        The number of the paper's equation.
-    """
-
-    players: tuple[int, int]
-    variables: tuple[str, ...]
-    point: tuple[Floats, Floats]
-    derivatives: tuple[float, float]
-    size: float
-    condition: int
-
-    def __str__(self) -> str:
-        return (
-            f"at x = {shown(self.point[0])}, u = {shown(self.point[1])} the derivative of the "
-            f"expected reward in {' and '.join(self.variables)} is {self.derivatives[0]:.6g} for "
-            f"player {self.players[0]} but {self.derivatives[1]:.6g} for player {self.players[1]}, "
-            f"and no rescaling of the rewards mends this everywhere (condition {self.condition})"
-        )
+from equipoise.potentials.witness import Witness, named
 
 
 class _Pairs:
@@ -102,7 +66,6 @@ def _worst(pairs: _Pairs, weights: Floats) -> tuple[float, tuple[int, ...]]:
 
 
 def _fitted_weights(pairs: _Pairs, tolerance: float) -> Floats:
-    """Chain the ratios of the pairs that interact; the first player of each group keeps 1."""
     scales = pairs.source.scales
     ratios = np.zeros((len(scales), len(scales)))
     for i, j in combinations(range(len(scales)), 2):
@@ -110,8 +73,16 @@ def _fitted_weights(pairs: _Pairs, tolerance: float) -> Floats:
         felt = (np.abs(first) > tolerance * scales[i]) & (np.abs(second) > tolerance * scales[j])
         if (agreeing := felt & (first * second > 0)).any():
             ratios[i, j] = np.median(first[agreeing] / second[agreeing])
-            ratios[j, i] = 1 / ratios[i, j]
-    weights = np.zeros(len(scales))
+    return chained_weights(ratios)
+
+
+def chained_weights(upper: Floats) -> Floats:
+    """Weights from their ratios w[j] / w[i] for i < j, which are 0 where a pair does not interact.
+
+    The first player of each group keeps 1.
+    """
+    ratios = upper + np.divide(1, upper, out=np.zeros_like(upper), where=upper > 0).T
+    weights = np.zeros(len(upper))
     while not weights.all():
         order, parents = breadth_first_order(ratios > 0, int(np.argmin(weights > 0)))
         weights[order[0]] = 1
@@ -132,11 +103,12 @@ def _witness(pairs: _Pairs, weights: Floats, *place: int) -> Witness:
         k = int(np.abs(mixed @ (weights[[i, j]] * [1, -1])).argmax())
         variables, values = [*variables, int(theirs[k])], mixed[k]
     values = values / source.units[variables].prod()
+    names, condition = named([np.array([k]) for k in variables], states)
     return Witness(
         players=(i, j),
-        variables=tuple(f"x[{k}]" if k < states else f"u[{k - states}]" for k in variables),
+        variables=names,
         point=(frozen(point[:states].copy()), frozen(point[states:].copy())),
         derivatives=(float(values[0]), float(values[1])),
         size=float(abs(weights[i] * values[0] - weights[j] * values[1])),
-        condition=(7, 5, 6)[sum(k < states for k in variables)] if layer else 19,
+        condition=condition,
     )

@@ -22,6 +22,7 @@ from equipoise.learning.continuous.view import ContinuousView
 from equipoise.potentials.conditions import symmetric_weights
 from equipoise.potentials.derivatives import Derivatives
 from equipoise.potentials.integrals import line_integral
+from equipoise.potentials.ownership import Ownership
 
 _FAINT = 0.05  # an influence below this share of the spread of a state's steps is the fit's error
 _MISMATCH = 0.02  # the share of a change by which even an exact fit may miss
@@ -30,15 +31,15 @@ _MISMATCH = 0.02  # the share of a change by which even an exact fit may miss
 def potential_model(fitted: Fit, view: ContinuousView, rng: np.random.Generator) -> Model | str:
     """The model whose one reward is the potential, or why there is none."""
     model, inputs, rewards = fitted.model, fitted.samples.inputs, fitted.samples.rewards
-    derivatives = Derivatives(_middle_game(model, inputs, view, rng))
-    weights, witness = symmetric_weights(derivatives, _MISMATCH)
+    source = Ownership(_middle_game(model, inputs, view, rng))
+    weights, witness = symmetric_weights(Derivatives(source), _MISMATCH)
     weights = weights if witness is None else np.ones(len(weights))
-    form = line_integral(derivatives, weights)
-    integral = rowwise(lambda z: form(z, np.zeros(1)))
+    form = line_integral(source, weights)
+    integral = rowwise(lambda z: form(source.expected(), z))
 
     # A second fit, to half of the samples, shows how large the errors are.
     rival = fit(inputs[::2], rewards[::2], view.input_low, rng)
-    for player, owned in enumerate(derivatives.owned):
+    for player, owned in enumerate(source.owned):
         moved = np.where(owned, (inputs + rng.permutation(inputs)) / 2, inputs)
         change, other = (
             weights[player] * (own.mean(moved) - own.mean(inputs))[:, player]
