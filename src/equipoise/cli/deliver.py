@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -15,10 +16,13 @@ from equipoise.progress import Budget
 def complete(solution: Any, budget: Budget, *, closed_loop: bool, bound: bool) -> None:
     """Compute the figures of a potential optimum that were asked for, as far as time allows."""
     if isinstance(solution.concept, PotentialOptimum):
+        from equipoise.certification.continuous import DEFAULT_SECONDS
+
         quick = solution.certificate.kind == "exact"  # Riccati equations need no search
-        for name, asked in {"closed_loop": closed_loop, "bound": bound}.items():
-            if (asked or quick) and not budget.spent:
-                getattr(solution, name)
+        with Budget(DEFAULT_SECONDS if math.isinf(budget.seconds_left) else None) as bounded:
+            for name, asked in {"closed_loop": closed_loop, "bound": bound}.items():
+                if (asked or quick) and not bounded.spent:
+                    getattr(solution, name)
 
 
 def deliver(
