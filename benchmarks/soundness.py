@@ -73,7 +73,7 @@ class Trial:
         least = steps.min(axis=1, where=steps > 0, initial=np.inf)
         self.units = np.maximum(self.units, np.where(least < np.inf, least, 0))
 
-    def run(self, time_limit: float = 2) -> Counter:
+    def run(self, time_limit: float = 10) -> Counter:
         known = pure_equilibrium(self.arrays, self.rng)
         policy = self.solve(known and known[1], time_limit)
         if known:

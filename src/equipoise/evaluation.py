@@ -250,12 +250,12 @@ def worth(
         values=coarse / (1 - discount),
         advantages=advantages,
         swings=swings,
-        stakes=_stakes(play, discount, swings),
+        stakes=stakes_of(play, discount, swings),
         error=float(np.abs(residual * unsettled).max() / (1 - discount)),
     )
 
 
-def _stakes(play: sparse.csr_array, discount: float, swings: Floats) -> Floats:
+def stakes_of(play: sparse.csr_array, discount: float, swings: Floats) -> Floats:
     """The discounted sums of `swings`, to a few digits in each state."""
     stakes = discounted_sum(play, discount, swings, accuracy=1e-6 * (1 - discount) + 1e-14)
     for _ in range(_REFINEMENTS if len(swings) > _DENSE_STATES else 0):

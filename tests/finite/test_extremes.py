@@ -55,6 +55,16 @@ def test_crash_states_in_the_majority_do_not_hide_a_gain():
     assert eq.solve(game, eq.Nash()).values[0, 0] == pytest.approx(10, rel=1e-14)
 
 
+@pytest.mark.parametrize("concept", CONCEPTS)
+@pytest.mark.parametrize("lump", [1e9, -1e9])
+def test_a_big_amount_that_comes_whatever_is_played_hides_no_gain(concept, lump):
+    own = np.array([[3, 0], [4, 1]])
+    moves = [np.full((2, 2, 2), [0.9, 0.1]), np.zeros((1, 1, 2))]
+    game = eq.FiniteGame([[own, own.T], np.full((2, 1, 1), lump)], moves, 0.9)
+    assert not eq.certify(game, [[[1, 0], [0, 0]], [[1]]], concept).holds
+    assert eq.solve(game, concept).policy[0].tolist() == [[0, 0], [0, 1]]
+
+
 def test_a_rare_prize_counts_where_it_is_all_there_is():
     moves = [[[0, 1e-9, 1 - 1e-9], [0, 2e-9, 1 - 2e-9]], [[0, 0, 1]], [[0, 0, 1]]]
     game = eq.FiniteGame([[[0, 0]], [[1e9]], [[0]]], moves, 0.9)

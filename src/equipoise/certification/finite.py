@@ -16,7 +16,7 @@ from equipoise import evaluation
 from equipoise.arrays import Floats, Integers, frozen
 from equipoise.certification.certificate import FiniteCertificate
 from equipoise.certification.finite_choices import Deviator, best_gain
-from equipoise.certification.finite_scale import scales_of
+from equipoise.certification.finite_scale import open_stakes, scales_of
 from equipoise.concepts import Concept, Correlated, Mediated, Nash
 from equipoise.errors import InputError
 from equipoise.games.finite.checks import SUM_TOLERANCE
@@ -117,12 +117,13 @@ def _best_deviation(
     discount, spread = float(game.discounts[player]), game.reward_spreads[player]
     worth = evaluation.worth(game, policy, game.reward_table[:, player], discount)
     deviator = Deviator(game, policy, player, informed)
-    negligible = 1e-14 * scales_of(game, spread, discount, worth.stakes)
+    stakes = open_stakes(game, policy, worth, spread, discount)
+    negligible = 1e-14 * scales_of(game, spread, discount, stakes)
     found = best_gain(game, worth.advantages, discount, deviator, negligible, budget)
     doubt = found.error * (not found.exact) + worth.error
     gains = (found.amounts + doubt).clip(0) * (spread.whole > 0)
     # What a player could gain is at stake too, so no gap is far above 1.
-    scales = scales_of(game, spread, discount, np.maximum(worth.stakes, gains))
+    scales = scales_of(game, spread, discount, np.maximum(stakes, gains))
     return _Deviation(
         gains, scales, worth.values, deviator.replies, found.exact and not worth.error
     )

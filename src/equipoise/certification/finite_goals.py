@@ -8,7 +8,7 @@ import numpy as np
 
 from equipoise import evaluation
 from equipoise.arrays import Floats
-from equipoise.certification.finite_scale import scales_of
+from equipoise.certification.finite_scale import open_stakes, scales_of
 from equipoise.games.finite.game import FiniteGame
 from equipoise.games.finite.spreads import spread_of
 from equipoise.goals import Goal
@@ -48,7 +48,8 @@ def standing_of(game: FiniteGame, goal: Goal, policy: Floats) -> Standing:
         stakes[measure] = weights @ worth.stakes
         sizes[measure] = weights @ (np.abs(worth.values) + worth.stakes + worth.error / ROUNDING)
         spread = spread_of(costs, ends=game.can_end and discount > 0)
-        least = scales_of(game, spread, discount, worth.stakes).min()
+        at_stake = open_stakes(game, policy, worth, spread, discount)
+        least = scales_of(game, spread, discount, at_stake).min()
         scales[measure] = (1 - discount) * least if spread.whole else 1e-6 * sizes[measure]
     levels, slopes = goal.functions(measures), np.abs(goal.prices(measures))
     rounding = ROUNDING * slopes @ sizes

@@ -8,12 +8,33 @@ from __future__ import annotations
 
 import numpy as np
 
+from equipoise import evaluation
 from equipoise.arrays import Floats
+from equipoise.evaluation import Worth
 from equipoise.games.finite.game import FiniteGame
 from equipoise.games.finite.spreads import Spread
 
 _STAKES = 100  # a scale is at most this many stakes
 _RARE, _RAREST = 1e-4, 1e-10
+_SURE_MOST, _SURE_SHARE = 100, 1e-5
+
+
+def open_stakes(
+    game: FiniteGame, policy: Floats, worth: Worth, spread: Spread, discount: float
+) -> Floats:
+    """(S,): the stakes, with little weight on a big amount that play gets for sure.
+
+    Such a bonus or sunk cost would hide the choices beside it. It counts in full where it depends
+    on which of its actions play draws.
+    """
+    most = _SURE_MOST * spread.ordinary / (1 - discount)
+    if worth.stakes.max() <= most:
+        return worth.stakes
+    weights = evaluation.weighing(game, policy)
+    drawn = evaluation.stakes_of(
+        weights @ game.transitions, discount, weights @ abs(worth.advantages)
+    )
+    return np.minimum(worth.stakes, np.maximum(most + drawn, _SURE_SHARE * worth.stakes))
 
 
 def scales_of(game: FiniteGame, spread: Spread, discount: float, stakes: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from equipoise import evaluation, progress
 from equipoise.arrays import Floats
 from equipoise.certification.certificate import FiniteCertificate
+from equipoise.certification.finite import certify_finite
 from equipoise.certification.finite_bounds import Duals
 from equipoise.certification.finite_choices import Deviator, any_row
 from equipoise.concepts import Correlated
@@ -52,9 +53,11 @@ class Search:
     @property
     def tolerance(self) -> float:
         """The gain of a single step, in unit rewards, that keeps the gap within its tolerance."""
-        if self.judge.certificate is None:
-            return self.judge.tolerance
-        return self.judge.tolerance * max(self._fineness(self.judge.certificate), _FINEST)
+        latest = (
+            self.judge.certificate if self.has_equilibrium or not self._centre else self._centre[1]
+        )
+        fineness = 1.0 if latest is None else self._fineness(latest)
+        return self.judge.tolerance * max(fineness, _FINEST)
 
     @property
     def rank(self) -> tuple[float, float, float]:
@@ -142,11 +145,9 @@ class Search:
         game, choice = self.game, any_row(self.game)
         costs, discount = -game.unit_rewards.sum(axis=1), float(game.discounts.max())
         plan = cheapest(game, costs, discount, choice, choice(costs), self.budget)[0]
-        self._consider("planner", plan)
-        if self._latest is None or self.has_equilibrium:
-            return
-        if discount > MOST_PATIENT or self._fineness(self._latest[1]) < _BLURRED:
-            self._centre = self._latest
+        certificate = certify_finite(game, plan, self.concept, self.judge.tolerance, self.budget)
+        if discount > MOST_PATIENT or self._fineness(certificate) < _BLURRED:
+            self._centre = plan, certificate
             self._look_closely(*self._centre)
 
     def _look_closely(self, policy: Floats, certificate: FiniteCertificate) -> None:
