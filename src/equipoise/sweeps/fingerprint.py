@@ -32,8 +32,7 @@ def _continuous_parts(game: Any) -> Iterator[Any]:
     yield game.noise, (noise := game.chance.draw(np.random.default_rng(0), 1000))
 
     def everything(x: Any, u: Any, noise: Any) -> Any:
-        limits = game.constraints(x, u) if game.constraints else None
-        return game.reward(x, u, noise), game.following(x, u, noise), limits
+        return game.reward(x, u, noise), game.following(x, u, noise), game.stated(x, u)
 
     with precise():
         traced = jax.jit(everything).trace(game.initial, game.action_range.low, noise[0])
