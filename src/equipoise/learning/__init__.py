@@ -106,6 +106,10 @@ def learn_game(game: Game, concept: Concept, *, steps: int, **options: Any) -> L
     if isinstance(rules.discount, tuple):
         raise InputError(f"learning takes one discount, but the players' are {rules.discount}")
     if not isinstance(rules, FiniteGame) and len(rules.feasible.scale):
-        options["constraints"] = rules.feasible.margins
+        from equipoise.games.continuous.snapshots import Snapshot
+
+        # As a snapshot it is not taken for a user's compiled code, which costs JAX's caches.
+        shapes = rules.initial.shape, (rules.action_box.size,)
+        options["constraints"] = Snapshot(rules.feasible.margins, *shapes)
     env = (as_gymnasium if isinstance(concept, PotentialOptimum) else as_pettingzoo)(game)
     return learn(env, steps=steps, discount=rules.discount, concept=concept, **options)
