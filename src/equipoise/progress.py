@@ -55,10 +55,11 @@ class Budget:
         self._handles_signal = False
         self._abandons = False
 
-    @staticmethod
-    def running() -> bool:
-        """Whether a budget has been entered, so that inner work needs no limit of its own."""
-        return _running.get() is not None
+    @classmethod
+    def by_default(cls, seconds: float) -> Self:
+        """A budget of so many seconds, unless the work is already within one that has a limit."""
+        outer = _running.get()
+        return cls(seconds if outer is None or outer.seconds_left == math.inf else None)
 
     @property
     def stopped(self) -> Stop | None:

@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from equipoise.arrays import Floats, Integers
+from equipoise.control.domains import Domain
 from equipoise.control.grids import StateGrid
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import Table
@@ -27,8 +28,10 @@ _JUMP = 4  # an action jumps where it changes this much more than in the cells o
 class _Plain(NamedTuple):
     """The chart of a domain with no pole: the states themselves."""
 
+    domain: Domain
+
     def __call__(self, x: Any) -> Any:
-        return x
+        return x.__array_namespace__().clip(x, self.domain.stops[0], self.domain.stops[1])
 
 
 class Lattice(StateGrid):
@@ -38,7 +41,7 @@ class Lattice(StateGrid):
         self._game, self._margin = game, margin
         super().__init__(game, reach, side)
         if not self.domain.pulls.any():
-            self.chart = _Plain()  # type: ignore[assignment]
+            self.chart = _Plain(self.domain)  # type: ignore[assignment]
         self.sizes = np.array([len(axis) for axis in self.axes])
         padded = np.array([np.resize(axis, self.sizes.max()) for axis in self.axes])
         self._levels = np.ascontiguousarray(self.chart(padded.T).T)

@@ -25,7 +25,7 @@ def assess(
     """The solution that a certified or refused policy makes, with its values."""
     players, planned = len(game.players), not isinstance(concept, Nash)
     exact = exact_values(game, concept, policy) if certificate.kind != "estimate" else None
-    with Budget(None if Budget.running() else DEFAULT_SECONDS) as budget:
+    with Budget.by_default(DEFAULT_SECONDS) as budget:
         means, errors = (
             estimated_values(game, concept, policy, budget) if exact is None else (exact, 0 * exact)
         )

@@ -49,8 +49,8 @@ def estimated_values(
 
     Where noise branches, simulation is slow to settle. It then only has to confirm a lattice.
     """
-    branches = game.noise_steps or any(len(c.fixed) + c.moving for c in game.noise_cuts)
-    readable = branches and suits_grid(game) and game.quadrature(16).resolves and not budget.spent
+    branches = game.noise_steps or game.noise_branches
+    readable = branches and suits_grid(game) and game.quadrature(64).resolves and not budget.spent
     batches = _simulated(game, concept, policy, budget)
     means, errors = next(batches)
     if readable and np.isfinite(errors).all():

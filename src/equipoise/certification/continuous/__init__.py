@@ -27,7 +27,7 @@ def certify_continuous(
 ) -> ContinuousCertificate:
     tolerance = tolerance or DEFAULT_TOLERANCE
     checked, payoffs = policy_for(game, policy), payoffs_for(game, concept)
-    with Budget(None if Budget.running() else DEFAULT_SECONDS) as budget:
+    with Budget.by_default(DEFAULT_SECONDS) as budget:
         seen = survey(payoffs, checked)
         search, findings = _search(payoffs, seen, tolerance * seen.scales, budget)
         defect = seen.defect

@@ -124,7 +124,7 @@ class _Board:
             doubt=doubt,
             value=value,
             worst_burden=burdens[worst],
-            blind=game.noise_steps and not game.quadrature(16).resolves,
+            blind=game.noise_steps and not game.quadrature(64).resolves,
         )
 
     def _simulated(
@@ -135,7 +135,7 @@ class _Board:
         In the cell of a kink in the values, a lattice can see a gain that play does not bear out.
         """
         game, payoffs, table = self.game, self.stage.payoffs, self.stage.grid.table(best.actions)
-        outright = replace(shifted, change=lambda x: table(x) - self.policy(x))
+        outright = replace(shifted, change=table, keep=0.0)
         x = np.repeat(starts, 8 if game.chance.random else 1, axis=0)
         held = returns(game, self.policy, x, 13, payoffs.of, remainder=1e-3)
         gains = [

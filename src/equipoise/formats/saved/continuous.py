@@ -125,6 +125,7 @@ def _policy_record(policy: Policy, arrays: Arrays) -> Record:
     return {
         "states": policy.state_size,
         "rule": rule,
+        "limits": policy.limits and _stored((policy.limits.low, policy.limits.high), arrays),
         "box": _stored((feasible.box.low, feasible.box.high), arrays),
         "span": _stored(feasible.span, arrays),
         "scale": _stored(feasible.scale, arrays),
@@ -149,7 +150,8 @@ def decode_policy(saved: Record, arrays: Arrays) -> Policy:
         packing and Packing(packing[0], *(own.toarray() for own in packing[1:] if own is not None)),
         probes,
     )
-    policy = Policy(_rule(saved["rule"], arrays), feasible, size)
+    limits = Box(*read("limits")) if saved.get("limits") else None
+    policy = Policy(_rule(saved["rule"], arrays), feasible, size, limits)
     try:
         fits = Snapshot(policy.act, (policy.state_size,)).shape == feasible.span.shape
     except (TypeError, ValueError, IndexError):
@@ -173,6 +175,7 @@ def _certificate_record(certificate: ContinuousCertificate, arrays: Arrays) -> R
     saved = {
         "change": _rule_record(deviation.change, arrays),
         "free": _stored(1 * deviation.free, arrays),
+        "keep": _stored(deviation.keep, arrays),
     }
     for name in (field.name for field in fields(certificate) if field.name != "deviation"):
         value = getattr(certificate, name)
@@ -182,12 +185,13 @@ def _certificate_record(certificate: ContinuousCertificate, arrays: Arrays) -> R
 
 def _certificate(saved: Record, arrays: Arrays, policy: Policy) -> ContinuousCertificate:
     free = _restored(saved["free"], arrays) > 0
+    keep = _restored(saved["keep"], arrays) if "keep" in saved else 1.0
     return ContinuousCertificate(
-        deviation=Deviation(policy, _rule(saved["change"], arrays), free, policy.feasible),
+        deviation=Deviation(policy, _rule(saved["change"], arrays), free, policy.feasible, keep),
         **{
             name: value if name in _WORDS else _restored(value, arrays)
             for name, value in saved.items()
-            if name not in ("change", "free")
+            if name not in ("change", "free", "keep")
         },
     )
 

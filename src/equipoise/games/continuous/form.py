@@ -46,8 +46,12 @@ def interpret(
     arguments: Sequence[Any],
     rule: Callable[[Any, list[Any]], Sequence[Any]],
     constant: Callable[[Any], Any],
+    closed: Collection[str] = (),
 ) -> list[Any]:
-    """Run a jaxpr with `rule(equation, operands)` for each primitive, and calls opened up."""
+    """Run a jaxpr with `rule(equation, operands)` for each primitive.
+
+    Calls are opened up, except those of the functions named in `closed`.
+    """
     jaxpr = getattr(program, "jaxpr", program)
     given = [*map(constant, getattr(program, "consts", ())), *arguments]
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
@@ -57,9 +61,9 @@ def interpret(
 
     for equation in jaxpr.eqns:
         operands = [read(variable) for variable in equation.invars]
-        if equation.primitive.name in _CALLS:
+        if equation.primitive.name in _CALLS and equation.params.get("name") not in closed:
             called = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
-            results: Sequence[Any] = interpret(called, operands, rule, constant)
+            results: Sequence[Any] = interpret(called, operands, rule, constant, closed)
         else:
             results = rule(equation, operands)
         values.update(zip(equation.outvars, results, strict=True))

@@ -145,8 +145,15 @@ class ContinuousGame(Game):
     def noise_steps(self) -> bool:
         """Whether a draw can tip a step: now, inside its sampler, or through the next state."""
         later = STEPPED in (self.form(self.reward), self.form(self.following))
-        cut = any(len(cuts.fixed) for cuts in self.noise_cuts) and self.chance.sampled
-        return self.noise_form == STEPPED or cut or (later and self.noise_form > 0)
+        inside = self.chance.sampled and self.noise_branches
+        return self.noise_form == STEPPED or ((inside or later) and self.noise_form > 0)
+
+    @cached_property
+    def noise_branches(self) -> bool:
+        """Whether the noise meets any branch point, of a step or of a kink."""
+        if not self.chance.readable:
+            return self.noise_form > SMOOTH
+        return any(len(cuts.fixed) or cuts.moving or cuts.countless for cuts in self.noise_cuts)
 
     @cached_property
     def branches(self) -> Branches:
@@ -165,7 +172,7 @@ class ContinuousGame(Game):
 
     def rule(self, size: int, seed: int = 0) -> Rule:
         """One rule for all points. It is cut rightly unless branch points move with (x, u)."""
-        if not any(len(cuts.fixed) + cuts.moving for cuts in self.noise_cuts):
+        if not self.noise_branches:
             return self.chance.rule(size, seed)
         x, u = np.split(self.branches.probes[0], np.cumsum([self.states.size, self.owners.size]))[
             :2

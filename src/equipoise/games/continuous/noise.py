@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from equipoise.arrays import Floats
 from equipoise.compiled import rowwise
@@ -20,6 +20,7 @@ from equipoise.games.continuous.samplers import range_of, recipe_of
 from equipoise.games.continuous.spaces import Box, Normal, Sampler, Uniform
 
 _POOL = 2**16  # draws that stand for a sampler's distribution
+FINE = 256  # a rule of this size rests on more of them, and minds the tails
 
 
 class Rule(NamedTuple):
@@ -208,26 +209,30 @@ class _Sampled(Noise):
         return np.asarray(self._sample(rng.integers(2**32, size=(count, 2))))
 
     def rule(self, size: int, seed: int = 0) -> Rule:
-        if self._recipe is not None:
+        if self._recipe is not None and not self._recipe.stepped:
             ones = np.ones(self.standard.size)
             plain = _Independent((Normal if self.normal else Uniform)(0 * ones, ones))
             nodes, weights = plain.rule(size, seed)
             return Rule(self.drawn_at(nodes), weights)
-        pool = self.draw(np.random.default_rng(seed), _POOL) if seed else self._pool
+        count = _POOL * (16 if size >= FINE else 1)
+        pool = self.draw(np.random.default_rng(seed), count) if seed or size >= FINE else self._pool
         if len(np.unique(pool[: 8 * size], axis=0)) <= size:
             values, counts = np.unique(pool, axis=0, return_counts=True)
             if len(values) <= 2 * size:
-                return Rule(values, counts / _POOL)
+                return Rule(values, counts / count)
         spread = np.where(pool.std(axis=0) > 0, pool.std(axis=0), 1)
         cells = [standard := (pool - pool.mean(axis=0)) / spread]
+        if self.size == 1 and size >= FINE:  # cells narrow towards the tails, where events are rare
+            edges = np.unique((count * ndtr(3**0.5 * ndtri(np.arange(1, size) / size))).astype(int))
+            cells, size = np.split(np.sort(standard, axis=0), edges[edges > 0]), 0
         while len(cells) < max(size, 2 * self.size):
             cell = cells.pop(0)
             cells += np.array_split(cell[np.argsort(cell[:, cell.var(axis=0).argmax()])], 2)
         centres = np.array([cell.mean(axis=0) for cell in cells])
-        weights = np.array([len(cell) for cell in cells]) / _POOL
+        weights = np.array([len(cell) for cell in cells]) / count
         # Cell means lack the variance inside their cells; give it back.
         centres = centres @ _matrix_power(centres.T * weights @ centres, -0.5)
-        centres = centres @ _matrix_power(standard.T @ standard / _POOL, 0.5)
+        centres = centres @ _matrix_power(standard.T @ standard / count, 0.5)
         return Rule(np.clip(pool.mean(axis=0) + centres * spread, self.low, self.high), weights)
 
 

@@ -22,7 +22,9 @@ from equipoise.games.continuous.embedding import Embedded, is_traced
 from equipoise.games.continuous.feasible import FeasibleMap
 from equipoise.games.continuous.functions import vector_function
 from equipoise.games.continuous.game import ContinuousGame
-from equipoise.games.continuous.spaces import numbers
+from equipoise.games.continuous.spaces import Box, numbers
+
+_ROUNDING = 1e-4  # how far past a state limit a reading may lie, as a share of the box
 
 
 class Affine(NamedTuple):
@@ -139,16 +141,30 @@ class AnyPolicy(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Policy(AnyPolicy):
-    """A feedback policy that is feasible by construction."""
+    """A feedback policy that is feasible by construction.
+
+    A state that lies just outside `limits`, as a sensor's reading may, counts as on them.
+    """
 
     rule: AnyRule
     feasible: FeasibleMap
     state_size: int
+    limits: Box | None = None
 
     def act(self, x: Any) -> Any:
+        x = self._within_limits(x, jnp)
         return self.feasible.project(x, self.rule(x))
 
+    def _within_limits(self, x: Any, xp: Any) -> Any:
+        if self.limits is None:
+            return x
+        low, high, width = self.limits.low, self.limits.high, self.limits.width
+        slack = _ROUNDING * np.where(np.isfinite(width), width, 1 + np.abs(self.limits.least))
+        x = xp.where((x < low) & (x >= low - slack), low, x)
+        return xp.where((x > high) & (x <= high + slack), high, x)
+
     def actions(self, x: Floats) -> Floats:
+        x = self._within_limits(x, np)
         u, found = self.feasible(x, self.rule(x))
         for retry in (0, self.feasible.span / 7):
             if not found.all():
@@ -192,27 +208,31 @@ class GivenPolicy(AnyPolicy):
 
 @dataclass(frozen=True, eq=False)
 class Deviation(AnyPolicy):
-    """Play in which the `free` actions depart from `base` by `change(x)`, as far as is feasible.
+    """Play in which the `free` actions are `keep` times those of `base`, plus `change(x)`.
 
-    It returns all players' actions.
+    They depart only as far as is feasible. It returns all players' actions.
     """
 
     base: AnyPolicy
     change: AnyRule
     free: np.ndarray
     feasible: FeasibleMap
+    keep: Floats | float = 1.0
 
     @property
     def state_size(self) -> int:  # type: ignore[override]
         return self.base.state_size
 
     def act(self, x: Any) -> Any:
-        proposal = self.base.act(x) + jnp.where(self.free, self.change(x), 0)
+        held = self.base.act(x)
+        proposal = jnp.where(self.free, self.keep * held + self.change(x), held)
         return self.feasible.project(x, proposal, self.free)
 
     def actions(self, x: Floats) -> Floats:
         kept = self.base.actions(x)
-        u, found = self.feasible(x, kept + self.free * self.change(x), self.free)
+        u, found = self.feasible(
+            x, np.where(self.free, self.keep * kept + self.change(x), kept), self.free
+        )
         return np.where(found[:, None], u, kept)
 
 

@@ -19,12 +19,12 @@ from scipy.special import ndtri
 
 from equipoise.arrays import Floats
 from equipoise.games.continuous.branches import MOST, branch_points
-from equipoise.games.continuous.noise import Rule
+from equipoise.games.continuous.noise import FINE, Rule
 
 if TYPE_CHECKING:
     from equipoise.games.continuous.game import ContinuousGame
 
-_MOST_NODES = 1024
+_MOST_NODES, _LEADING_PIECES = 1024, 16
 _MOST_MOVING = 8  # branch points of an entry; more are small steps, which many pieces average out
 
 
@@ -35,6 +35,8 @@ class Cuts(NamedTuple):
     moving: int  # else how many there can be
     nested: bool  # whether they move with other entries too
     flat: bool  # whether nothing but the decisions feels this entry
+    countless: bool = False  # whether it has too many branch points to follow
+    leads: bool = False  # whether the cuts of a later entry move with it
 
 
 def cuts_of(game: ContinuousGame) -> list[Cuts]:
@@ -57,9 +59,10 @@ def cuts_of(game: ContinuousGame) -> list[Cuts]:
             cuts.append(Cuts(found[0, apart[0, 0]], 0, False, flat and count > 0))
         else:
             nested, few = not np.allclose(found, again, equal_nan=True), count <= _MOST_MOVING
-            cuts.append(Cuts(np.zeros(0), count * few, nested, flat and few))
-    # Where one entry moves another's cuts, it is felt through their chances.
-    return [c._replace(flat=False) for c in cuts] if any(c.nested for c in cuts) else cuts
+            cuts.append(Cuts(np.zeros(0), count * few, nested, flat and few, not few))
+    # An entry that moves a later one's cuts is felt through their chances.
+    leading = [k for k, c in enumerate(cuts) if c.nested][:-1]
+    return [c._replace(flat=False, leads=True) if k in leading else c for k, c in enumerate(cuts)]
 
 
 class Quadrature:
@@ -78,19 +81,26 @@ class Quadrature:
         if 0 < len(cuts) <= 2 and game.branches.noise_is_coupled:
             # One more branch point may lie out of reach of the probes.
             cuts = [c._replace(moving=max(c.moving, len(cuts) == 1 or not c.flat)) for c in cuts]
-        breaks = [len(c.fixed) + c.moving for c in cuts]
+        breaks = [len(c.fixed) + c.moving * (1 + c.leads) for c in cuts]
+        leading = _LEADING_PIECES // max(1, sum(c.leads for c in cuts)) ** 2
 
-        def nodes(pieces: int) -> int:
-            return math.prod(
-                b + 1 if c.flat else 2 * (b + pieces) for c, b in zip(cuts, breaks, strict=True)
-            )
+        def pieces(usual: int) -> list[int]:
+            return [1 if c.flat else max(usual, leading * c.leads) for c in cuts]
 
-        self._pieces = max([1 + (len(cuts) <= 2)] + [n for n in range(1, size) if nodes(n) <= size])
-        self.resolves = chance.readable and (not any(breaks) or nodes(self._pieces) <= _MOST_NODES)
+        def nodes(usual: int) -> int:
+            each = zip(cuts, breaks, pieces(usual), strict=True)
+            return math.prod((b + n) * (1 if c.flat else 2) for c, b, n in each)
+
+        usual = max([1 + (len(cuts) <= 2)] + [n for n in range(1, size) if nodes(n) <= size])
+        self._pieces, affordable = pieces(usual), not any(breaks) or nodes(usual) <= _MOST_NODES
+        # Many steps of a function average out, but the values of a sampler come in any order.
+        jumbled = chance.sampled and any(c.countless for c in cuts)
+        self.resolves = chance.readable and affordable and not jumbled
         # A rough game's values have kinks, which small pieces mind less than Gauss's rule.
         cut = any(breaks) or (game.rough and 0 < len(cuts) <= 2)
-        self._cuts, size = cuts, size if self.resolves else max(size, 256)
-        self._whole = None if cut and self.resolves else chance.rule(size)
+        # Rules of two sizes rest on two samples, so that one can check the other.
+        self._cuts, asked, size = cuts, size, size if self.resolves else max(size, FINE)
+        self._whole = None if cut and self.resolves else chance.rule(size, seed=asked)
 
     def __call__(self, x: Any, u: Any) -> Rule:
         chance = self._game.chance
@@ -113,14 +123,17 @@ class Quadrature:
         """The nodes and weights of one standard coordinate, the others being `t`."""
         game, cuts, normal = self._game, self._cuts[k], self._game.chance.normal
         low, high = game.chance.standard.low[k], game.chance.standard.high[k]
-        shares = np.linspace(0, 1, 2 if cuts.flat else self._pieces + 1)
+        shares = np.linspace(0, 1, self._pieces[k] + 1)
         # These spacings make the variance within pieces least.
         edges: Any = np.clip(3**0.5 * ndtri(shares) if normal else shares, low, high)
         edges = np.sort(np.append(edges, cuts.fixed))
-        if cuts.moving:
+        # The chances of later pieces bend where their cuts reach the ends of their ranges.
+        later = np.arange(len(t)) > k
+        lines = [jnp.where(later, end, t) for end in (low, high)] if cuts.leads else [t]
+        for line in lines if cuts.moving else ():
 
-            def signature(level: Any) -> Any:
-                point = jnp.where(np.arange(len(t)) == k, level, t)
+            def signature(level: Any, line: Any = line) -> Any:
+                point = jnp.where(np.arange(len(t)) == k, level, line)
                 return game.branches.signature(x, u, point, noisy=True)
 
             found = branch_points(signature, low, high, cuts.moving, halvings=36)[1]

@@ -16,9 +16,10 @@ from scipy import special
 
 from equipoise.arrays import Floats
 from equipoise.compiled import compiled, precise
-from equipoise.games.continuous.form import REARRANGING, bound, form_of, interpret
+from equipoise.games.continuous.form import REARRANGING, STEPPED, bound, form_of, interpret
 
 _ANY_KEY = np.array([7.0, 11.0])
+_COUNTS = "_poisson", "_binomial"  # these draw in loops, but are never negative
 _RISING: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("add", "exp", "expm1", "tanh", "floor", "ceil")},
     "max": np.maximum,
@@ -39,6 +40,7 @@ class Recipe(NamedTuple):
     cook: Callable[[Any], Any]
     size: int
     tailed: bool  # whether shares near 0 or 1 are stretched out, as for a normal draw
+    stepped: bool
 
 
 def recipe_of(sample: Callable[[Any], Any]) -> Recipe | None:
@@ -68,7 +70,8 @@ def recipe_of(sample: Callable[[Any], Any]) -> Recipe | None:
     if len(np.unique(own)) < len(own) or form_of(lambda *a: run(*a)[0], [_ANY_KEY, own], [0]):
         return None
     tailed = bool(names & {"erf_inv", "log", "log1p", "tan"})
-    return Recipe(lambda shares: run(_ANY_KEY, shares)[0], len(own), tailed)
+    stepped = form_of(lambda *a: run(*a)[0], [_ANY_KEY, own], [1]) == STEPPED
+    return Recipe(lambda shares: run(_ANY_KEY, shares)[0], len(own), tailed, stepped)
 
 
 def _is_uniform(equation: Any) -> bool:
@@ -83,7 +86,7 @@ def range_of(sample: Callable[[Any], Any]) -> Floats:
     with precise(), np.errstate(all="ignore"):
         program = jax.make_jaxpr(sample)(_ANY_KEY)
         anything = np.outer([-np.inf, np.inf], np.ones(2))
-        return interpret(program, [anything], _ranges, _point)[0].reshape(2, -1)
+        return interpret(program, [anything], _ranges, _point, _COUNTS)[0].reshape(2, -1)
 
 
 def _point(value: Any) -> Floats:
@@ -100,7 +103,8 @@ def _ranges(equation: Any, operands: list[Floats]) -> list[Floats]:
     for k, variable in enumerate(equation.outvars):
         kind = kinds[len(operands) + k]
         widest = {"b": (0, 1), "u": (0, np.inf)}.get(str(kind), (-np.inf, np.inf))
-        low, high = (0, np.inf) if name == "random_gamma" else widest
+        positive = name == "random_gamma" or equation.params.get("name") in _COUNTS
+        low, high = (0, np.inf) if positive else widest
         # Unsigned arithmetic wraps round on purpose.
         if found is not None and (kind != "u" or name == "rem" or found[0] is found[1]):
             low, high = np.fmax(found[0][k], low), np.fmin(found[1][k], high)

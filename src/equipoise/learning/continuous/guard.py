@@ -54,7 +54,8 @@ class Guard:
         self._rebuild()
 
     def policy(self, rule: Any) -> Policy:
-        return Policy(rule, self.feasible, len(self._view.first_state))
+        limits = Box(self._view.state_low, self._view.state_high)
+        return Policy(rule, self.feasible, limits.size, limits)
 
     def safe(self, state: Floats, proposal: Floats) -> Floats | None:
         """An action that stays feasible when it is rounded; None if the state has none."""

@@ -49,7 +49,7 @@ def solve_continuous(
         # The rest of the time is the certifier's.
         searching = Budget(0.6 * time_limit)
         for name, rule in _candidates(payoffs, method, tolerance, seed, searching):
-            policy = Policy(rule, game.feasible, game.states.size)
+            policy = Policy(rule, game.feasible, game.states.size, game.states)
             certificate = certify_continuous(game, policy, concept, tolerance)
             report(f"{name}: gap {certificate.gap:.2g}")
             first = best is None

@@ -10,7 +10,7 @@ import numpy as np
 from equipoise.arrays import Floats
 from equipoise.control.domains import Domain, hull
 from equipoise.control.grids import StateGrid
-from equipoise.control.iteration import best_response, evaluate, wider_reach
+from equipoise.control.iteration import best_response, evaluate, wider_reach, without_bubble
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.stages import Stage
 from equipoise.games.continuous.game import ContinuousGame
@@ -55,6 +55,9 @@ def grid_rules(payoffs: Payoffs, method: Grid, tolerance: float, budget: Budget)
         if budget.spent:
             yield rule
             return
+        if wider is None and (capped := without_bubble(stage, actions, splines)) is not None:
+            actions, splines = _solved(stage := capped, rule, tolerance, budget)
+            rule = stage.grid.table(actions)
         fine = StateGrid(game, reach, max(_TABLE_SIDES[size - 1], 2 * side))
         contested = level == 0 and len(payoffs) > 1
         if contested and (start := better_start(stage, actions, splines)) is not None:

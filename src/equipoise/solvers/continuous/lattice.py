@@ -9,7 +9,13 @@ import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.control.direct_search import DirectStage, first_reach, on_lattice
-from equipoise.control.iteration import best_response, evaluate, regret_left, wider_reach
+from equipoise.control.iteration import (
+    best_response,
+    evaluate,
+    regret_left,
+    wider_reach,
+    without_bubble,
+)
 from equipoise.control.lattices import Lattice
 from equipoise.control.payoffs import Payoffs
 from equipoise.games.continuous.policies import Table
@@ -42,6 +48,10 @@ def lattice_rules(
         if budget.spent:
             yield rule
             return
+        splines = list(map(stage.grid.spline, values))
+        if wider is None and (capped := without_bubble(stage, actions, splines)) is not None:
+            actions, values = _solved(stage := capped, rule, tolerance, budget)
+            rule = stage.grid.table(actions)
         fine = Lattice(game, reach, max(_TABLE_SIDES[size - 1], side), margin)
         between = replace(stage, x=fine.nodes, inner=fine.inner)
         actions = between.allowed(rule(fine.nodes), payoffs.everyone, fine.inner)

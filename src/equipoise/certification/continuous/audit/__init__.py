@@ -21,7 +21,7 @@ from equipoise.certification.continuous.audit.deviations import (
 )
 from equipoise.certification.continuous.audit.rollouts import rollouts_of, weighted_mean
 from equipoise.games.continuous.game import ContinuousGame
-from equipoise.games.continuous.policies import AnyPolicy, Deviation
+from equipoise.games.continuous.policies import Affine, AnyPolicy, Deviation
 from equipoise.progress import Budget
 
 _ERRORS = 4.5  # standard errors by which a gain must show
@@ -30,7 +30,7 @@ _LONGEST_SCREENING = 640  # steps
 
 
 class Evidence(NamedTuple):
-    """What a player `surely` gains, and `possibly`; the deviation, if it is a stationary policy."""
+    """What a player `surely` gains, and `possibly`; the deviation, if it is a plain policy."""
 
     surely: float
     possibly: float
@@ -61,6 +61,7 @@ class Audit:
         self._rng, self._rare = self._rollouts.draws(1), bool(self._rollouts.strata)
         held = self._rollouts.held
         self.values, self.errors = weighted_mean(held.sums[0].T[-len(controls) :], held.weights)
+        self.errors += held.unseen[-len(controls) :]
         self.outside = held.outside
 
     def evidence(self, player: int, allowed: float) -> Evidence:
@@ -110,12 +111,9 @@ class Audit:
         return np.where(defined, gains, -np.inf), np.where(defined, errors, 0), missed * self._rare
 
     def _stationary(self, change: Changes) -> AnyPolicy | None:
-        if change.first > 0 or change.last < np.inf:
+        if change.first > 0 or change.last < np.inf or change.gated:
             return None
-        policy = self._policy
-        return Deviation(
-            policy,
-            lambda x: change.proposal(x, held := policy(x)) - held,
-            change.free > 0,
-            self._game.feasible,
+        added = Affine(
+            change.level - change.lean * change.offset, np.outer(change.lean, change.normal)
         )
+        return Deviation(self._policy, added, change.free > 0, self._game.feasible, change.keep)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from equipoise.arrays import Floats
@@ -34,11 +35,10 @@ class Changes(NamedTuple):
     last: Any
 
     def proposal(self, x: Any, held: Any) -> Any:
-        """For one deviation: its actions in NumPy or JAX states, where the policy's are `held`."""
-        xp = x.__array_namespace__()
-        feature = (x * self.normal).sum(axis=-1, keepdims=True) - self.offset
+        """For one deviation: its actions in a state where the policy's are `held`, in JAX."""
+        feature = x @ self.normal - self.offset
         acts = (self.free > 0) & ((feature > 0) | (self.gated == 0))
-        return xp.where(acts, self.keep * held + self.level + self.lean * feature, held)
+        return jnp.where(acts, self.keep * held + self.level + self.lean * feature, held)
 
     def take(self, rows: Any) -> Changes:
         return Changes(*(field[rows] for field in self))

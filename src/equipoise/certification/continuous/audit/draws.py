@@ -20,7 +20,12 @@ def strata_of(game: ContinuousGame, action: Floats) -> dict[int, Floats]:
     """The edges, as cumulative chances, for each coordinate of the noise that can branch."""
     standard, strata = game.chance.standard, {}
     for k, cuts in enumerate(game.noise_cuts):
-        if len(cuts.fixed) or cuts.moving or any(map(len, game.branches.of_states)):
+        if (
+            len(cuts.fixed)
+            or cuts.moving
+            or cuts.countless
+            or any(map(len, game.branches.of_states))
+        ):
             point = np.concatenate([game.initial, action, standard.at(0.5)])[None]
             entry = point.size - standard.size + k
             found = game.branches.along(point, entry, standard.low[k], standard.high[k])[0, 1]

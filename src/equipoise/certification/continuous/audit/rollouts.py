@@ -20,6 +20,7 @@ from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import AnyPolicy
 from equipoise.progress import Budget
 
+_LONGEST = 60_000  # steps; a more patient game's later play is taken to go on as it has
 ROWS, _BLOCK = 256, 32  # runs and steps of one compiled call
 
 
@@ -27,7 +28,7 @@ class Returns(NamedTuple):
     """Discounted sums (C, R, M) of C deviations in R runs, and the runs' weights.
 
     `sizes` (blocks, M) holds the first deviation's discounted absolute rewards in each block of
-    steps. `unseen` (M,) allows for the steps that were not played, if time ran out. `outside` is
+    steps. `unseen` (M,) allows for the steps that were not played. `outside` is
     how far that deviation left the state limits, as a share of the region.
     """
 
@@ -67,13 +68,13 @@ class Rollouts:
     ) -> Returns:
         """The last block of steps stands for all later ones."""
         game, runs = self.game, runs if self.game.chance.random else 1
-        count, blocks = len(changes.first) * runs, -(-steps // _BLOCK)
+        count, blocks = len(changes.first) * runs, -(-min(steps, _LONGEST) // _BLOCK)
         rows = np.resize(np.arange(count), (-(-count // ROWS), ROWS))
         chunks = [changes.take(chunk // runs) for chunk in rows]
         x = np.tile(game.initial, (*rows.shape, 1))
         draws = Draws(game, self.strata, runs + runs % 2, blocks * _BLOCK, rng)
         timed = np.concatenate([changes.first, changes.last[np.isfinite(changes.last)]]).max()
-        sums, sizes, outside, fading = 0.0, [], 0.0, game.discount**_BLOCK
+        sums, sizes, levels, outside, fading = 0.0, [], [], 0.0, game.discount**_BLOCK
         with np.errstate(over="ignore", invalid="ignore"):
             for block in range(blocks):
                 noise, start, before = draws.next(_BLOCK), block * _BLOCK, x
@@ -84,15 +85,17 @@ class Rollouts:
                 x, earned, size, breach = map(np.array, zip(*results, strict=True))
                 earned, size = (a.reshape(rows.size, -1)[:count] for a in (earned, size))
                 sums += fading**block * earned
+                levels.append(earned[:runs].mean(axis=0))
                 sizes.append(fading**block * np.median(size[:runs], axis=0))
                 outside = max(outside, np.fmax.reduce(breach.ravel()[:runs], initial=0))
                 moving = np.abs(x - before) > 1e-14 * game.region.width
                 rests = not (game.chance.random or moving.any() or start < timed)
-                if rests or (cut_short := budget.spent and block >= 16):
+                if rests or (budget.spent and block >= 16):
                     break
             later = fading ** (block + 1) / (1 - fading)
             sums = (sums + later * earned).reshape(-1, runs, earned.shape[1])
-        unseen = later * np.abs(sizes[0] + sizes[-1]) * (not rests and cut_short)
+            cut_short = not rests and (block + 1) * _BLOCK < steps
+            unseen = cut_short * later * np.abs(levels[-1] - levels[block // 2])
         return Returns(sums, draws.weights[:runs], np.array(sizes), unseen, outside)
 
     def steps_until(self, remainder: float) -> int:
