@@ -1,7 +1,7 @@
 """Continuous games: `python -m benchmarks.continuous [PART ...]`.
 
 `speed`, `scale` and `scale-large` are timed. `replanning`, `closed-forms`, `network`, `nash`,
-`certificates` and `wild` measure quality.
+`certificates`, `wild` and `idioms` measure quality.
 """
 
 import sys
@@ -13,6 +13,7 @@ import numpy as np
 import equipoise as eq
 from benchmarks import continuous_families as families
 from benchmarks import continuous_oracle as oracle
+from benchmarks.continuous_idioms import draw
 from benchmarks.tables import heading, show
 from equipoise.potentials.plan import ConicSolver
 from equipoise.potentials.relaxation import ConcaveGame, Relaxation
@@ -187,6 +188,25 @@ def wild():
         show(search, len(verdicts), sum(verdicts))
 
 
+def idioms(count=300):
+    """In each game, the equilibrium and a plausible mistake, whose true gain is known."""
+    results = defaultdict(list)
+    for seed in range(count):
+        drawn = draw(seed)
+        right, wrong = (eq.certify(drawn.game, p, eq.Nash()) for p in (drawn.right, drawn.wrong))
+        allowed = wrong.tolerance * wrong.spreads[0] / (1 - drawn.game.discount)
+        false = wrong.holds and drawn.gain > allowed
+        results[wrong.search].append((right.holds, drawn.gain > allowed, false))
+        if false or not right.holds:
+            verdict = "FALSE" if false else f"refused ({right.defect or right.gap})"
+            print(f"{seed}, {drawn.name}: {verdict}", file=sys.stderr)
+    heading(
+        "Search", "Games", "Equilibria passed", "Mistakes past the tolerance", "Of those, passed"
+    )
+    for search, rows in results.items():
+        show(search, len(rows), *np.sum(rows, axis=0))
+
+
 PARTS = {
     part.__name__.replace("_", "-"): part
     for part in (
@@ -199,6 +219,7 @@ PARTS = {
         nash,
         certificates,
         wild,
+        idioms,
     )
 }
 

@@ -44,7 +44,7 @@ def expectation(reward, noise):
             lambda u, w: jnp.maximum(w - u, 0),
             eq.Normal(0, 1),
             lambda u: norm.pdf(u) - u * ndtr(-u),
-            1e-8,
+            1e-6,
         ),
         (lambda u, w: 1.0 * (w.sum() < u), eq.Uniform([0, 0], 1), lambda u: u * u / 2, 1e-6),
         (

@@ -29,7 +29,7 @@ class Paths:
     def __init__(self, payoffs: Payoffs, policy: AnyPolicy) -> None:
         self._payoffs, self._policy, self._game = payoffs, policy, payoffs.game
         self._steps = min(horizon(self._game.discount, 1e-2), _LONGEST)
-        # The policy plays on for long enough that no change can leave its bill unpaid.
+        # The last change lasts, and play goes on for so long that no bill is left unpaid.
         self._played = min(horizon(self._game.discount, 1e-7), 30 * _LONGEST)
         self._kernel = compiled(jax.value_and_grad(self._objective, has_aux=True))
 
@@ -42,10 +42,10 @@ class Paths:
         size = self._payoffs.scales[player]
 
         def played(flat: Floats, keep: float) -> tuple[float, float, Floats]:
-            changes = np.zeros((self._played, len(free)))
-            changes[: self._steps, free] = flat.reshape(units.shape) * units
+            changes = np.zeros((self._steps, len(free)))
+            changes[:, free] = flat.reshape(units.shape) * units
             (objective, earned), slopes = self._kernel(changes, keep, free, player)
-            slopes = np.asarray(slopes)[: self._steps, free] * units
+            slopes = np.asarray(slopes)[:, free] * units
             return float(objective), float(earned), np.nan_to_num(slopes, posinf=0, neginf=0)
 
         most = held = played(np.zeros(units.size), 1.0)[1]
@@ -70,9 +70,9 @@ class Paths:
         """The return less a pull of each proposal towards the feasible set; and the return."""
         game, noise = self._game, self._game.chance.mean
 
-        def step(x: Any, given: tuple[Any, Any]) -> tuple[Any, tuple[Any, Any]]:
-            (change, changing), held = given, self._policy.act(x)
-            proposal = jnp.where(free & changing, keep * held + change, held)
+        def step(x: Any, change: Any) -> tuple[Any, tuple[Any, Any]]:
+            held = self._policy.act(x)
+            proposal = jnp.where(free, keep * held + change, held)
             u = game.feasible.project(x, proposal, free)
             overshoot = (((proposal - u) / game.feasible.span) ** 2).sum()
             allowed = (game.feasible.margins(x, u) <= 1e-7 * game.feasible.scale).all()
@@ -80,6 +80,8 @@ class Paths:
             return advanced(game, x, u, noise), (earned, overshoot)
 
         times = np.arange(self._played)
-        earned, overshoots = jax.lax.scan(step, game.initial, (changes, times < self._steps))[1]
+        earned, overshoots = jax.lax.scan(
+            step, game.initial, changes[times.clip(max=self._steps - 1)]
+        )[1]
         total, pull = (game.discount**times @ a for a in (earned, overshoots))
         return total - jnp.asarray(self._payoffs.scales)[player] * pull, total

@@ -24,7 +24,7 @@ from equipoise.games.continuous.noise import FINE, Rule
 if TYPE_CHECKING:
     from equipoise.games.continuous.game import ContinuousGame
 
-_MOST_NODES, _LEADING_PIECES = 1024, 16
+_MOST_NODES, _LEADING_PIECES = 1024, 28
 _MOST_MOVING = 8  # branch points of an entry; more are small steps, which many pieces average out
 
 
@@ -126,6 +126,8 @@ class Quadrature:
         shares = np.linspace(0, 1, self._pieces[k] + 1)
         # These spacings make the variance within pieces least.
         edges: Any = np.clip(3**0.5 * ndtri(shares) if normal else shares, low, high)
+        if normal and cuts.leads:  # a joint event may lie anywhere in the tails
+            edges[1:-1] = np.linspace(-1, 1, len(edges) - 2) * min(len(edges) / 4, 4.6)
         edges = np.sort(np.append(edges, cuts.fixed))
         # The chances of later pieces bend where their cuts reach the ends of their ranges.
         later = np.arange(len(t)) > k
