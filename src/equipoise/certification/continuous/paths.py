@@ -5,6 +5,7 @@ That sees what a network of the state is too blunt for, such as the hours of a c
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -29,44 +30,42 @@ class Paths:
     def __init__(self, payoffs: Payoffs, policy: AnyPolicy) -> None:
         self._payoffs, self._policy, self._game = payoffs, policy, payoffs.game
         self._steps = min(horizon(self._game.discount, 1e-2), _LONGEST)
-        # The last change lasts, and play goes on for so long that no bill is left unpaid.
-        self._played = min(horizon(self._game.discount, 1e-7), 30 * _LONGEST)
-        self._kernel = compiled(jax.value_and_grad(self._objective, has_aux=True))
+        # The last change lasts. A path is measured over so many steps that no bill is left unpaid.
+        whole = min(horizon(self._game.discount, 1e-7), 100 * _LONGEST)
+        short = partial(self._objective, min(whole, 2 * self._steps))
+        self._slopes = compiled(jax.value_and_grad(short, has_aux=True))
+        self._earned = compiled(lambda *path: self._objective(whole, *path)[1])
 
     def gain(self, player: int, budget: Budget) -> float:
         """The most that is gained from the policy itself and from three constant actions."""
         game, free = self._game, self._payoffs.controls[player]
         # In these units all steps weigh alike, which a quasi-Newton method needs.
-        fading = game.discount ** (np.arange(self._steps)[:, None] / 2)
-        units = game.feasible.span[free] / fading
-        size = self._payoffs.scales[player]
+        units = game.feasible.span[free] / game.discount ** (np.arange(self._steps)[:, None] / 2)
 
-        def played(flat: Floats, keep: float) -> tuple[float, float, Floats]:
+        def path(flat: Floats, keep: float) -> tuple[Any, ...]:
             changes = np.zeros((self._steps, len(free)))
             changes[:, free] = flat.reshape(units.shape) * units
-            (objective, earned), slopes = self._kernel(changes, keep, free, player)
-            slopes = np.asarray(slopes)[:, free] * units
-            return float(objective), float(earned), np.nan_to_num(slopes, posinf=0, neginf=0)
-
-        most = held = played(np.zeros(units.size), 1.0)[1]
+            return changes, keep, free, player
 
         def loss(flat: Floats, keep: float) -> tuple[float, Floats]:
-            nonlocal most
-            objective, earned, slopes = played(flat, keep)
-            if budget.spent or not np.isfinite(objective):
-                return 1e30, 0 * flat
-            most = max(most, earned)
-            return (held - objective) / size, -slopes.ravel() / size
+            if budget.spent:
+                return 0.0, 0 * flat
+            (objective, _), slopes = self._slopes(*path(flat, keep))
+            slopes = np.nan_to_num(np.asarray(slopes)[:, free] * units, posinf=0, neginf=0)
+            size = -self._payoffs.scales[player]
+            return float(np.fmin(float(objective) / size, 1e30)), slopes.ravel() / size
 
         constants = game.action_range.at(np.array([[0.02], [0.5], [0.98]]))[:, free]
-        starts = [(0 * units, 1.0), *((level / units, 0.0) for level in constants)]
-        for start, keep in starts:
-            iterations = _ITERATIONS if keep else _ITERATIONS // 3
-            options = {"maxfun": iterations, "ftol": 1e-12, "gtol": 1e-9}
-            minimize(loss, start.ravel(), (keep,), "L-BFGS-B", jac=True, options=options)
-        return most - held
+        earned = [float(self._earned(*path(0 * units, 1.0)))]
+        for start, keep in [(0 * units, 1.0), *((level / units, 0.0) for level in constants)]:
+            options = {"maxfun": _ITERATIONS // (1 if keep else 3), "ftol": 1e-12, "gtol": 1e-9}
+            found = minimize(loss, start.ravel(), (keep,), "L-BFGS-B", jac=True, options=options)
+            earned.append(float(self._earned(*path(found.x, keep))))
+        return float(np.fmax.reduce(earned) - earned[0]) if np.isfinite(earned[0]) else 0.0
 
-    def _objective(self, changes: Any, keep: Any, free: Any, player: Any) -> tuple[Any, Any]:
+    def _objective(
+        self, steps: int, changes: Any, keep: Any, free: Any, player: Any
+    ) -> tuple[Any, Any]:
         """The return less a pull of each proposal towards the feasible set; and the return."""
         game, noise = self._game, self._game.chance.mean
 
@@ -79,9 +78,10 @@ class Paths:
             earned = jnp.where(allowed, self._payoffs.function(x, u, noise)[player], -jnp.inf)
             return advanced(game, x, u, noise), (earned, overshoot)
 
-        times = np.arange(self._played)
+        times = np.arange(steps)
         earned, overshoots = jax.lax.scan(
             step, game.initial, changes[times.clip(max=self._steps - 1)]
         )[1]
-        total, pull = (game.discount**times @ a for a in (earned, overshoots))
+        discounts = game.discount**times / (1 - game.discount * (times == steps - 1))
+        total, pull = discounts @ earned, discounts @ overshoots
         return total - jnp.asarray(self._payoffs.scales)[player] * pull, total
