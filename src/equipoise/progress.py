@@ -40,6 +40,11 @@ class _Abandoned(KeyboardInterrupt):
     pass
 
 
+def out_of_time() -> bool:
+    """Whether the budget that is running, if any, is spent."""
+    return (budget := _running.get()) is not None and budget.spent
+
+
 class Budget:
     """A deadline that work polls through `spent`.
 

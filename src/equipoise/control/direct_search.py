@@ -7,7 +7,7 @@ are tried as they are, beside a scan of each action's range, and a pattern searc
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -23,8 +23,10 @@ from equipoise.control.stages import Outcome, Stage
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.spaces import Box
+from equipoise.progress import out_of_time
 
 _NOISE_NODES = 64, 16, 16  # by the number of states
+_FINEST = 1024
 _SCANNED = 24, 10, 6  # levels of each action
 _CLEARANCE = 1e-11  # in spans: an action this far from a branch point stays on its side
 
@@ -41,6 +43,10 @@ class DirectStage(Stage):
         result: Outcome = kernel(self.grid.chart, self.x, u)
         return result
 
+    def finely(self) -> DirectStage:
+        """The same stage with many more nodes for the noise, for a single evaluation."""
+        return replace(self, noise_nodes=_FINEST)
+
     def climb(
         self, u: Floats, player: int, spline: Floats, rounds: int = 30
     ) -> tuple[Floats, Floats]:
@@ -51,6 +57,8 @@ class DirectStage(Stage):
         radius, rows = np.full(len(u), 0.02), np.arange(len(u))
         drift = np.zeros(u.shape)
         for _ in range(8 * rounds):
+            if out_of_time():
+                break
             ways = np.broadcast_to(own[:, None], (len(own), len(rows), len(free)))
             if len(own) > 1:  # a kink or a limit may lie across the axes
                 slanted = rng.normal(size=ways.shape[1:]) * free / len(own) ** 0.5
@@ -76,6 +84,8 @@ class DirectStage(Stage):
         """As `climb`, from `u` and from the best of a scan away from it; then single points."""
         game, free = self.payoffs.game, self.payoffs.controls[player]
         u, worth = self.climb(u, player, spline)
+        if out_of_time():
+            return u, worth
         other, most = u, np.full(len(u), -np.inf)
         for proposals in self._scan(u, free, rng):
             trials, values = self.tried(proposals, u, player, spline)
@@ -158,7 +168,7 @@ def _kernel(payoffs: Payoffs, noise_nodes: int) -> Any:
         expected = (weights[:, None] * jnp.where(counted, earned, 0)).sum(axis=0)
         return Outcome(expected, chart(jnp.where(counted, after, x)), weights)
 
-    return rowwise(outcome, shared=1, chunk=1024)
+    return rowwise(outcome, shared=1, chunk=max(64, min(1024, 2**17 // noise_nodes)))
 
 
 def on_lattice(

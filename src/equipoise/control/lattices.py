@@ -7,6 +7,7 @@ ends' (the minmod limiter). That is exact for quadratics, and what happens in on
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +17,14 @@ from scipy.sparse.linalg import splu
 from equipoise.arrays import Floats, Integers
 from equipoise.control.domains import Domain
 from equipoise.control.grids import StateGrid
+from equipoise.control.jumps import jumps_along
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import Table
 from equipoise.games.continuous.spaces import Box
 from equipoise.kernels import inner_kernel, kernel
 
+_CROWDED = np.array([0.04, 0.1, 0.18, 0.28, 0.4, 0.6, 0.9])  # in cells from a threshold
 _THIN = 1e-2  # a cell this much narrower than usual lies across a branch point
-_JUMP = 4  # an action jumps where it changes this much more than in the cells on either side
 
 
 class _Plain(NamedTuple):
@@ -35,10 +37,21 @@ class _Plain(NamedTuple):
 
 
 class Lattice(StateGrid):
-    """Nodes stand `margin` (a share of the region) from each branch point, and on it."""
+    """Nodes stand on each branch point, and `margin` (a share of the region) to either side.
 
-    def __init__(self, game: ContinuousGame, reach: Box, side: int, margin: float) -> None:
+    So they do at a policy's `thresholds`, where they also crowd, since its flaws lie there.
+    """
+
+    def __init__(
+        self,
+        game: ContinuousGame,
+        reach: Box,
+        side: int,
+        margin: float,
+        thresholds: Sequence[Floats] | None = None,
+    ) -> None:
         self._game, self._margin = game, margin
+        self._thresholds = thresholds or [np.zeros(0)] * game.states.size
         super().__init__(game, reach, side)
         if not self.domain.pulls.any():
             self.chart = _Plain(self.domain)  # type: ignore[assignment]
@@ -63,32 +76,49 @@ class Lattice(StateGrid):
             kept = apart > 0.3 * np.gradient(axis)
             kept[[0, -1]] = True
             sides = levels + self._margin * unit * np.array([[-1], [0], [1]])
-            axes.append(np.union1d(axis[kept], sides.clip(axis[0], axis[-1])))
+            nodes = np.union1d(axis[kept], sides.clip(axis[0], axis[-1]))
+            for level in self._thresholds[k]:
+                cell = np.interp(level, axis, np.gradient(axis))
+                offsets = np.append(1e-8 * unit, cell * _CROWDED)
+                if (
+                    first < level - cell
+                    and level + cell < last
+                    and np.abs(levels - level).min(initial=np.inf) > 1e-4 * unit
+                ):
+                    clear = (np.abs(nodes - level) > 1.2 * cell) | np.isin(nodes, sides)
+                    nodes = np.union1d(nodes[clear], [level - offsets, level + offsets])
+            axes.append(nodes)
         return tuple(axes)
 
-    def table(self, actions: Floats) -> Table:
-        """Where an action jumps between two nodes, each keeps its own up to the middle.
+    def table(self, actions: Floats, turns: Sequence[Floats] | None = None) -> Table:
+        """Where an action jumps between two nodes, each keeps its own up to the cell's middle.
 
+        `turns` may give another share of the way, for each cell of each axis.
         Beside a branch point, the node keeps its action right up to that point.
         """
         axes, table = list(self.axes), actions.reshape(*self.sizes, -1)
-        least = 1e-3 * np.ptp(actions, axis=0)
         for k, (axis, levels) in enumerate(
             zip(self.axes, self._game.branches.of_states, strict=True)
         ):
             table = np.moveaxis(table, k, 0)
-            steps = np.diff(table, axis=0)
-            beside = np.concatenate([0 * steps[:1], steps, 0 * steps[:1]])
-            usual = np.maximum(beside[:-2] * np.sign(steps), beside[2:] * np.sign(steps))
-            jumps = np.abs(steps) > _JUMP * usual.clip(0) + least
+            steps, jumps = np.diff(table, axis=0), jumps_along(table)
             cells = np.flatnonzero(jumps.reshape(len(steps), -1).any(axis=1))
             low, high = axis[cells], axis[cells + 1]
             hair = np.maximum(1e-8 * (high - low), 2 * np.spacing(np.abs(low) + np.abs(high)))
+            turn = 0.5 if turns is None else turns[k][cells].clip(1e-3, 1 - 1e-3)
             at_level = [_thin(axis)[cells] & np.isin(end, levels) for end in (low, high)]
-            cut = np.select(at_level, [low + 2 * hair, high - 2 * hair], (low + high) / 2)
-            share = ((cut - low) / (high - low)).reshape(-1, *[1] * len(axes))
-            even = table[cells] + share * steps[cells]
-            added = [np.where(jumps[cells], table[cells + end], even) for end in (0, 1)]
+            cut = np.select(at_level, [low + 2 * hair, high - 2 * hair], low + turn * (high - low))
+            # Each side goes on along its own slope.
+            widths, shape = np.diff(axis), (-1, *[1] * len(axes))
+            slopes = steps / widths.reshape(shape)
+            own, slopes = slopes[cells], slopes * ~(jumps | _thin(axis).reshape(shape))
+            slopes = np.concatenate([0 * slopes[:1], slopes, 0 * slopes[:1]])
+            ways = (cut - hair - low).reshape(shape), (cut + hair - high).reshape(shape)
+            added = [
+                table[cells + end]
+                + ways[end] * np.where(jumps[cells], slopes[cells + 2 * end], own)
+                for end in (0, 1)
+            ]
             axes[k], order = np.unique([*axis, *(cut - hair), *(cut + hair)], return_index=True)
             table = np.moveaxis(np.concatenate([table, *added])[order], 0, k)
         return Table(tuple(axes), np.ascontiguousarray(table))

@@ -12,9 +12,9 @@ from equipoise.arrays import Floats
 from equipoise.games.base import horizon
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import AnyPolicy
-from equipoise.progress import Budget
+from equipoise.progress import out_of_time
 
-_LONGEST = 2000
+_LONGEST, _RUNS = 2000, 256
 
 
 class Step(NamedTuple):
@@ -63,10 +63,10 @@ def returns(
     steps = horizon(game.discount, remainder)
     runs = play(game, policy, np.repeat(starts, 2, axis=0), steps, seed, mirrored=True)
     total: Any = 0
-    with Budget() as budget, np.errstate(over="ignore", invalid="ignore"):  # play may run away
+    with np.errstate(over="ignore", invalid="ignore"):  # play may run away
         for count, step in enumerate(runs):
             rests = not game.chance.random and (step.following == step.states).all()
-            last = count == steps - 1 or rests or budget.spent
+            last = count == steps - 1 or rests or out_of_time()
             total += game.discount**count / (1 - last * game.discount) * measure(step)
             if last:
                 break
@@ -87,8 +87,11 @@ def occupancy(game: ContinuousGame, policy: AnyPolicy, samples: int, seed: int) 
     later = game.discount**steps / (1 - game.discount)
     weights[steps // 2 :] *= 1 + later / weights[steps // 2 :].sum()
     counts = np.ceil(samples * game.chance.random * weights / weights.sum()).astype(int).clip(1)
-    runs = play(game, policy, np.tile(game.initial, (counts.max(), 1)), steps, seed)
-    states = np.concatenate([step.states[:count] for step, count in zip(runs, counts, strict=True)])
+    # Each step's states come from other runs than the last one's, so that few are alike.
+    runs = max(counts.max(), _RUNS * game.chance.random)
+    picks = np.split(np.arange(counts.sum()) % runs, counts.cumsum()[:-1])
+    played = play(game, policy, np.tile(game.initial, (runs, 1)), steps, seed)
+    states = np.concatenate([step.states[pick] for step, pick in zip(played, picks, strict=True)])
     return Occupancy(states, np.repeat(weights / counts, counts).astype(float))
 
 

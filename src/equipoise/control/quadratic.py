@@ -17,7 +17,7 @@ from equipoise.games.continuous import probes
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import Affine
 from equipoise.games.continuous.spaces import Box
-from equipoise.progress import Budget
+from equipoise.progress import out_of_time
 
 
 def surroundings(game: ContinuousGame) -> Box:
@@ -87,7 +87,7 @@ class Quadratic:
         owners, free = np.nonzero(controls)
         loop, values = np.vstack([np.eye(size), feedback]), np.zeros((len(choosing), size, size))
         rows, settled = size + free, np.zeros(len(choosing), bool)
-        with np.errstate(all="ignore"), Budget() as budget:
+        with np.errstate(all="ignore"):
             for count in range(2000 + 3 * horizon(game.discount, 1e-16)):
                 values[:, 0, 0] = 0
                 onward = self.moves.transpose(0, 2, 1) @ values[:, None] @ self.moves
@@ -107,7 +107,7 @@ class Quadratic:
                 settled = change <= 2e-15 * np.abs(values[:, 1:]).max(axis=(1, 2))
                 if (settled | ~np.isfinite(change))[choosing if len(rows) else ...].all():
                     break
-                if budget.spent and count > 10_000:
+                if count > 10_000 and out_of_time():
                     break
             settled = change <= 1e-12 * np.abs(values[:, 1:]).max(axis=(1, 2))
         for player in np.flatnonzero(choosing):

@@ -14,6 +14,7 @@ from equipoise.control.grids import Chart, StateGrid
 from equipoise.control.newton import newton_steps
 from equipoise.control.payoffs import Payoffs
 from equipoise.games.continuous.noise import Rule
+from equipoise.progress import out_of_time
 
 
 class Outcome(NamedTuple):
@@ -190,7 +191,7 @@ class Stage:
                 worth[taken] += rise[better]
                 moving[taken] = rise[better] > 30 * least
                 step, promise = step / 3, np.where(better, 0, promise / 3)
-            if not len(rows := np.flatnonzero(moving)):
+            if not len(rows := np.flatnonzero(moving)) or out_of_time():
                 break
         return u, worth
 
@@ -203,6 +204,8 @@ class Stage:
         centre = self.allowed(np.where(free, self.inner, u), free, u)
         share: Any
         best, most = centre, np.full(len(u), -np.inf)
+        if out_of_time():
+            return u, worth
         for k in range(int(np.clip(3e5 / len(u) / (len(self.rule.weights) + 4), 10, 96))):
             if k < 4:  # what serves in a neighbouring state, or in any other
                 proposal, share = (

@@ -64,17 +64,21 @@ class Trainer:
         seed: int,
         budget: Budget,
         affine: bool = False,
+        keep: float = 1.0,
     ) -> Network:
-        """One step of Adam per rate. With `affine`, only the bypass and the output's bias learn."""
+        """One step of Adam per rate. With `affine`, only the bypass and the output's bias learn.
+
+        The learners' actions are the network's plus `keep` times those of the base.
+        """
         rng, (flat, is_affine) = np.random.default_rng(seed), _flattened(network)
         state = optax.ScaleByAdamState(np.zeros((), np.int32), 0 * flat, 0 * flat)
         for count, rate in enumerate(rates):
             if budget.spent:
                 break
             shares = rate * (is_affine | (not affine))
-            flat, state = self._update(flat, state, shares, *self._problem(learners, rng))
-            if count % 10 == 0:
-                jax.block_until_ready(flat)  # or the budget would see only queued work
+            problem = self._problem(learners, rng)
+            jax.block_until_ready(flat)  # or the budget would see only queued work
+            flat, state = self._update(flat, state, shares, keep, *problem)
             if count % 100 == 0:
                 report(f"gradient step {count} of {len(rates)}")
         return self._network(flat)
@@ -96,11 +100,12 @@ class Trainer:
             layers, bypass = jax.tree.map(np.array, self._unravel(flat))
         return self._template._replace(layers=layers, bypass=bypass)
 
-    def _action(self, parameters: Any, free: Any, x: Any) -> tuple[Any, Any]:
+    def _action(self, parameters: Any, keep: Any, free: Any, x: Any) -> tuple[Any, Any]:
         """The action, and how far the proposal lay from it."""
         proposal = self._template._replace(layers=parameters[0], bypass=parameters[1])(x)
         if self._base is not None:
-            proposal = self._base.act(x) + jnp.where(free, proposal, 0)
+            held = self._base.act(x)
+            proposal = jnp.where(free, keep * held + proposal, held)
         u = proposal if self._penalty else self._game.feasible.project(x, proposal, free)
         return u, proposal - jax.lax.stop_gradient(u)
 
@@ -111,7 +116,7 @@ class Trainer:
         return earned, advanced(self._game, x, u, noise)
 
     def _gradient(
-        self, parameters: Any, weights: Any, controls: Any, starts: Any, noise: Any
+        self, parameters: Any, keep: Any, weights: Any, controls: Any, starts: Any, noise: Any
     ) -> Any:
         """Play forward, then carry each learner's costate back, working each step out afresh.
 
@@ -122,7 +127,7 @@ class Trainer:
         world, tether = jax.vmap(self._world), _TETHER / controls.sum() / self._template.unit**2
 
         def act(parameters: Any, x: Any) -> tuple[Any, Any]:
-            return jax.vmap(lambda x: self._action(parameters, free, x))(x)
+            return jax.vmap(lambda x: self._action(parameters, keep, free, x))(x)
 
         def forward(x: Any, noise: Any) -> tuple[Any, Any]:
             return world(x, act(parameters, x)[0], noise)[1], x

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from equipoise.arrays import frozen
 from equipoise.certification.continuous import DEFAULT_SECONDS
 from equipoise.certification.continuous.certificate import ContinuousCertificate
@@ -27,7 +29,9 @@ def assess(
     exact = exact_values(game, concept, policy) if certificate.kind != "estimate" else None
     with Budget.by_default(DEFAULT_SECONDS) as budget:
         means, errors = (
-            estimated_values(game, concept, policy, budget) if exact is None else (exact, 0 * exact)
+            estimated_values(game, concept, policy, budget)
+            if exact is None
+            else (exact, np.zeros(len(exact)))
         )
     return ContinuousSolution(
         concept=concept,

@@ -14,6 +14,7 @@ from equipoise.concepts import Concept, Nash
 from equipoise.control.direct_search import first_reach, on_lattice
 from equipoise.control.grids import suits_grid
 from equipoise.control.iteration import evaluate
+from equipoise.control.jumps import thresholds_of
 from equipoise.control.lattices import Lattice
 from equipoise.control.payoffs import payoffs_for
 from equipoise.control.play import occupancy
@@ -86,8 +87,9 @@ def _on_lattices(game: ContinuousGame, concept: Concept, policy: Policy) -> tupl
     """
     path, means, errors = occupancy(game, policy, 4096, seed=100), [], []
     reach = first_reach(game, np.quantile(path.states, [0.001, 0.999], axis=0))
+    thresholds = thresholds_of(policy, game.region, path.states)
     lattice, u = (
-        Lattice(game, reach, _SIDES[game.states.size - 1], 1e-12),
+        Lattice(game, reach, _SIDES[game.states.size - 1], 1e-12, thresholds),
         policy.actions(path.states),
     )
     for asked in dict.fromkeys([Nash(), concept]):
@@ -95,7 +97,8 @@ def _on_lattices(game: ContinuousGame, concept: Concept, policy: Policy) -> tupl
         stages = [on_lattice(payoffs, lattice, 0, finer) for finer in (True, False)]
         actions = stages[0].allowed(policy.actions(lattice.nodes), payoffs.everyone, lattice.inner)
         guess = np.zeros((len(payoffs), len(lattice.nodes)))
-        outcomes = [replace(stage, x=path.states).outcome(u) for stage in stages]
+        rules = [stages[0].finely(), stages[0]] if any(map(len, thresholds)) else stages
+        outcomes = [replace(stage, x=path.states).outcome(u) for stage in rules]
         for player, values in enumerate(evaluate(stages[0], stages[0].outcome(actions), guess)):
             spline = lattice.spline(values)
             levels = lattice.at(spline, lattice.chart(path.states))

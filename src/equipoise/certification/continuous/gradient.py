@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from equipoise.control.payoffs import Payoffs
 from equipoise.control.play import mean_and_error, returns
 from equipoise.control.training import Trainer, schedule
 from equipoise.games.continuous import probes
+from equipoise.games.continuous.form import SMOOTH, form_of
 from equipoise.games.continuous.policies import AnyPolicy, Deviation, Network
 from equipoise.kernels import in_parallel
 from equipoise.progress import Budget, report
@@ -50,48 +52,60 @@ class _Search:
         self._first = _PLACES * pairs if game.chance.random else 1
         self._places = np.vstack([game.initial, places])
         self._starts = np.repeat(self._places, [self._first] + [pairs] * len(places), axis=0)
-        actions = seen.policy.actions(np.concatenate(seen.states[:4]))
+        actions = seen.policy.actions(early := np.concatenate(seen.states[:4]))
         unit = np.maximum(np.ptp(actions, axis=0) / 4, game.feasible.span / 300)
         self._blank = new_network(game.region, np.zeros(len(unit)), unit, None, 32, seed=9)
         self._near = Trainer(payoffs, self._blank, seen.policy)
+        # No smooth change undoes a dead band or a rounding, so such a policy is also replaced.
+        rule = getattr(seen.policy, "rule", seen.policy.act)
+        jagged = form_of(rule, [game.initial], [0]) > SMOOTH
+        self._afresh = with_affine_fit(self._blank, early, actions) if jagged else None
+        # Training through Newton's projection takes long, and is spared once the verdict is known.
+        self._costly = game.feasible.packing is None and len(unit) * len(game.feasible.scale) > 100
         self._trials = Trials(payoffs, seen.policy, self._starts)
         self._held = self._earned(seen.policy)
         self._paths = None if game.chance.random else Paths(payoffs, seen.policy)
 
     def finding(self, player: int, allowed: float) -> Finding:
         report(f"searching deviations {player + 1} of {len(self._payoffs)}")
-        best, most = self._blank, -np.inf
+        best, most = self._deviation(self._blank, player), -np.inf
         sure = np.zeros(len(self._places))  # the most that is surely gained from each place
 
-        def climb(trainer: Trainer, start: Network, rates: Floats) -> None:
+        def climb(trainer: Trainer, start: Network, rates: Floats, keep: float = 1.0) -> Network:
             nonlocal best, most, sure
-            trained = trainer.train(start, [player], rates, 10 + len(rates), self._budget)
+            trained = trainer.train(
+                start, [player], rates, 10 + len(rates), self._budget, keep=keep
+            )
             if self._budget.spent:
-                return
+                return start
+            tried = self._deviation(trained, player, keep)
             with np.errstate(invalid="ignore"):
-                gains = (self._earned(self._deviation(trained, player)) - self._held)[:, player]
+                gains = (self._earned(tried) - self._held)[:, player]
             # The largest of many noisy means would overstate, so each is lowered by its error.
             found = np.append(self._sure(gains, 0)[0], self._sure(gains, 2)[1:])
-            best = trained if found[0] > max(most, 0) else best
+            best = tried if found[0] > max(most, 0) else best
             most, sure = max(most, found[0]), np.maximum(sure, found)
+            return trained
 
         for gains in () if self._budget.spent else self._trials.gains(player):
             sure = np.maximum(sure, self._sure(gains, _TRIAL_ERRORS))
-        climb(self._near, self._blank, _BOLD)
-        climb(self._near, best, _FINE)
-        for finer in 10, 100:  # with many actions, even the fine steps jitter too much
-            if most < -allowed:
-                climb(self._near, self._blank, _FINE / finer)
         if self._paths is not None and not self._budget.spent:
             sure[0] = max(sure[0], self._paths.gain(player, self._budget))
-        if sure[0] > _FAR * self._scales[player]:
-            climb(*self._far, _WIDE)
+        if not (self._costly and sure[0] > allowed):
+            climb(self._near, self._blank, _BOLD)
+            climb(self._near, cast(Network, best.change), _FINE)
+            for finer in 10, 100:  # with many actions, even the fine steps jitter too much
+                if most < -allowed:
+                    climb(self._near, self._blank, _FINE / finer)
+            if self._afresh is not None:
+                climb(self._near, climb(self._near, self._afresh, _BOLD, 0.0), _FINE, 0.0)
+            if sure[0] > _FAR * self._scales[player]:
+                climb(*self._far, _WIDE)
         doubt = None
         if sure[0] > _SURE * allowed:
             doubt = "the gain is too near the tolerance for a local search"
         elif most < -allowed:
             doubt = "the search for deviations ended worse off than it began, so it shows nothing"
-        deviation = self._deviation(best, player)
         reachable = self._sure(self._held[:, player], 0) + sure
         with np.errstate(invalid="ignore"):
             burdens = np.nan_to_num(reachable[0] - reachable, posinf=0)
@@ -100,14 +114,16 @@ class _Search:
             sure[0],
             sure[worst],
             self._places[worst],
-            deviation,
+            best,
             doubt=doubt,
             worst_burden=burdens[worst],
             blind=self._game.noise_steps,
         )
 
-    def _deviation(self, change: Network, player: int) -> Deviation:
-        return Deviation(self._policy, change, self._payoffs.controls[player], self._game.feasible)
+    def _deviation(self, change: Network, player: int, keep: float = 1.0) -> Deviation:
+        return Deviation(
+            self._policy, change, self._payoffs.controls[player], self._game.feasible, keep
+        )
 
     def _earned(self, policy: AnyPolicy) -> Floats:
         return returns(self._game, policy, self._starts, 8, self._payoffs.of, remainder=1e-4)

@@ -10,10 +10,11 @@ from equipoise.arrays import Floats
 from equipoise.certification.continuous.certificate import Finding
 from equipoise.certification.continuous.survey import Survey
 from equipoise.certification.continuous.trials import Trials
-from equipoise.control.direct_search import first_reach, on_lattice
+from equipoise.control.direct_search import DirectStage, first_reach, on_lattice
 from equipoise.control.domains import hull
 from equipoise.control.grids import StateGrid
 from equipoise.control.iteration import Response, best_response, evaluate, wider_reach
+from equipoise.control.jumps import thresholds_of
 from equipoise.control.lattices import Lattice
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.play import Occupancy, mean_and_error, occupancy, returns
@@ -33,10 +34,13 @@ def grid_findings(payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budge
     game = payoffs.game
     visited = seen.states.reshape(-1, game.states.size)
     ends = np.nanquantile(np.clip(visited, -1e100, 1e100), [0.001, 0.999], axis=0)
-    reach = first_reach(game, ends) if payoffs.rough else hull(game, ends)
+    found = thresholds_of(seen.policy, game.region, visited)
+    # A jump in the policy makes the values rough, even in a smooth game.
+    thresholds = found if payoffs.rough or any(map(len, found)) else None
+    reach = hull(game, ends) if thresholds is None else first_reach(game, ends)
     path, findings = occupancy(game, seen.policy, _SAMPLES, seed=5), []
     resolution = 3e-4 * (allowed * (1 - game.discount) / payoffs.scales).min()
-    board = _Board(payoffs, seen.policy, reach, resolution)
+    board = _Board(payoffs, seen.policy, reach, resolution, thresholds)
     for player in range(len(payoffs)):
         report(f"searching deviations {player + 1} of {len(payoffs)}")
         precision = 0.03 * allowed[player] * (1 - game.discount)
@@ -47,7 +51,7 @@ def grid_findings(payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budge
             wider = wider_reach(board.stage, best.actions)
             if wider is None or widenings == 3 or budget.spent:
                 break
-            board = _Board(payoffs, seen.policy, wider, resolution)
+            board = _Board(payoffs, seen.policy, wider, resolution, thresholds)
         findings.append(board.finding(player, best, path, allowed[player], seen.ranges[player]))
     return findings
 
@@ -55,11 +59,19 @@ def grid_findings(payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budge
 class _Board:
     """A policy's actions and values on a grid."""
 
-    def __init__(self, payoffs: Payoffs, policy: AnyPolicy, reach: Box, resolution: float) -> None:
+    def __init__(
+        self,
+        payoffs: Payoffs,
+        policy: AnyPolicy,
+        reach: Box,
+        resolution: float,
+        thresholds: list[Floats] | None,
+    ) -> None:
         self.game, self.policy = payoffs.game, policy
         size = self.game.states.size
-        if payoffs.rough:
-            lattice = Lattice(self.game, reach, _LATTICE_SIDES[size - 1], _MARGIN)
+        self.thresholds = thresholds
+        if thresholds is not None:
+            lattice = Lattice(self.game, reach, _LATTICE_SIDES[size - 1], _MARGIN, thresholds)
             self.stage: Stage = on_lattice(payoffs, lattice, resolution, finer=True)
         else:
             splines = StateGrid(self.game, reach, _SIDES[size - 1])
@@ -90,7 +102,7 @@ class _Board:
         places = np.vstack([x[-len(between) :], grid.nodes])
         totals = np.concatenate([(level + missed)[-len(between) :], gains])
         counted = game.region.contains(places) & grid.domain.clear_of_poles(places)
-        for k, levels in enumerate(game.branches.of_states if self.stage.payoffs.rough else ()):
+        for k, levels in enumerate(game.branches.of_states if self.thresholds else ()):
             # The nodes beside a threshold stand for no stretch of states, and play is judged above.
             away = np.abs(places[:, k, None] - levels) / game.region.width[k]
             counted &= ~((away > 0) & (away < 2 * _MARGIN)).any(axis=1)
@@ -103,7 +115,7 @@ class _Board:
         free = self.stage.payoffs.controls[player]
         change = grid.table(best.actions - self.actions)
         deviation = Deviation(self.policy, change, free, game.feasible)
-        if self.stage.payoffs.rough and not game.noise_steps and totals.max() > allowed:
+        if self.thresholds and not game.noise_steps and totals.max() > allowed:
             suspects = np.append(
                 0, 1 + np.argsort(-(totals / np.fmax(scale, burdens))[1:])[:_SUSPECTS]
             )
@@ -165,4 +177,6 @@ class _Board:
         with np.errstate(invalid="ignore"):
             regret = np.where(most > held, most - held, 0)
         level = grid.at(spline, grid.chart(x))
+        if isinstance(stage, DirectStage) and any(map(len, self.thresholds or ())):
+            outcome = stage.finely().outcome(u)  # the gains beside a threshold lie in a thin strip
         return level, regret + stage.onward(outcome, spline) - level

@@ -16,7 +16,8 @@ from equipoise.arrays import Floats
 from equipoise.compiled import rowwise
 from equipoise.errors import InputError
 from equipoise.games.continuous.functions import traced
-from equipoise.games.continuous.samplers import range_of, recipe_of
+from equipoise.games.continuous.intervals import range_of
+from equipoise.games.continuous.samplers import recipe_of
 from equipoise.games.continuous.spaces import Box, Normal, Sampler, Uniform
 
 _POOL = 2**16  # draws that stand for a sampler's distribution
@@ -176,7 +177,7 @@ class _Sampled(Noise):
         if not np.isfinite(self._pool).all():
             raise InputError("noise draws NaN or infinity; it must return finite numbers")
         self.mean = self._pool.mean(axis=0)
-        self._set_support(sampler, range_of(checked))
+        self._set_support(sampler, range_of(checked, np.outer([-np.inf, np.inf], [1, 1])))
         self._recipe = recipe_of(checked)
         if self._recipe is not None:
             self._set_standard(self._recipe.size, self._recipe.tailed)

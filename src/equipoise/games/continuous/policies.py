@@ -61,6 +61,9 @@ class Table(NamedTuple):
             for offset, share in corner[1:]:
                 index, weight = index + offset, weight * share
             total = total + weight[..., None] * (xp.take(flat, index, axis=0) - first)
+        for k in range(len(self.axes)):  # so does an action that repeats a state, such as a price
+            entry = x[..., k, None]
+            total = xp.where(abs(total - entry) <= 1e-14 * (abs(entry) + abs(first)), entry, total)
         return total
 
 

@@ -10,6 +10,8 @@ import numpy as np
 from equipoise.arrays import Floats, Integers, shown
 from equipoise.compiled import rowwise
 from equipoise.errors import InputError
+from equipoise.games.continuous.form import SMOOTH
+from equipoise.games.continuous.intervals import range_of
 
 if TYPE_CHECKING:
     from equipoise.games.continuous.game import ContinuousGame
@@ -36,8 +38,10 @@ def worst_cases(game: ContinuousGame, x: Floats, u: Floats) -> Scenarios:
     rises, falls, bends = _effects(game, x, u)
     wanted: list[Floats] = []
     rows = []
-    for side, limits in ((-1.0, game.states.low), (1.0, game.states.high)):
-        for entry in np.flatnonzero(np.isfinite(limits)):
+    for side, limits, open_limits in zip(
+        (-1.0, 1.0), (game.states.low, game.states.high), _at_risk(game), strict=True
+    ):
+        for entry in np.flatnonzero(open_limits):
             up, down = rises[:, entry], falls[:, entry]
             levels = np.where(up | down, up == (side > 0), np.nan)
             open_ = np.flatnonzero(up & down)
@@ -54,6 +58,16 @@ def worst_cases(game: ContinuousGame, x: Floats, u: Floats) -> Scenarios:
     noises = (1 - shares) * game.chance.low + shares * game.chance.high
     table = np.array(rows).reshape(-1, 4)
     return Scenarios(noises, table[:, 0].astype(int), table[:, 1].astype(int), *table[:, 2:].T)
+
+
+def _at_risk(game: ContinuousGame) -> np.ndarray:
+    """(2, S): the limits that the dynamics are not proved to keep by themselves, as a clip does."""
+    limits = np.array([game.states.low, game.states.high])
+    if game.form(game.following) <= SMOOTH:
+        return np.isfinite(limits)
+    actions = np.array([game.action_box.low, game.action_box.high])
+    low, high = range_of(game.following, limits, actions, game.chance.support)
+    return np.array([low < limits[0], high > limits[1]])
 
 
 def _effects(game: ContinuousGame, x: Floats, u: Floats) -> tuple[np.ndarray, ...]:

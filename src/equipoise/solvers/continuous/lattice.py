@@ -16,6 +16,7 @@ from equipoise.control.iteration import (
     wider_reach,
     without_bubble,
 )
+from equipoise.control.jumps import jumps_along
 from equipoise.control.lattices import Lattice
 from equipoise.control.payoffs import Payoffs
 from equipoise.games.continuous.policies import Table
@@ -55,10 +56,28 @@ def lattice_rules(
         fine = Lattice(game, reach, max(_TABLE_SIDES[size - 1], side), margin)
         between = replace(stage, x=fine.nodes, inner=fine.inner)
         actions = between.allowed(rule(fine.nodes), payoffs.everyone, fine.inner)
-        for player, value in enumerate(values):
-            spline, rng = stage.grid.spline(value), np.random.default_rng(player)
-            actions = between.explore(actions, player, spline, rng)[0]
-        yield fine.table(actions)
+        actions = _in_turn(between, actions, values, np.random.default_rng(0), searching=True)[0]
+        yield fine.table(actions, _turns(between, fine, actions, values))
+
+
+def _turns(stage: DirectStage, fine: Lattice, actions: Floats, values: Floats) -> list[Floats]:
+    """For each cell of each axis, how far along it the players are indifferent across its jumps."""
+    payoffs, numbers, turns = stage.payoffs, np.arange(len(actions)).reshape(fine.sizes), []
+    for k in range(len(fine.sizes)):
+        lines = np.moveaxis(numbers, k, 0).reshape(fine.sizes[k], -1)
+        jumps, leads = jumps_along(actions[lines]), np.zeros((2, len(lines) - 1))
+        for player, free in enumerate(payoffs.controls):
+            cell, line = np.nonzero(jumps[..., free].any(axis=2))
+            ends, spline = lines[[cell, cell + 1], line], stage.grid.spline(values[player])
+            for lead, here, there in zip(leads, ends, ends[::-1], strict=True) if len(cell) else ():
+                both = np.array([actions[here], np.where(free, actions[there], actions[here])])
+                own, other = stage[here].tried(both, actions[here], player, spline)[1]
+                with np.errstate(invalid="ignore"):
+                    np.add.at(lead, cell, np.nan_to_num((own - other).clip(0), posinf=0))
+        # An action that cannot be carried over to the other node tells nothing.
+        known = (leads > 0).all(axis=0) & (leads.max(axis=0) < 1e3 * leads.min(axis=0))
+        turns.append(np.where(known, leads[0] / (leads.sum(axis=0) + 1e-300), 0.5))
+    return turns
 
 
 def _solved(
