@@ -140,7 +140,7 @@ class DirectStage(Stage):
     def _kept(
         self, u: Floats, worth: Floats, other: Floats, most: Floats, player: int, lead: float
     ) -> tuple[Floats, Floats]:
-        better = most > worth + lead * self._least(player, worth)
+        better = most >= worth + lead * self._least(player, worth)
         return np.where(better[:, None], other, u), np.where(better, most, worth)
 
     def _least(self, player: int, worth: Floats) -> Floats:

@@ -16,6 +16,7 @@ from equipoise.control.networks import new_network, with_affine_fit
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.play import mean_and_error, returns
 from equipoise.control.training import Trainer, schedule
+from equipoise.games.base import horizon
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.form import SMOOTH, form_of
 from equipoise.games.continuous.policies import AnyPolicy, Deviation, Network
@@ -60,8 +61,8 @@ class _Search:
         rule = getattr(seen.policy, "rule", seen.policy.act)
         jagged = form_of(rule, [game.initial], [0]) > SMOOTH
         self._afresh = with_affine_fit(self._blank, early, actions) if jagged else None
-        # Training through Newton's projection takes long, and is spared once the verdict is known.
-        self._costly = game.feasible.packing is None and len(unit) * len(game.feasible.scale) > 100
+        # Paths measure a gain well, which spares a refused policy a long training.
+        self._costly = not game.chance.random and len(unit) * horizon(game.discount, 4e-3) > 4000
         self._trials = Trials(payoffs, seen.policy, self._starts)
         self._held = self._earned(seen.policy)
         self._paths = None if game.chance.random else Paths(payoffs, seen.policy)
