@@ -69,6 +69,14 @@ def test_a_penalty_keeps_the_bound_and_the_verdict_on_optimality(seed):
     assert solution.objective <= solution.bound == pytest.approx(plain.objective, abs=1e-7)
 
 
+def test_a_wide_game_with_scattered_penalties_gets_its_optimum():
+    rng = np.random.default_rng(0)
+    payoffs = np.where(rng.random((2, 14, 14)) < 0.1, -1e6, rng.random((2, 14, 14)))
+    solution = eq.solve(eq.FiniteGame.normal_form(payoffs), eq.Correlated(eq.Welfare()))
+    assert solution.optimal
+    assert 1.5 < solution.objective < 2
+
+
 @pytest.mark.parametrize("keep_duals", [True, False])
 def test_a_files_bound_is_proved_again(tmp_path, keep_duals):
     path, solution = tmp_path / "chicken.eqp", eq.solve(CHICKEN, eq.Correlated(eq.Welfare()))

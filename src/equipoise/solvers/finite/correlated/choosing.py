@@ -47,6 +47,7 @@ def try_programs(task: Task) -> None:
     if task.game.is_one_shot:
         if task.wide and not task.search.has_equilibrium:  # so that a time limit ends with one
             find_equilibrium(task)
+            task = Task(task.search, task.rng, task.vary)  # the view may have changed
         if task.size <= (_LARGEST_PROGRAM if len(task.game.states) == 1 else 20 * MEDIUM):
             bounds.bound_by_incentives(task)
     elif task.size <= TINY:
