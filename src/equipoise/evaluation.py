@@ -234,13 +234,13 @@ def worth(
             -coarse - fine,
         )
         residual, swings = total(*terms), total(*map(np.abs, terms))
-        # The last term is what two floats cannot hold.
-        room = aim * swings + negligible + 1e-31 * np.abs(coarse) / (1 - discount)
+        room = aim * swings + negligible
         if not left or (np.abs(residual) <= room).all():
             break
         fine += (1 - discount) * solve(residual * (np.abs(residual) > 0.01 * room), 1e-12)
         coarse, fine = _exact_sum(coarse, fine)
-    unsettled = np.abs(residual) > room + _SETTLED * swings
+    # The last term is what two floats cannot hold.
+    unsettled = np.abs(residual) > room + _SETTLED * swings + 1e-31 * patience * np.abs(coarse)
     moves = game.transitions.indptr, game.transitions.indices, game.transitions.data
     advantages = (rewards - coarse[game.row_states]) - fine[game.row_states]
     for part in coarse, fine:

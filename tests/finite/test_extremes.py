@@ -154,7 +154,13 @@ def test_a_limit_finer_than_rounding_is_not_called_met():
 
 
 def test_no_false_verdict_on_games_from_modelling_idioms():
-    counts = sum((soundness.Trial(seed).run(time_limit=60) for seed in range(150)), Counter())
+    counts = sum(
+        (
+            soundness.Trial(seed).run(time_limit=60)
+            for seed in (*range(150), 3646, 3879, 7590, 8652, 8695)
+        ),
+        Counter(),
+    )
     assert {fault: counts[fault] for fault in soundness.FAULTS if counts[fault]} == {}
     assert counts["solved"] == counts["games"]
     assert counts["true equilibria passed"] == counts["true equilibria"] > 300

@@ -44,8 +44,8 @@ def scales_of(game: FiniteGame, spread: Spread, discount: float, stakes: Floats)
     # Where play has next to nothing at stake, the game's smallest amount stands in: the least
     # difference of two rewards, and less where a rare event can be all that a choice changes.
     rarity = np.clip(game.rarest_chance, _RAREST, _RARE) / _RARE if discount else 1.0
-    # So does a typical state's stake, which crash states may inflate, but not past the rewards.
+    # So does a typical state's stake, which crash states may inflate, but not past small rewards.
     typical = np.partition(stakes, middle := (len(stakes) - 1) // 2)[middle]
-    least = max(spread.finest * rarity, min(typical / _STAKES, spread.ordinary))
+    least = max(spread.finest * rarity, min(typical / _STAKES, spread.small))
     scales = np.minimum(spread.ordinary / (1 - discount), _STAKES * np.maximum(stakes, least))
     return np.asarray(np.minimum(np.maximum(scales, stakes), spread.whole / (1 - discount)))

@@ -22,12 +22,13 @@ class Spread(NamedTuple):
     ordinary
         The steps from the smallest up, until one is 1,000 times all before it for each that is
         left. So a big penalty or bonus adds nothing.
-    finest
-        The smallest step.
+    small, finest
+        The smaller half of those, which leaves out a ladder of penalties too; and the smallest.
     """
 
     whole: float
     ordinary: float
+    small: float
     finest: float
 
 
@@ -38,8 +39,10 @@ def spread_of(rewards: Floats, *, ends: bool) -> Spread:
     # 0.1 + 0.2 beside 0.3 is no step, and neither is their difference beside 0.
     steps = np.sort(steps[steps > _ROUNDING * np.abs(levels[1:])])
     if not len(steps):
-        return Spread(whole, whole, whole)
+        return Spread(whole, whole, whole, whole)
     steps = steps[steps > _ROUNDING * steps[(len(steps) - 1) // 2]]
     totals = steps.cumsum()
     leaps = np.flatnonzero(steps[1:] >= _OUTLIER * totals[:-1] * np.arange(len(steps) - 1, 0, -1))
-    return Spread(whole, float(totals[leaps[0]]) if len(leaps) else whole, float(steps[0]))
+    ordinary = float(totals[leaps[0]]) if len(leaps) else whole
+    small = min(ordinary, float(totals[max(len(steps) // 2 - 1, 0)]))
+    return Spread(whole, ordinary, small, float(steps[0]))

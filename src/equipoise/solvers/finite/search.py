@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from equipoise import evaluation, progress
@@ -128,17 +130,23 @@ class Search:
         self._look_closely(*self._centre)
         return True
 
-    def focus_on_choice(self) -> bool:
-        """Take a view in which to choose among equilibria, if this one is unfit. Say if so."""
-        judge = self.judge
+    def views_for_choice(self) -> Iterator[View]:
+        """Take each view in which to choose among equilibria, once there is one."""
+        judge, game = self.judge, self.judge.game
         assert judge.certificate is not None
         assert judge.standing is not None
-        ranges = np.ptp(judge.goal.costs, axis=0)
-        sharp = (judge.standing.scales >= _BLURRED * ranges).all()
+        sharp = (judge.standing.scales >= _BLURRED * np.ptp(judge.goal.costs, axis=0)).all()
         if self.view.rows is None and sharp and self._fineness(judge.certificate) >= _BLURRED:
-            return False
+            yield self.view
+            return
+        scales = evaluation.visitation(game, judge.policy) @ judge.certificate.scales
+        ordinary = np.array([spread.ordinary or np.inf for spread in game.reward_spreads])
+        if (scales * (1 - game.discounts) > 10 * ordinary).any():
+            # Play meets big amounts, and equilibria may differ in those first of all.
+            self._look(whole_view(game, judge.goal))
+            yield self.view
         self._look_closely(judge.policy, judge.certificate)
-        return True
+        yield self.view
 
     def _scout(self) -> None:
         """See what is at stake in a planner's play, which is quickly found and avoids penalties."""

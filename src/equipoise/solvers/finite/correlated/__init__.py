@@ -33,11 +33,14 @@ def search_correlated(
         if not search.has_equilibrium:
             find_equilibrium(task)
         if task.chooses and search.has_equilibrium and not search.over:
-            if search.focus_on_choice():
-                plan = choosing.bound_by_planner(task := Task(search, rng, vary))
-                if not vary:
-                    choosing.try_programs(task)
-            choosing.choose(task, plan, method.effort)
+            for view in search.views_for_choice():
+                if view.goal is not task.goal:
+                    plan = choosing.bound_by_planner(task := Task(search, rng, vary))
+                    if not vary:
+                        choosing.try_programs(task)
+                choosing.choose(task, plan, method.effort)
+                if search.over:
+                    break
     if search.impossible and not search.certified:
         limits = "; ".join(map(str, task.concept.subject_to))
         raise Impossible(
