@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 
 import equipoise as eq
 from benchmarks.continuous_idioms import IDIOMS, draw
@@ -173,3 +174,63 @@ def test_a_patient_regulator_is_solved_exactly(regulator):
     solution, golden = eq.solve(game, eq.Nash()), (1 + 5**0.5) / 2
     assert solution.certificate.kind == "exact"
     assert solution.values[0] == pytest.approx(-0.01 * golden / (1 - game.discount), rel=1e-5)
+
+
+def test_a_reservation_wage_that_is_a_little_off_is_found():
+    def working(x, u):
+        return (x[1] > 0.5) | (u[0] > 0.5)
+
+    game = game_of(
+        lambda x, u, w: jnp.where(working(x, u), x[0], 0.3),
+        lambda x, u, w: [jnp.where(working(x, u), x[0], w), 1.0 * working(x, u)],
+        size=2,
+        noise=eq.Uniform(0, 1),
+        initial=[0.4, 0],
+        discount=0.99,
+    )
+
+    def value(wage):
+        return (0.3 + 99 * (1 - wage**2) / 2) / (1 - 0.99 * wage)
+
+    best = brentq(lambda wage: value(wage) - 100 * wage, 0, 1)
+    for off in -0.008, 0.008:
+        certificate = eq.certify(game, lambda x, off=off: 1.0 * (x[0] > best + off), eq.Nash())
+        assert not certificate.holds
+        assert certificate.gain == pytest.approx(value(best) - value(best + off), rel=0.25)
+    assert eq.certify(game, lambda x: 1.0 * (x[0] > best), eq.Nash()).holds
+
+
+def test_a_price_that_is_left_as_it_is_pays_no_menu_cost():
+    game = game_of(lambda x, u, w: -((u - 0.5) ** 2) - 0.4 * (u != x), lambda x, u, w: u)
+    prices = np.random.default_rng(0).uniform(0.31, 0.69, (100, 1))
+    policy = eq.solve(game, eq.Nash()).policy
+    assert np.array_equal(policy(prices), prices)
+    assert policy([[0.29], [0.71]]) == pytest.approx(0.5, abs=1e-4)
+
+
+def test_a_dead_band_is_found_among_many_states(regulator):
+    game = regulator(
+        rewards=lambda x, u, w: -(x[0] ** 2) - 0.1 * u**2,
+        dynamics=lambda x, u, w: 0.8 * x + u * np.eye(4)[0] + w,
+        actions=[eq.Box(-np.inf, np.inf)],
+        noise=eq.Normal(np.zeros(4), 0.1),
+        initial=[0.1] * 4,
+    )
+    best = eq.solve(game, eq.Nash()).policy
+
+    def idle(x):
+        return jnp.where(abs(best(x)) < 0.05, 0, best(x))
+
+    earned = [eq.simulate(game, p, steps=100, runs=4000).returns.mean() for p in (best, idle)]
+    assert eq.certify(game, idle, eq.Nash()).gain == pytest.approx(earned[0] - earned[1], rel=0.2)
+
+
+def test_a_closed_plant_passes_among_many_states_and_hides_no_other_mistake():
+    game = game_of(
+        lambda x, u, w: (u * (1 - u)).sum() - 0.5 * (u[0] > 0) + x[0],
+        actions=[eq.Box([0, 0], 1)],
+        size=4,
+    )
+    assert eq.certify(game, constant(0, 0.5), eq.Nash()).holds
+    assert eq.certify(game, constant(0, 0.48), eq.Nash()).gain == pytest.approx(0.004, rel=0.02)
+    assert eq.certify(game, constant(0.5, 0.5), eq.Nash()).gain == pytest.approx(2.5, rel=0.02)

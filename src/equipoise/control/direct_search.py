@@ -26,7 +26,7 @@ from equipoise.games.continuous.spaces import Box
 from equipoise.progress import out_of_time
 
 _NOISE_NODES = 64, 16, 16  # by the number of states
-_FINEST = 1024
+_FINEST = 1024, 512, 96
 _SCANNED = 24, 10, 6  # levels of each action
 _CLEARANCE = 1e-11  # in spans: an action this far from a branch point stays on its side
 
@@ -45,7 +45,7 @@ class DirectStage(Stage):
 
     def finely(self) -> DirectStage:
         """The same stage with many more nodes for the noise, for a single evaluation."""
-        return replace(self, noise_nodes=_FINEST)
+        return replace(self, noise_nodes=_FINEST[self.x.shape[1] - 1])
 
     def climb(
         self, u: Floats, player: int, spline: Floats, rounds: int = 30

@@ -65,10 +65,11 @@ class Trainer:
         budget: Budget,
         affine: bool = False,
         keep: float = 1.0,
+        movable: np.ndarray | bool = True,
     ) -> Network:
         """One step of Adam per rate. With `affine`, only the bypass and the output's bias learn.
 
-        The learners' actions are the network's plus `keep` times those of the base.
+        The learners' `movable` actions are the network's plus `keep` times those of the base.
         """
         rng, (flat, is_affine) = np.random.default_rng(seed), _flattened(network)
         state = optax.ScaleByAdamState(np.zeros((), np.int32), 0 * flat, 0 * flat)
@@ -76,14 +77,16 @@ class Trainer:
             if budget.spent:
                 break
             shares = rate * (is_affine | (not affine))
-            problem = self._problem(learners, rng)
+            problem = self._problem(learners, movable, rng)
             jax.block_until_ready(flat)  # or the budget would see only queued work
             flat, state = self._update(flat, state, shares, keep, *problem)
             if count % 100 == 0:
                 report(f"gradient step {count} of {len(rates)}")
         return self._network(flat)
 
-    def _problem(self, learners: list[int], rng: np.random.Generator) -> tuple[Any, ...]:
+    def _problem(
+        self, learners: list[int], movable: np.ndarray | bool, rng: np.random.Generator
+    ) -> tuple[Any, ...]:
         """Whose returns count, and a batch of runs from `initial` and from across the region."""
         game = self._game
         pairs, at_start = (2, _RUNS // 4) if game.chance.random else (1, _RUNS // 8)
@@ -92,7 +95,7 @@ class Trainer:
         starts = game.region.at(np.clip(shares, 1e-3, 1 - 1e-3))
         starts[:at_start] = game.initial
         noise = game.chance.mirrored(rng, self._steps * _RUNS).reshape(self._steps, _RUNS, -1)
-        roles = np.diag(self._payoffs.weights)[learners], self._payoffs.controls[learners]
+        roles = np.diag(self._payoffs.weights)[learners], self._payoffs.controls[learners] & movable
         return *roles, np.repeat(starts, pairs, axis=0), noise
 
     def _network(self, flat: Any) -> Network:

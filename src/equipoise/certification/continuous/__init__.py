@@ -96,7 +96,7 @@ def _audited(
     audit = Audit(game, seen.policy, payoffs.measure, payoffs.controls, budget)
     for player, found in enumerate(findings):
         allowed, doubt = tolerance * seen.scales[player], found.doubt
-        evidence, value = audit.evidence(player, allowed), audit.values[player]
+        evidence, value = audit.evidence(player, allowed, found.blind), audit.values[player]
         misfit = abs(value - (value if found.value is None else found.value))
         if audit.outside > ROUNDING:
             doubt = "rare noise carries play past the state limits"

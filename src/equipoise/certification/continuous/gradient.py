@@ -18,7 +18,7 @@ from equipoise.control.play import mean_and_error, returns
 from equipoise.control.training import Trainer, schedule
 from equipoise.games.base import horizon
 from equipoise.games.continuous import probes
-from equipoise.games.continuous.form import SMOOTH, form_of
+from equipoise.games.continuous.form import SMOOTH, STEPPED, form_of
 from equipoise.games.continuous.policies import AnyPolicy, Deviation, Network
 from equipoise.kernels import in_parallel
 from equipoise.progress import Budget, report
@@ -63,23 +63,25 @@ class _Search:
         self._afresh = with_affine_fit(self._blank, early, actions) if jagged else None
         # Paths measure a gain well, which spares a refused policy a long training.
         self._costly = not game.chance.random and len(unit) * horizon(game.discount, 4e-3) > 4000
+        self._early = early[:: len(early) // 64]
         self._trials = Trials(payoffs, seen.policy, self._starts)
         self._held = self._earned(seen.policy)
         self._paths = None if game.chance.random else Paths(payoffs, seen.policy)
 
     def finding(self, player: int, allowed: float) -> Finding:
         report(f"searching deviations {player + 1} of {len(self._payoffs)}")
-        best, most = self._deviation(self._blank, player), -np.inf
+        free = self._payoffs.controls[player]
+        best, most = self._deviation(self._blank, free), -np.inf
         sure = np.zeros(len(self._places))  # the most that is surely gained from each place
 
         def climb(trainer: Trainer, start: Network, rates: Floats, keep: float = 1.0) -> Network:
             nonlocal best, most, sure
             trained = trainer.train(
-                start, [player], rates, 10 + len(rates), self._budget, keep=keep
+                start, [player], rates, 10 + len(rates), self._budget, keep=keep, movable=free
             )
             if self._budget.spent:
                 return start
-            tried = self._deviation(trained, player, keep)
+            tried = self._deviation(trained, free, keep)
             with np.errstate(invalid="ignore"):
                 gains = (self._earned(tried) - self._held)[:, player]
             # The largest of many noisy means would overstate, so each is lowered by its error.
@@ -95,11 +97,18 @@ class _Search:
         if not (self._costly and sure[0] > allowed):
             climb(self._near, self._blank, _BOLD)
             climb(self._near, cast(Network, best.change), _FINE)
+            if self._afresh is not None:
+                climb(self._near, climb(self._near, self._afresh, _BOLD, 0.0), _FINE, 0.0)
+            if most < -allowed and (free & self._on_a_step).any():
+                # Any smooth change falls off a step. Such actions are left to the other searches.
+                if not (free := free & ~self._on_a_step).any():
+                    most = 0.0
+                else:
+                    climb(self._near, climb(self._near, self._blank, _BOLD), _FINE)
             for finer in 10, 100:  # with many actions, even the fine steps jitter too much
                 if most < -allowed:
                     climb(self._near, self._blank, _FINE / finer)
-            if self._afresh is not None:
-                climb(self._near, climb(self._near, self._afresh, _BOLD, 0.0), _FINE, 0.0)
+            free = self._payoffs.controls[player]
             if sure[0] > _FAR * self._scales[player]:
                 climb(*self._far, _WIDE)
         doubt = None
@@ -121,10 +130,8 @@ class _Search:
             blind=self._game.noise_steps,
         )
 
-    def _deviation(self, change: Network, player: int, keep: float = 1.0) -> Deviation:
-        return Deviation(
-            self._policy, change, self._payoffs.controls[player], self._game.feasible, keep
-        )
+    def _deviation(self, change: Network, free: np.ndarray, keep: float = 1.0) -> Deviation:
+        return Deviation(self._policy, change, free, self._game.feasible, keep)
 
     def _earned(self, policy: AnyPolicy) -> Floats:
         return returns(self._game, policy, self._starts, 8, self._payoffs.of, remainder=1e-4)
@@ -137,6 +144,17 @@ class _Search:
         return np.asarray(
             np.where(np.isnan(mean), -np.inf, mean) - errors * np.nan_to_num(error, posinf=0)
         )
+
+    @cached_property
+    def _on_a_step(self) -> np.ndarray:
+        """Which actions the policy puts on a branch point of a stepped game, in early play."""
+        game, x = self._game, self._early
+        u, on = self._policy.actions(x), np.zeros(game.owners.size, bool)
+        if STEPPED in (game.form(game.reward), game.form(game.following)):
+            for entry, span in enumerate(game.feasible.span):
+                points = game.branches.of_action(x, u, entry)
+                on[entry] = (np.abs(points - u[:, entry, None, None]) < 1e-7 * span).any()
+        return on
 
     @cached_property
     def _far(self) -> tuple[Trainer, Network]:

@@ -13,7 +13,7 @@ from equipoise.certification.continuous.trials import Trials
 from equipoise.control.direct_search import DirectStage, first_reach, on_lattice
 from equipoise.control.domains import hull
 from equipoise.control.grids import StateGrid
-from equipoise.control.iteration import Response, best_response, evaluate, wider_reach
+from equipoise.control.iteration import Response, best_response, evaluate, evaluate_one, wider_reach
 from equipoise.control.jumps import thresholds_of
 from equipoise.control.lattices import Lattice
 from equipoise.control.payoffs import Payoffs
@@ -80,7 +80,12 @@ class _Board:
         # Beyond where it plays, a policy need not be feasible.
         self.actions = self.stage.allowed(policy.actions(grid.nodes), payoffs.everyone, grid.inner)
         guess = np.zeros((len(payoffs), len(grid.nodes)))
-        self.values = evaluate(self.stage, self.stage.outcome(self.actions), guess)
+        self.values = evaluate(self.stage, self._finest(self.stage).outcome(self.actions), guess)
+
+    def _finest(self, stage: Stage) -> Stage:
+        """The gains beside a policy's threshold lie in a thin strip, which few nodes would miss."""
+        jumps = self.game.noise_form and any(map(len, self.thresholds or ()))
+        return stage.finely() if jumps and isinstance(stage, DirectStage) else stage
 
     def finding(
         self, player: int, best: Response, path: Occupancy, allowed: float, scale: float
@@ -91,6 +96,8 @@ class _Board:
         the nodes, which a grid alone would miss.
         """
         game, grid = self.game, self.stage.grid
+        if (finest := self._finest(self.stage)) is not self.stage:
+            best = best._replace(values=evaluate_one(finest, best.actions, player, best.values))
         gains = best.values - self.values[player]
         between = probes.spread_over(game.region, _SAMPLES // 2, seed=6)
         sane = (np.abs(path.states) < 1e100).all(axis=1)
@@ -177,6 +184,6 @@ class _Board:
         with np.errstate(invalid="ignore"):
             regret = np.where(most > held, most - held, 0)
         level = grid.at(spline, grid.chart(x))
-        if isinstance(stage, DirectStage) and any(map(len, self.thresholds or ())):
-            outcome = stage.finely().outcome(u)  # the gains beside a threshold lie in a thin strip
+        if (finest := self._finest(stage)) is not stage:
+            outcome = finest.outcome(u)
         return level, regret + stage.onward(outcome, spline) - level

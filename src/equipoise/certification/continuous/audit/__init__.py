@@ -64,8 +64,11 @@ class Audit:
         self.errors += held.unseen[-len(controls) :]
         self.outside = held.outside
 
-    def evidence(self, player: int, allowed: float) -> Evidence:
-        """Screen many deviations on few runs, and measure the best afresh on many."""
+    def evidence(self, player: int, allowed: float, thorough: bool = False) -> Evidence:
+        """Screen many deviations on few runs, and measure the best afresh on many.
+
+        Unless `thorough`, that is only done if they seem to gain.
+        """
         game, rng, free = self._game, self._rng, self._controls[player]
         steps = min(self._rollouts.steps_until(1e-3), _LONGEST_SCREENING)
         changes, runs = (
@@ -76,7 +79,7 @@ class Audit:
         children, scores = changes, np.zeros(0)
         for round_ in range(_ROUNDS):
             gains, errors, _ = self._gains(children, player, runs, steps)
-            scores = np.append(scores, gains - errors)
+            scores = np.append(scores, gains - errors * (not thorough))
             if round_ == _ROUNDS - 1 or self._budget.spent:
                 break
             # Half of the parents are the best so far, and the others any.
@@ -84,8 +87,8 @@ class Audit:
             anyone = rng.integers(len(scores), size=_CHILDREN)
             parents = changes.take(np.where(np.arange(_CHILDREN) % 2, best, anyone))
             changes = joined(changes, children := varied(game, parents, steps, rng))
-        order = np.argsort(-scores)[:_FINALISTS]
-        if scores[order[0]] <= allowed / 2 or self._budget.spent:
+        order = np.argsort(-scores)[: _FINALISTS * (1 + 3 * thorough)]
+        if (scores[order[0]] <= allowed / 2 and not thorough) or self._budget.spent:
             return Evidence(0, 0, None)
         finalists = changes.take(order)
         steps = self._rollouts.steps_until(1e-7)
