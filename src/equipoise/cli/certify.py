@@ -29,6 +29,7 @@ def certify(
         ),
     ] = None,
     tolerance: options.Tolerance = None,
+    time_limit: options.TimeLimit = None,
     closed_loop: options.ClosedLoop = False,
     bound: options.Bound = False,
     as_json: options.AsJson = False,
@@ -36,7 +37,7 @@ def certify(
 ) -> None:
     """Check a saved or typed policy against a game."""
     ConceptRequest(concept)
-    options.check_numbers(tolerance=tolerance)
+    options.check_numbers(tolerance=tolerance, time_limit=time_limit)
     check_outputs(report=report, inputs=[spec, path])
     with display.progress():
         with reading(path):
@@ -49,18 +50,22 @@ def certify(
             claimed = ConceptRequest(concept or claimed).for_game(game)
         elif concept not in (None, claimed.name):
             claimed = ConceptRequest(concept).for_game(game)
-        solution = _assessed(game, policy, claimed, tolerance)
-        with Budget() as budget:
-            complete(solution, budget, closed_loop=closed_loop, bound=bound)
+        with Budget(time_limit):
+            solution = _assessed(game, policy, claimed, tolerance, time_limit)
+            complete(solution, closed_loop=closed_loop, bound=bound)
     deliver(solution, lambda: show_solution(solution, as_json), report=report)
     raise typer.Exit(0 if solution.certified else 1)
 
 
-def _assessed(game: Any, policy: Any, concept: Concept, tolerance: float | None) -> Any:
+def _assessed(
+    game: Any, policy: Any, concept: Concept, tolerance: float | None, time_limit: float | None
+) -> Any:
     if is_finite(game):
         from equipoise.solutions.finite_assessment import assess
 
-        return assess(game, policy, concept, tolerance=tolerance, method="given")
+        return assess(
+            game, policy, concept, tolerance=tolerance, method="given", time_limit=time_limit
+        )
     from equipoise.certification.continuous import certify_continuous
     from equipoise.solutions import continuous_assessment
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,13 +12,13 @@ from equipoise.concepts import PotentialOptimum
 from equipoise.progress import Budget
 
 
-def complete(solution: Any, budget: Budget, *, closed_loop: bool, bound: bool) -> None:
+def complete(solution: Any, *, closed_loop: bool, bound: bool) -> None:
     """Compute the figures of a potential optimum that were asked for, as far as time allows."""
     if isinstance(solution.concept, PotentialOptimum):
         from equipoise.certification.continuous import DEFAULT_SECONDS
 
         quick = solution.certificate.kind == "exact"  # Riccati equations need no search
-        with Budget(DEFAULT_SECONDS if math.isinf(budget.seconds_left) else None) as bounded:
+        with Budget.by_default(DEFAULT_SECONDS) as bounded:
             for name, asked in {"closed_loop": closed_loop, "bound": bound}.items():
                 if (asked or quick) and not bounded.spent:
                     getattr(solution, name)

@@ -51,7 +51,7 @@ def solve(
         chosen = method_of(method, effort, ["finite" if is_finite(game) else "continuous"])
         from equipoise import solvers
 
-        with Budget(time_limit) as budget:
+        with Budget(time_limit):
             try:
                 solution = solvers.solve(
                     game,
@@ -64,7 +64,7 @@ def solve(
             except NotCertified as error:
                 solution = error.solution
                 note = str(error) if isinstance(error, Impossible) else None
-            complete(solution, budget, closed_loop=closed_loop, bound=bound)
+            complete(solution, closed_loop=closed_loop, bound=bound)
     deliver(
         solution,
         lambda: show_solution(solution, as_json, note),

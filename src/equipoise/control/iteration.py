@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from copy import copy
-from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +12,6 @@ from equipoise.control.stages import Outcome, Stage
 from equipoise.games.base import horizon
 from equipoise.games.continuous.spaces import Box
 from equipoise.progress import Budget
-
-AnyStage = TypeVar("AnyStage", bound=Stage)
 
 
 class Response(NamedTuple):
@@ -118,24 +114,3 @@ def wider_reach(stage: Stage, actions: Floats) -> Box | None:
         (ends + 3 * np.nan_to_num(limits, posinf=0, neginf=0)) / 4,
     )
     return hull(game, last, further)
-
-
-def without_bubble(stage: AnyStage, actions: Floats, splines: list[Floats]) -> AnyStage | None:
-    """The stage with values level beyond each face that play would leave for gain; else None.
-
-    Values are extended along their tangent, so near an edge a policy can live off a promise that
-    is never kept, such as saving for ever. Call this once play from the region stays inside.
-    """
-    grid, outcome = stage.grid, stage.outcome(actions)
-    edges = grid.chart(grid.domain.edges)
-    inside = outcome._replace(places=np.clip(outcome.places, *edges))
-    lured = np.any([stage.onward(outcome, s) > stage.onward(inside, s) for s in splines], axis=0)
-    ahead = (outcome.places * outcome.weights[..., None]).sum(axis=1)[lured]
-    faces = np.array([(ahead < edges[0]).any(axis=0), (ahead > edges[1]).any(axis=0)])
-    faces &= grid.domain.pulls == 0
-    if not faces.any():
-        return None
-    stops = np.where(faces, grid.domain.edges, grid.domain.stops)
-    grid = copy(grid)
-    grid.chart = grid.chart._replace(domain=grid.domain._replace(stops=stops))
-    return replace(stage, grid=grid)

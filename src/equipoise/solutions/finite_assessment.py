@@ -28,12 +28,13 @@ def assess(
     method: str,
     duals: Duals | None = None,
     stopped: Stop | None = None,
+    time_limit: float | None = None,
 ) -> FiniteSolution:
     """The solution that a policy with one probability per row amounts to.
 
     Its bound is whatever the `duals` prove.
     """
-    budget, floor = Budget(default_time_limit(game)), None
+    budget, floor = Budget(time_limit or default_time_limit(game)), None
     certificate = certify_finite(game, policy, concept, tolerance, budget)
     if duals is not None and isinstance(concept, Mediated):
         goal, informed = exact_goal(game, concept), isinstance(concept, Correlated)

@@ -182,13 +182,6 @@ class ContinuousGame(Game):
         )
         return rule
 
-    @cached_property
-    def reward_rule(self) -> Rule:
-        """A fine rule for expected rewards; a single node if they do not feel the noise."""
-        if not self.form(self.reward, of_noise=True):
-            return Rule(self.chance.mean[None], np.ones(1))
-        return self.rule(128)
-
     def derived(self, key: object, build: Callable[[], Any]) -> Any:
         """What `build` makes, kept with the game so that kernels are compiled only once."""
         if key not in self._derived:

@@ -112,8 +112,13 @@ def _candidates(
 
         given = payoffs, method or Grid(), tolerance, budget
         splines, lattices = grid_rules(*given), lattice_rules(*given)
-        # Newton's steps on splines often serve at a kink too, and settle among more players.
-        rules = _alternating(lattices, splines) if payoffs.rough else chain(splines, lattices)
+        # Splines often serve at a kink too, and a lattice finds far basins; on one axis, cheaply.
+        if payoffs.rough:
+            rules = _alternating(lattices, splines)
+        elif payoffs.game.states.size == 1:
+            rules = _alternating(splines, lattices)
+        else:
+            rules = chain(splines, lattices)
         yield from named("Grid", rules)
     if isinstance(method, Gradient | None):
         from equipoise.solvers.continuous.gradient import gradient_rules

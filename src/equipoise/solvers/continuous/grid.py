@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from equipoise.arrays import Floats
 from equipoise.control.domains import Domain, hull
 from equipoise.control.grids import StateGrid
-from equipoise.control.iteration import best_response, evaluate, wider_reach, without_bubble
+from equipoise.control.iteration import best_response, evaluate
 from equipoise.control.payoffs import Payoffs
 from equipoise.control.stages import Stage
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import Table
+from equipoise.games.continuous.spaces import Box
 from equipoise.methods.continuous import Grid
-from equipoise.progress import Budget, report
+from equipoise.progress import Budget
 from equipoise.solvers.continuous.descent import descended
 from equipoise.solvers.continuous.equilibrium import (
     better_start,
@@ -24,6 +26,7 @@ from equipoise.solvers.continuous.equilibrium import (
     first_splines,
     stage_equilibrium,
 )
+from equipoise.solvers.continuous.widening import solved_within_reach
 
 _SIDES = (32, 96, 256), (22, 36, 56), (12, 16, 22)
 _DESCENT_SIDES = (128,), (40, 56), (16,)
@@ -37,37 +40,29 @@ def grid_rules(payoffs: Payoffs, method: Grid, tolerance: float, budget: Budget)
     reach, size = hull(game), game.states.size
     resolution = tolerance * _RESOLUTIONS[size - 1]
 
-    def stage_of(side: int) -> Stage:
+    def stage_of(side: int, reach: Box) -> Stage:
         return Stage.on_nodes(payoffs, StateGrid(game, reach, side), resolution, seed=0)
 
+    solved = partial(_solved, tolerance=tolerance, budget=budget)
     sides = (method.nodes,) if method.nodes else _SIDES[size - 1]
     descent_sides = (method.nodes,) if method.nodes else _DESCENT_SIDES[size - 1]
     for level, side in enumerate(sides):
-        for widenings in range(5):
-            report(f"solving on a grid of {side**size} states")
-            actions, splines = _solved(stage := stage_of(side), rule, tolerance, budget)
-            rule = stage.grid.table(actions)
-            wider = wider_reach(stage, actions)
-            if wider is None or widenings == 4 or budget.spent:
-                break
-            reach = wider
-        assert rule is not None
+        stage, actions, splines = solved_within_reach(partial(stage_of, side), solved, reach, rule)
+        reach, rule = stage.grid.reach, stage.grid.table(actions)
         if budget.spent:
             yield rule
             return
-        if wider is None and (capped := without_bubble(stage, actions, splines)) is not None:
-            actions, splines = _solved(stage := capped, rule, tolerance, budget)
-            rule = stage.grid.table(actions)
         fine = StateGrid(game, reach, max(_TABLE_SIDES[size - 1], 2 * side))
         contested = level == 0 and len(payoffs) > 1
         if contested and (start := better_start(stage, actions, splines)) is not None:
-            rival = _solved(stage, stage.grid.table(start), tolerance, budget)
+            rival = solved(stage, stage.grid.table(start))
             yield _up_to_poles(game, fine.domain, _tabulated(stage, *rival, fine))
         table = _tabulated(stage, actions, splines, fine)
         yield _up_to_poles(game, fine.domain, table)
         if contested:
-            stiff = _tabulated(stage, *_solved(stage, None, tolerance, budget, stiff=True), fine)
-            yield from _descents(map(stage_of, descent_sides), [stiff, table], tolerance, budget)
+            stiff = _tabulated(stage, *solved(stage, None, stiff=True), fine)
+            stages = map(partial(stage_of, reach=reach), descent_sides)
+            yield from _descents(stages, [stiff, table], tolerance, budget)
 
 
 def _descents(

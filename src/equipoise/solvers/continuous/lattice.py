@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,15 +14,15 @@ from equipoise.control.iteration import (
     best_response,
     evaluate,
     regret_left,
-    wider_reach,
-    without_bubble,
 )
 from equipoise.control.jumps import jumps_along
 from equipoise.control.lattices import Lattice
 from equipoise.control.payoffs import Payoffs
 from equipoise.games.continuous.policies import Table
+from equipoise.games.continuous.spaces import Box
 from equipoise.methods.continuous import Grid
-from equipoise.progress import Budget, report
+from equipoise.progress import Budget
+from equipoise.solvers.continuous.widening import solved_within_reach
 
 _SIDES = (64, 256, 1024), (16, 32, 64), (8, 14)
 _TABLE_SIDES = 2000, 64, 20
@@ -34,33 +35,28 @@ def lattice_rules(
 ) -> Iterator[Table]:
     game, rule = payoffs.game, None
     reach, size = first_reach(game), game.states.size
+
+    def stage_of(side: int, margin: float, reach: Box) -> DirectStage:
+        return on_lattice(payoffs, Lattice(game, reach, side, margin), 1e-7 * tolerance)
+
+    solved = partial(_solved, tolerance=tolerance, budget=budget)
     for level, side in enumerate((method.nodes,) if method.nodes else _SIDES[size - 1]):
-        margin = _MARGINS[level > 0]
-        for widenings in range(5):
-            report(f"solving on a lattice of about {side**size} states")
-            stage = on_lattice(payoffs, Lattice(game, reach, side, margin), 1e-7 * tolerance)
-            actions, values = _solved(stage, rule, tolerance, budget)
-            rule = stage.grid.table(actions)
-            wider = wider_reach(stage, actions)
-            if wider is None or widenings == 4 or budget.spent:
-                break
-            reach = wider
-        assert rule is not None
+        stage_on = partial(stage_of, side, margin := _MARGINS[level > 0])
+        stage, actions, splines = solved_within_reach(stage_on, solved, reach, rule)
+        reach, rule = stage.grid.reach, stage.grid.table(actions)
         if budget.spent:
             yield rule
             return
-        splines = list(map(stage.grid.spline, values))
-        if wider is None and (capped := without_bubble(stage, actions, splines)) is not None:
-            actions, values = _solved(stage := capped, rule, tolerance, budget)
-            rule = stage.grid.table(actions)
         fine = Lattice(game, reach, max(_TABLE_SIDES[size - 1], side), margin)
         between = replace(stage, x=fine.nodes, inner=fine.inner)
         actions = between.allowed(rule(fine.nodes), payoffs.everyone, fine.inner)
-        actions = _in_turn(between, actions, values, np.random.default_rng(0), searching=True)[0]
-        yield fine.table(actions, _turns(between, fine, actions, values))
+        actions = _in_turn(between, actions, splines, np.random.default_rng(0), searching=True)[0]
+        yield fine.table(actions, _turns(between, fine, actions, splines))
 
 
-def _turns(stage: DirectStage, fine: Lattice, actions: Floats, values: Floats) -> list[Floats]:
+def _turns(
+    stage: DirectStage, fine: Lattice, actions: Floats, splines: list[Floats]
+) -> list[Floats]:
     """For each cell of each axis, how far along it the players are indifferent across its jumps."""
     payoffs, numbers, turns = stage.payoffs, np.arange(len(actions)).reshape(fine.sizes), []
     for k in range(len(fine.sizes)):
@@ -68,7 +64,7 @@ def _turns(stage: DirectStage, fine: Lattice, actions: Floats, values: Floats) -
         jumps, leads = jumps_along(actions[lines]), np.zeros((2, len(lines) - 1))
         for player, free in enumerate(payoffs.controls):
             cell, line = np.nonzero(jumps[..., free].any(axis=2))
-            ends, spline = lines[[cell, cell + 1], line], stage.grid.spline(values[player])
+            ends, spline = lines[[cell, cell + 1], line], splines[player]
             for lead, here, there in zip(leads, ends, ends[::-1], strict=True) if len(cell) else ():
                 both = np.array([actions[here], np.where(free, actions[there], actions[here])])
                 own, other = stage[here].tried(both, actions[here], player, spline)[1]
@@ -82,14 +78,18 @@ def _turns(stage: DirectStage, fine: Lattice, actions: Floats, values: Floats) -
 
 def _solved(
     stage: DirectStage, rule: Table | None, tolerance: float, budget: Budget
-) -> tuple[Floats, Floats]:
-    """Actions and values at the nodes, from `rule` if there is one."""
+) -> tuple[Floats, list[Floats]]:
+    """Actions at the nodes and the splines of their values, from `rule` if there is one."""
     payoffs, rng = stage.payoffs, np.random.default_rng(0)
+
+    def splines(values: Floats) -> list[Floats]:
+        return list(map(stage.grid.spline, values))
+
     values = np.zeros((len(payoffs), len(stage.x)))
     actions = stage.allowed(rule(stage.x) if rule else stage.inner, payoffs.everyone, stage.inner)
     # A first guess may be worth minus infinity, so the horizon grows step by step.
     for sweeps in () if rule else (1, 2, 4, 8):
-        actions = _in_turn(stage, actions, values, rng, searching=True)[0]
+        actions = _in_turn(stage, actions, splines(values), rng, searching=True)[0]
         values = evaluate(stage, stage.outcome(actions), values, sweeps)
     values, goals = (
         evaluate(stage, stage.outcome(actions), values),
@@ -97,10 +97,10 @@ def _solved(
     )
     if len(payoffs) == 1:
         best = best_response(stage, actions, values[0], 0, goals[0], budget)
-        return best.actions, best.values[None]
+        return best.actions, splines(best.values[None])
     kept, least, stalled, searching = (actions, values), np.inf, 0, True
     for _ in range(_ROUNDS):
-        actions, regrets = _in_turn(stage, actions, values, rng, searching)
+        actions, regrets = _in_turn(stage, actions, splines(values), rng, searching)
         values = evaluate(stage, stage.outcome(actions), values)
         regret = (regrets / goals).max()
         stalled = 0 if regret < 0.7 * least else stalled + 1
@@ -109,16 +109,19 @@ def _solved(
         if (searching and regret <= 1) or stalled > 5 or budget.spent:
             break
         searching = regret <= 1
-    return kept
+    return kept[0], splines(kept[1])
 
 
 def _in_turn(
-    stage: DirectStage, actions: Floats, values: Floats, rng: np.random.Generator, searching: bool
+    stage: DirectStage,
+    actions: Floats,
+    splines: list[Floats],
+    rng: np.random.Generator,
+    searching: bool,
 ) -> tuple[Floats, Floats]:
     """Each player's best action for one step, one after another; and their regrets before it."""
-    regrets = np.zeros(len(values))
-    for player, value in enumerate(values):
-        spline = stage.grid.spline(value)
+    regrets = np.zeros(len(splines))
+    for player, spline in enumerate(splines):
         held = stage.worth(stage.outcome(actions), player, spline)
         if searching:
             actions, worth = stage.explore(actions, player, spline, rng)
