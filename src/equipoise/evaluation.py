@@ -180,6 +180,20 @@ def action_values(game: FiniteGame, values: Floats, rewards: Floats) -> Floats:
     return rewards + game.transitions @ (values * game.discounts)
 
 
+class Play(NamedTuple):
+    """What all evaluations of one policy share: its `weighing`, `chain` and chances of ending."""
+
+    game: FiniteGame
+    weights: sparse.csr_array
+    moves: sparse.csr_array
+    ending: Floats
+
+
+def play_of(game: FiniteGame, policy: Floats) -> Play:
+    weights = weighing(game, policy)
+    return Play(game, weights, weights @ game.transitions, weights @ game.ending)
+
+
 class Worth(NamedTuple):
     """What a policy is worth, accurate in each state whatever the other states are worth.
 
@@ -204,16 +218,13 @@ class Worth(NamedTuple):
     error: float
 
 
-def worth(
-    game: FiniteGame, policy: Floats, rewards: Floats, discount: float, aim: float = _SETTLED
-) -> Worth:
+def worth(policy: Play, rewards: Floats, discount: float, aim: float = _SETTLED) -> Worth:
     """Evaluate (rows,) `rewards` by iterative refinement, to within `aim` of the stakes.
 
     A value is held as its mean reward, in two floats. Every term is a difference of rewards or of
     means, so neither a shift nor a discount near 1 costs digits.
     """
-    weights, patience = weighing(game, policy), discount / (1 - discount)
-    play, ending = weights @ game.transitions, weights @ game.ending
+    (game, weights, play, ending), patience = policy, discount / (1 - discount)
     states = np.arange(len(ending))
     owners, played = np.repeat(states, np.diff(play.indptr)), rewards[weights.indices]
     earners = game.row_states[weights.indices]

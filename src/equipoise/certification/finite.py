@@ -83,8 +83,10 @@ def _verdict(
     defect: str | None,
     budget: Budget,
 ) -> FiniteCertificate:
+    play, informed = evaluation.play_of(game, policy), isinstance(concept, Correlated)
+
     def deviate(player: int) -> _Deviation:
-        return _best_deviation(game, policy, player, isinstance(concept, Correlated), budget)
+        return _best_deviation(play, Deviator(game, policy, player, informed), player, budget)
 
     players = range(len(game.players))
     large = len(policy) >= _PARALLEL_ROWS
@@ -112,12 +114,12 @@ def _verdict(
 
 
 def _best_deviation(
-    game: FiniteGame, policy: Floats, player: int, informed: bool, budget: Budget
+    play: evaluation.Play, deviator: Deviator, player: int, budget: Budget
 ) -> _Deviation:
+    game = play.game
     discount, spread = float(game.discounts[player]), game.reward_spreads[player]
-    worth = evaluation.worth(game, policy, game.reward_table[:, player], discount)
-    deviator = Deviator(game, policy, player, informed)
-    stakes = open_stakes(game, policy, worth, spread, discount)
+    worth = evaluation.worth(play, game.reward_table[:, player], discount)
+    stakes = open_stakes(play, worth, spread, discount)
     negligible = 1e-14 * scales_of(game, spread, discount, stakes)
     found = best_gain(game, worth.advantages, discount, deviator, negligible, budget)
     doubt = found.error * (not found.exact) + worth.error

@@ -60,7 +60,9 @@ class Floor(NamedTuple):
         used = self.limit_prices @ standing.excesses
         if self.priced_gains.any():
             discount = float(goal.discounts[0])
-            gains = evaluation.worth(game, policy, self.priced_gains, discount).values
+            gains = evaluation.worth(
+                evaluation.play_of(game, policy), self.priced_gains, discount
+            ).values
             used += (1 - discount) * game.initial @ gains
         return self.loss - max(float(used), 0.0)
 
@@ -173,7 +175,7 @@ def _most(
 ) -> Floats:
     """(S,): an upper limit, tight to rounding, on the discounted `rewards` under this choice."""
     for _ in range(_RESTARTS):
-        worth = evaluation.worth(game, policy, rewards, discount)
+        worth = evaluation.worth(evaluation.play_of(game, policy), rewards, discount)
         gain = best_gain(game, worth.advantages, discount, choose, 1e-14 * worth.stakes, budget)
         sizes = np.abs(worth.values) + worth.stakes
         # A large gain is known less well, so measure again from the policy that makes it.

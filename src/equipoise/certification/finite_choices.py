@@ -87,11 +87,11 @@ def best_gain(
     gains, following = np.zeros(len(game.states)), np.zeros(len(advantages))
     for iteration in itertools.count(1):
         payoffs = advantages + following
-        weights = evaluation.weighing(game, policy := choose(-payoffs))
-        play = weights @ game.transitions
-        improved = weights @ payoffs
+        policy, firsts = choose(-payoffs), game.offsets[:-1]
+        improved = np.add.reduceat(policy * payoffs, firsts)
         residual, sizes = improved - gains, np.abs(improved)
-        rounding = 2e-15 * (weights @ np.abs(advantages) + play @ np.abs(gains) + sizes)
+        terms = np.abs(advantages) + (game.transitions @ np.abs(gains) if iteration > 1 else 0)
+        rounding = 2e-15 * (np.add.reduceat(policy * terms, firsts) + sizes)
         # The true gains lie within residual / (1 - discount) of these.
         room = rounding + (1 - discount) * (1e-9 * sizes + negligible)
         if discount == 0 or (np.abs(residual) <= room).all():
@@ -99,9 +99,9 @@ def best_gain(
         if iteration == _MAX_ITERATIONS or (iteration > _GRACE and budget.spent):
             break
         residual[np.abs(residual) <= 0.1 * room] = 0
-        # Far from the end, a rough evaluation serves as well as an exact one.
-        nearness = np.abs(residual).max() / max(sizes.max(), np.abs(gains).max())
-        accuracy = max(1e-14, 0.01 * min(1 - discount, nearness))
+        # The next iteration corrects what a rough evaluation leaves.
+        accuracy = max(1e-14, 0.02 * (1 - discount))
+        play = evaluation.chain(game, policy)
         gains += evaluation.discounted_sum(play, discount, residual, residual, accuracy)
         following = game.transitions @ (discount * gains)
     error = np.full(len(gains), residual.max(initial=0) / (1 - discount))

@@ -41,14 +41,15 @@ class Standing(NamedTuple):
 def standing_of(game: FiniteGame, goal: Goal, policy: Floats) -> Standing:
     """`goal` is in its own units, as `exact_goal` gives it."""
     measures, stakes, sizes, scales = np.empty((4, len(goal.group)))
+    play = evaluation.play_of(game, policy)
     for measure, discount in enumerate(goal.discounts[goal.group]):
         costs, weights = goal.costs[:, measure], (1 - discount) * game.initial
-        worth = evaluation.worth(game, policy, costs, discount, aim=10 * ROUNDING)
+        worth = evaluation.worth(play, costs, discount, aim=10 * ROUNDING)
         measures[measure] = weights @ worth.values
         stakes[measure] = weights @ worth.stakes
         sizes[measure] = weights @ (np.abs(worth.values) + worth.stakes + worth.error / ROUNDING)
         spread = spread_of(costs, ends=game.can_end and discount > 0)
-        at_stake = open_stakes(game, policy, worth, spread, discount)
+        at_stake = open_stakes(play, worth, spread, discount)
         least = scales_of(game, spread, discount, at_stake).min()
         scales[measure] = (1 - discount) * least if spread.whole else 1e-6 * sizes[measure]
     levels, slopes = goal.functions(measures), np.abs(goal.prices(measures))

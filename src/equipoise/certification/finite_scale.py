@@ -19,9 +19,7 @@ _RARE, _RAREST = 1e-4, 1e-10
 _SURE_MOST, _SURE_SHARE = 100, 1e-5
 
 
-def open_stakes(
-    game: FiniteGame, policy: Floats, worth: Worth, spread: Spread, discount: float
-) -> Floats:
+def open_stakes(play: evaluation.Play, worth: Worth, spread: Spread, discount: float) -> Floats:
     """(S,): the stakes, with little weight on a big amount that play gets for sure.
 
     Such a bonus or sunk cost would hide the choices beside it. It counts in full where it depends
@@ -30,10 +28,7 @@ def open_stakes(
     most = _SURE_MOST * spread.ordinary / (1 - discount)
     if worth.stakes.max() <= most:
         return worth.stakes
-    weights = evaluation.weighing(game, policy)
-    drawn = evaluation.stakes_of(
-        weights @ game.transitions, discount, weights @ abs(worth.advantages)
-    )
+    drawn = evaluation.stakes_of(play.moves, discount, play.weights @ np.abs(worth.advantages))
     return np.minimum(worth.stakes, np.maximum(most + drawn, _SURE_SHARE * worth.stakes))
 
 

@@ -11,7 +11,7 @@ from equipoise.arrays import Floats, frozen
 from equipoise.certification.certificate import FiniteCertificate
 from equipoise.certification.finite import certify_finite, default_time_limit
 from equipoise.certification.finite_bounds import Duals, Floor, verified_floor
-from equipoise.certification.finite_goals import standing_of
+from equipoise.certification.finite_goals import Standing, standing_of
 from equipoise.concepts import Concept, Correlated, Mediated
 from equipoise.games.finite.game import FiniteGame
 from equipoise.goals import exact_goal
@@ -53,13 +53,15 @@ def solution_from(
     method: str,
     floor: Floor | None,
     stopped: Stop | None,
+    standing: Standing | None = None,
 ) -> FiniteSolution:
     """As `assess`, where the certifier has already seen this policy and this floor."""
     policy = frozen(np.array(policy, float))
     played = policy if game.distribution_fault(policy) else game.normalised(policy.clip(0))
     objective, bound, optimal, limits = None, None, False, list[Reading]()
     if isinstance(concept, Mediated):
-        standing = standing_of(game, goal := exact_goal(game, concept), played)
+        goal = exact_goal(game, concept)
+        standing = standing or standing_of(game, goal, played)
         for limit, excess, met in zip(
             concept.subject_to, standing.excesses, standing.met, strict=True
         ):

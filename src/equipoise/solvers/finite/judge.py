@@ -98,5 +98,6 @@ class Judge:
             self.certificate,
             method=self._method,
             floor=self.floor,
+            standing=self.standing,
             stopped=None if self.finished else self.budget.stopped,
         )

@@ -194,8 +194,9 @@ class Search:
     def _regret(self, policy: Floats) -> float:
         """The largest gain of a single step in this view."""
         game, informed, regret = self.game, isinstance(self.concept, Correlated), 0.0
+        play = evaluation.play_of(game, policy)
         for player, discount in enumerate(game.discounts):
-            worth = evaluation.worth(game, policy, game.unit_rewards[:, player], discount)
+            worth = evaluation.worth(play, game.unit_rewards[:, player], discount)
             deviated = Deviator(game, policy, player, informed)(-worth.advantages)
             regret = max(regret, (evaluation.weighing(game, deviated) @ worth.advantages).max())
         return regret

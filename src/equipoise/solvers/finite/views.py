@@ -95,9 +95,10 @@ def close_view(
     quite another size keep to the policy.
     """
     players = zip(game.reward_table.T, game.discounts, strict=True)
-    worths = [evaluation.worth(game, policy, *own) for own in players]
+    play = evaluation.play_of(game, policy)
+    worths = [evaluation.worth(play, *own) for own in players]
     advantages = np.stack([own.advantages for own in worths], axis=1) * (game.reward_ranges > 0)
-    advantages -= (evaluation.weighing(game, policy) @ advantages)[game.row_states]  # rounding
+    advantages -= (play.weights @ advantages)[game.row_states]  # rounding
     each = zip(worths, certificate.scales.T, game.reward_spreads, game.discounts, strict=True)
     sizes = np.stack([_step_sizes(*own) for own in each], axis=1)
     active, sizes = _active_states(game, policy, advantages, sizes, certificate, coarseness)
@@ -212,7 +213,7 @@ def _close_goal(game: FiniteGame, goal: Goal, policy: Floats, rows: sparse.csr_a
     costs = np.empty_like(goal.costs)
     origins, units, spans = np.empty((3, len(goal.group)))
     for measure, discount in enumerate(goal.discounts[goal.group]):
-        worth = evaluation.worth(game, policy, goal.costs[:, measure], discount)
+        worth = evaluation.worth(evaluation.play_of(game, policy), goal.costs[:, measure], discount)
         spread = spread_of(goal.costs[:, measure], ends=game.can_end and discount > 0)
         typical = np.quantile(worth.stakes, 0.5, method="lower")
         size = np.array([max(spread.ordinary, (1 - discount) * typical) or 1.0])
