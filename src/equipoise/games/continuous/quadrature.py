@@ -138,7 +138,7 @@ class Quadrature:
                 point = jnp.where(np.arange(len(t)) == k, level, line)
                 return game.branches.signature(x, u, point, noisy=True)
 
-            found = branch_points(signature, low, high, cuts.moving, halvings=36)[1]
+            found = branch_points(signature, low, high, cuts.moving, halvings=44)[1]
             for point in jnp.where(jnp.isnan(found), high, found):
                 # An insertion by `min` and `max`, since XLA sorts short rows slowly.
                 edges = jnp.clip(point, jnp.append(low, edges), jnp.append(edges, high))

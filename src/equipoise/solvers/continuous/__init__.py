@@ -19,6 +19,7 @@ from equipoise.control.grids import MOST_ACTIONS, MOST_STATES, suits_grid
 from equipoise.control.payoffs import Payoffs, payoffs_for
 from equipoise.errors import InputError
 from equipoise.games.continuous import probes
+from equipoise.games.continuous.form import STEPPED
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import Policy
 from equipoise.methods.continuous import Gradient, Grid, Riccati
@@ -113,9 +114,11 @@ def _candidates(
         given = payoffs, method or Grid(), tolerance, budget
         splines, lattices = grid_rules(*given), lattice_rules(*given)
         # Splines often serve at a kink too, and a lattice finds far basins; on one axis, cheaply.
-        if payoffs.rough:
+        game = payoffs.game
+        stepped = STEPPED in (game.form(game.reward), game.form(game.following))
+        if payoffs.rough and (stepped or game.states.size == 1):
             rules = _alternating(lattices, splines)
-        elif payoffs.game.states.size == 1:
+        elif payoffs.rough or game.states.size == 1:
             rules = _alternating(splines, lattices)
         else:
             rules = chain(splines, lattices)

@@ -120,7 +120,9 @@ class Rollouts:
 
     def runs_for(self, steps: int) -> int:
         """Rare events call for many runs, but a long run averages over much noise by itself."""
-        return ROWS * int(np.clip(4000 // steps, 1, 16 if self.strata else 1))
+        return ROWS * int(
+            np.clip(4000 // steps, 1, 16 if self.strata and self.game.noise_steps else 1)
+        )
 
     def draws(self, stream: int) -> np.random.Generator:
         """Each policy meets other draws, so trying many does not wear down one fixed sample."""
