@@ -234,3 +234,29 @@ def test_a_closed_plant_passes_among_many_states_and_hides_no_other_mistake():
     assert eq.certify(game, constant(0, 0.5), eq.Nash()).holds
     assert eq.certify(game, constant(0, 0.48), eq.Nash()).gain == pytest.approx(0.004, rel=0.02)
     assert eq.certify(game, constant(0.5, 0.5), eq.Nash()).gain == pytest.approx(2.5, rel=0.02)
+
+
+def test_a_commons_is_fished_down_to_its_threshold_and_no_further():
+    game = game_of(
+        lambda x, u, w: jnp.sqrt(u),
+        lambda x, u, w: jnp.where(x - u.sum() >= 0.4, 0.9, 0.1),
+        players=2,
+        constraints=lambda x, u: u - x / 2,
+        states=eq.Box(0.1, 1),
+        initial=[0.9],
+    )
+    assert eq.solve(game, eq.Nash()).values == pytest.approx(5, rel=0.02)
+
+
+def test_a_payoff_that_comes_once_sets_the_scale():
+    game = game_of(
+        lambda x, u, w: x[1] * u * x[0],
+        lambda x, u, w: [w, x[1] * (1 - u)],
+        size=2,
+        noise=eq.Uniform(0, 1),
+        initial=[0.1, 1],
+        discount=0.98,
+    )
+    best = (1 - (1 - 0.98**2) ** 0.5) / 0.98
+    assert eq.certify(game, lambda x: 1.0 * (x[0] > best), eq.Nash()).holds
+    assert not eq.certify(game, lambda x: 1.0 * (x[0] > best - 0.02), eq.Nash()).holds

@@ -29,6 +29,7 @@ _NOISE_NODES = 64, 16, 16  # by the number of states
 _FINEST = 1024, 512, 96
 _SCANNED = 24, 10, 6  # levels of each action
 _CLEARANCE = 1e-11  # in spans: an action this far from a branch point stays on its side
+_FAVOUR = 5e-10  # in scales: what that is worth
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +93,16 @@ class DirectStage(Stage):
             values[(np.abs(trials - u) / game.feasible.span).max(axis=2) < 0.02] = -np.inf
             other, most = _best(np.vstack([[other], trials]), np.vstack([most, values]))
         other, most = self.climb(other, player, spline)
-        u, worth = self._kept(u, worth, other, most, player, lead=1)
+        u, worth = _kept(u, worth, other, most - self._least(player, worth), most)
         for entry in np.flatnonzero(free).tolist():
-            for lead, proposals in self._single_points(u, entry):
-                trials, values = self.tried(proposals, u, player, spline)
-                u, worth = self._kept(u, worth, *_best(trials, values), player, lead)
+            for favour, levels in self._single_points(u, entry):
+                chosen = (np.arange(len(free)) == entry) & np.isfinite(levels[..., None])
+                trials, values = self.tried(
+                    np.where(chosen, levels[..., None], u), u, player, spline
+                )
+                other, most = _best(trials, np.where(np.isfinite(levels), values, -np.inf))
+                rated = most + favour * self.payoffs.scales[player]
+                u, worth = _kept(u, worth, other, rated, most)
         return u, worth
 
     def tried(
@@ -122,30 +128,31 @@ class DirectStage(Stage):
         yield np.where(free, [np.roll(u, shift, axis=0) for shift in (*shifts, *-shifts)], u)
 
     def _single_points(self, u: Floats, entry: int) -> Iterator[tuple[float, Floats]]:
-        """Proposals for one action, with the lead by which each batch must win.
+        """Levels (M, B) for one action, or NaN, with the favour that each batch gets.
 
-        A limit or zero wins a tie, since a table holds it exactly. A branch point itself must beat
-        the points just clear of it, since a table's rounding could cross it.
+        A table holds a limit or zero exactly, so those win a tie. Its rounding could cross a branch
+        point, so the points just clear of one are preferred to it.
         """
-        game, mask = self.payoffs.game, np.arange(u.shape[1]) == entry
+        game = self.payoffs.game
         usual, clear = game.action_range, _CLEARANCE * game.feasible.span[entry]
-        ends = game.branches.of_action(self.x, u, entry).transpose(1, 2, 0)[..., None]
-        if ends.size:
-            for levels in (ends[0] - clear, ends[1] + clear), ends:
-                levels = np.concatenate(levels)
-                yield 1, np.where(mask & np.isfinite(levels), levels, u)
+        before, after = game.branches.of_action(self.x, u, entry).transpose(1, 2, 0)
+        if before.size:
+            yield -_FAVOUR, np.vstack([before, after])
+            yield _FAVOUR, np.vstack([before - clear, after + clear])
         plain = np.unique([usual.low[entry], game.action_box.least[entry], usual.high[entry]])
-        yield 0, np.where(mask, plain[:, None, None], u)
-
-    def _kept(
-        self, u: Floats, worth: Floats, other: Floats, most: Floats, player: int, lead: float
-    ) -> tuple[Floats, Floats]:
-        better = most >= worth + lead * self._least(player, worth)
-        return np.where(better[:, None], other, u), np.where(better, most, worth)
+        yield 0, np.repeat(plain[:, None], len(u), axis=1)
 
     def _least(self, player: int, worth: Floats) -> Floats:
         rounding = 1e-14 * np.abs(np.where(np.isfinite(worth), worth, 0))
         return np.asarray(self.resolution * self.payoffs.scales[player] + rounding)
+
+
+def _kept(
+    u: Floats, worth: Floats, other: Floats, rated: Floats, most: Floats
+) -> tuple[Floats, Floats]:
+    """`other` and its worth `most`, wherever it is `rated` no lower."""
+    better = (rated >= worth) & np.isfinite(most)
+    return np.where(better[:, None], other, u), np.where(better, most, worth)
 
 
 def _best(trials: Floats, values: Floats) -> tuple[Floats, Floats]:
@@ -166,6 +173,8 @@ def _kernel(payoffs: Payoffs, noise_nodes: int) -> Any:
         # A piece of no width may lie where the functions have no value.
         counted = weights[:, None] > 0
         expected = (weights[:, None] * jnp.where(counted, earned, 0)).sum(axis=0)
+        if not game.form(game.following, of_noise=True):
+            return Outcome(expected, chart(after[:1]), np.ones(1))
         return Outcome(expected, chart(jnp.where(counted, after, x)), weights)
 
     return rowwise(outcome, shared=1, chunk=max(64, min(1024, 2**17 // noise_nodes)))

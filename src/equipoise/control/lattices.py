@@ -101,7 +101,8 @@ class Lattice(StateGrid):
             zip(self.axes, self._game.branches.of_states, strict=True)
         ):
             table = np.moveaxis(table, k, 0)
-            steps, jumps = np.diff(table, axis=0), jumps_along(table)
+            # All actions are cut together, so that a sum of them stays on its threshold.
+            steps, jumps = np.diff(table, axis=0), jumps_along(table).any(axis=-1, keepdims=True)
             cells = np.flatnonzero(jumps.reshape(len(steps), -1).any(axis=1))
             low, high = axis[cells], axis[cells + 1]
             hair = np.maximum(1e-8 * (high - low), 2 * np.spacing(np.abs(low) + np.abs(high)))

@@ -85,6 +85,16 @@ class Payoffs:
         )
 
     @cached_property
+    def team(self) -> Payoffs:
+        """One player who takes all actions, for the weighted sum of these payoffs."""
+        weights = self.weights[None]
+
+        def total(*point: Any) -> Any:
+            return weights @ self.function(*point)
+
+        return Payoffs(self.game, total, self.everyone[None], weights @ self.shares)
+
+    @cached_property
     def _kernel(self) -> Callable[..., Any]:
         return rowwise(self.function)
 

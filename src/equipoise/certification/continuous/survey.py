@@ -11,13 +11,14 @@ from equipoise.control.payoffs import Payoffs
 from equipoise.control.play import play
 from equipoise.games.base import horizon
 from equipoise.games.continuous import probes
+from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import AnyPolicy, Deviation
 
 _RUNS = 512
 _STRETCH = 30  # the most that a spread may be of the spread in the first steps
 _OUTLYING = 100  # a run whose losses are this many times the usual meets a penalty
 _STAKES = 50  # the most that a scale may be of the stake: a gain of 1% is then two tolerances
-_FROM_START = 16
+_FROM_START, _LUCKY = 64, 4
 ROUNDING = 1e-7  # the relative breach that passes; constants typed as 32-bit floats err by less
 
 
@@ -70,28 +71,31 @@ def survey(payoffs: Payoffs, policy: AnyPolicy) -> Survey:
         )
     # Where play earns a constant, rounding must not count as a gap.
     least = 1e-5 * payoffs.scales / (1 - game.discount)
-    spreads = [
-        _spread(earned[..., p], game.states.size, payoffs.scales[p]) for p in range(len(least))
-    ]
-    ranges = np.maximum(np.array(spreads) / (1 - game.discount), least)
+    discounts = game.discount ** np.arange(len(steps))
+    each = zip(earned.T, payoffs.scales, strict=True)
+    ranges = np.maximum([_range(game, own, usual) for own, usual in each], least)
     with np.errstate(over="ignore", invalid="ignore"):
         sizes = np.abs([step.rewards[:_FROM_START] for step in steps]) @ payoffs.shares.T
-        discounts = game.discount ** np.arange(len(steps))
-        stakes = np.median(np.tensordot(discounts, sizes, 1), axis=0)
-        # Later steps count as the lesser of the last ones, in case rewards die out.
-        stakes += np.median(sizes[-8:], axis=1).min(axis=0) * discounts[-1] / (1 - game.discount)
+        # Later steps count as the least of the last ones, in case rewards die out.
+        later = sizes[-8:].min(axis=0) * game.discount ** len(steps) / (1 - game.discount)
+        # The largest runs are left out, so that luck cannot raise the stake.
+        stakes = np.sort(np.tensordot(discounts, sizes, 1) + later, axis=0)[:-_LUCKY].mean(axis=0)
     scales = np.fmin(ranges, np.maximum(_STAKES * stakes, least))
     return Survey(repaired if defect else policy, states, ranges, scales, violation, defect)
 
 
-def _spread(earned: Floats, states: int, variation: float) -> float:
-    """From the 1st to the 99th percentile of one payoff (T, runs), along sensible play."""
+@np.errstate(over="ignore", invalid="ignore")
+def _range(game: ContinuousGame, earned: Floats, variation: float) -> float:
+    """The spread of one payoff (runs, T) along sensible play, over 1 - discount."""
     finite = np.ma.masked_invalid(earned)
     earned = finite.filled(float(np.ma.filled(np.ma.median(finite), 0)))
     # A penalty that play from the start avoids must not stretch the yardstick of its gains.
-    losses = np.median(earned[:, :_FROM_START]) - earned.min(axis=0)
+    losses = np.median(earned[:_FROM_START]) - earned.min(axis=1)
     usual = max(np.median(losses[:_FROM_START]), np.quantile(losses, 0.25), variation / 10)
-    earned = earned[:, losses <= _OUTLYING * usual]
-    # Nor must play that runs away.
-    whole, early = (np.ptp(np.quantile(a, [0.01, 0.99])) for a in (earned, earned[: states + 1]))
-    return float(min(whole, max(_STRETCH * early, variation)))
+    earned = earned[losses <= _OUTLYING * usual]
+    # A payoff that comes once, as in a stopping problem, shows only in the runs' sums.
+    sums = earned @ game.discount ** np.arange(earned.shape[1]) * (1 - game.discount)
+    parts = earned, sums, earned[:, : game.states.size + 1]
+    whole, once, early = (np.ptp(np.quantile(part, [0.01, 0.99])) for part in parts)
+    # Nor must play that runs away stretch it.
+    return float(min(max(whole, once), max(_STRETCH * early, variation)) / (1 - game.discount))

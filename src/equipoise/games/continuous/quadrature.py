@@ -24,7 +24,7 @@ from equipoise.games.continuous.noise import FINE, Rule
 if TYPE_CHECKING:
     from equipoise.games.continuous.game import ContinuousGame
 
-_MOST_NODES, _LEADING_PIECES = 1024, 28
+_MOST_NODES, _LEADING_PIECES = 1024, (4, 28)
 _MOST_MOVING = 8  # branch points of an entry; more are small steps, which many pieces average out
 
 
@@ -82,7 +82,11 @@ class Quadrature:
             # One more branch point may lie out of reach of the probes.
             cuts = [c._replace(moving=max(c.moving, len(cuts) == 1 or not c.flat)) for c in cuts]
         breaks = [len(c.fixed) + c.moving * (1 + c.leads) for c in cuts]
-        leading = _LEADING_PIECES // max(1, sum(c.leads for c in cuts)) ** 2
+        # Only a joint event in the tails of normal noise needs many pieces.
+        leading = (
+            _LEADING_PIECES[chance.normal and game.noise_steps]
+            // max(1, sum(c.leads for c in cuts)) ** 2
+        )
 
         def pieces(usual: int) -> list[int]:
             return [1 if c.flat else max(usual, leading * c.leads) for c in cuts]
@@ -126,7 +130,9 @@ class Quadrature:
         shares = np.linspace(0, 1, self._pieces[k] + 1)
         # These spacings make the variance within pieces least.
         edges: Any = np.clip(3**0.5 * ndtri(shares) if normal else shares, low, high)
-        if normal and cuts.leads:  # a joint event may lie anywhere in the tails
+        if (
+            normal and cuts.leads and game.noise_steps
+        ):  # a joint event may lie anywhere in the tails
             edges[1:-1] = np.linspace(-1, 1, len(edges) - 2) * min(len(edges) / 4, 4.6)
         edges = np.sort(np.append(edges, cuts.fixed))
         # The chances of later pieces bend where their cuts reach the ends of their ranges.

@@ -28,6 +28,7 @@ _SIDES = (64, 256, 1024), (16, 32, 64), (8, 14)
 _TABLE_SIDES = 2000, 64, 20
 _MARGINS = 1e-9, 1e-5  # a policy that aims at a threshold may need the wider one to stay past it
 _ROUNDS = 40
+_ROUGHLY = 100  # the tolerance of a mere start
 
 
 def lattice_rules(
@@ -87,10 +88,16 @@ def _solved(
 
     values = np.zeros((len(payoffs), len(stage.x)))
     actions = stage.allowed(rule(stage.x) if rule else stage.inner, payoffs.everyone, stage.inner)
-    # A first guess may be worth minus infinity, so the horizon grows step by step.
-    for sweeps in () if rule else (1, 2, 4, 8):
-        actions = _in_turn(stage, actions, splines(values), rng, searching=True)[0]
-        values = evaluate(stage, stage.outcome(actions), values, sweeps)
+    if rule is None and len(payoffs) > 1:
+        # From the best for all, best responses unravel no further than they must.
+        actions = _solved(
+            replace(stage, payoffs=payoffs.team, resolution=1e-6), None, _ROUGHLY, budget
+        )[0]
+    elif rule is None:
+        # A first guess may be worth minus infinity, so the horizon grows step by step.
+        for sweeps in 1, 2, 4, 8:
+            actions = stage.explore(actions, 0, stage.grid.spline(values[0]), rng)[0]
+            values = evaluate(stage, stage.outcome(actions), values, sweeps)
     values, goals = (
         evaluate(stage, stage.outcome(actions), values),
         1e-5 * tolerance * payoffs.scales,
