@@ -102,7 +102,7 @@ class Lattice(StateGrid):
         ):
             table = np.moveaxis(table, k, 0)
             # All actions are cut together, so that a sum of them stays on its threshold.
-            steps, jumps = np.diff(table, axis=0), jumps_along(table).any(axis=-1, keepdims=True)
+            steps, jumps = np.diff(table, axis=0), jumps_along(table).max(axis=-1, keepdims=True)
             cells = np.flatnonzero(jumps.reshape(len(steps), -1).any(axis=1))
             low, high = axis[cells], axis[cells + 1]
             hair = np.maximum(1e-8 * (high - low), 2 * np.spacing(np.abs(low) + np.abs(high)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from equipoise.games.base import horizon
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import AnyPolicy, Deviation
+from equipoise.progress import out_of_time
 
 _RUNS = 512
 _STRETCH = 30  # the most that a spread may be of the spread in the first steps
@@ -45,10 +47,13 @@ def survey(payoffs: Payoffs, policy: AnyPolicy) -> Survey:
     starts[:_FROM_START] = game.initial
     probes.require_feasible(game, starts, "the region's state")
     repaired = Deviation(policy, lambda x: 0.0, payoffs.everyone, game.feasible)
-    steps = list(play(game, repaired, starts, min(horizon(game.discount, 0.01), 300), seed=1))
+    played = play(game, repaired, starts, min(horizon(game.discount, 0.01), 300), seed=1)
+    steps = [next(played), *takewhile(lambda _: not out_of_time(), played)]
     states = np.array([step.states for step in steps])
 
+    # Out of time nothing can pass, so the first states suffice for the figures.
     x = np.vstack([*states, probes.spread_over(game.region, 8 * _RUNS, seed=4)])
+    x = x[:_RUNS] if out_of_time() else x
     x = x[np.isfinite(x).all(axis=1)]
     u = policy.actions(x)
     excess, breach = game.feasible.excess(x, u), game.feasible.breach(x, u)

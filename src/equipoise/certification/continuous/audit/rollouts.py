@@ -90,7 +90,7 @@ class Rollouts:
                 outside = max(outside, np.fmax.reduce(breach.ravel()[:runs], initial=0))
                 moving = np.abs(x - before) > 1e-14 * game.region.width
                 rests = not (game.chance.random or moving.any() or start < timed)
-                if rests or (budget.spent and block >= 16):
+                if rests or (budget.spent and block >= 3):
                     break
             later = fading ** (block + 1) / (1 - fading)
             sums = (sums + later * earned).reshape(-1, runs, earned.shape[1])
