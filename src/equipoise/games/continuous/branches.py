@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 MOST = 32  # branch points that are sought along one line
 _STATE, _ACTION, _NOISE = 1, 2, 4  # what a value depends on, as bits
+_LINES, _FEW = 6, 4
 _SCAN = 16  # cells that are told apart first, since a decision may change and change back
 
 
@@ -80,26 +82,25 @@ class Branches:
     @cached_property
     def of_states(self) -> list[Floats]:
         """For each entry of the state, the levels at which it branches whatever the rest may be."""
-        game, lines = self._game, 6
-        width, size = game.region.width, game.states.size
-        low = np.maximum(game.states.low, game.region.low - 30 * width)
-        high = np.minimum(game.states.high, game.region.high + 30 * width)
-        points, entries = (
-            np.tile(np.resize(self.probes, (lines, self.probes.shape[1])), (size, 1)),
-            np.repeat(np.arange(size), lines),
-        )
-        found = self.along(points, entries, low[entries], high[entries]).reshape(size, lines, 2, -1)
+        game, region = self._game, self._game.region
+        low = np.maximum(game.states.low, region.low - 30 * region.width)
+        high = np.minimum(game.states.high, region.high + 30 * region.width)
         levels = []
-        for ends, unit in zip(found, width, strict=True):
-            ends = ends[np.isfinite(ends)]
-            ends = np.where(np.abs(ends) < 1e-13 * unit, 0, ends)
-            groups = np.split(
-                ends := np.sort(ends), np.flatnonzero(np.diff(ends) > 1e-11 * unit) + 1
-            )
-            # A threshold is typed in few digits, and its neighbours among the floats are not.
-            typed = [min(g, key=lambda level: len(str(level))) for g in groups if len(g) >= lines]
-            levels.append(np.array(typed))
+        for k, unit in enumerate(region.width):
+            stretches = pairwise([low[k], region.low[k], region.high[k], high[k]])
+            below, inside, above = (self._levels(k, *ends) for ends in stretches)
+            # Far off, a few levels are thresholds worth a visit, and many are a mere rounding.
+            found = np.unique([*inside, *(n for o in (below, above) if len(o) <= _FEW for n in o)])
+            levels.append(found[np.diff(found, prepend=-np.inf) > 1e-11 * unit])
         return levels
+
+    def _levels(self, entry: int, low: float, high: float) -> list[float]:
+        points = np.resize(self.probes, (_LINES, self.probes.shape[1]))
+        ends, unit = self.along(points, entry, low, high), self._game.region.width[entry]
+        ends = np.sort(np.where(np.abs(ends) < 1e-13 * unit, 0, ends)[np.isfinite(ends)])
+        groups = np.split(ends, np.flatnonzero(np.diff(ends) > 1e-11 * unit) + 1)
+        # A threshold is typed in few digits, and its neighbours among the floats are not.
+        return [min(g, key=lambda level: len(str(level))) for g in groups if len(g) >= _LINES]
 
     @cached_property
     def probes(self) -> Floats:

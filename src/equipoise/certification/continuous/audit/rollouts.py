@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +18,7 @@ from equipoise.compiled import compiled
 from equipoise.games.base import horizon
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import AnyPolicy
-from equipoise.progress import Budget
+from equipoise.progress import Budget, out_of_time
 
 _LONGEST = 60_000  # steps; a more patient game's later play is taken to go on as it has
 ROWS, _BLOCK = 256, 32  # runs and steps of one compiled call
@@ -61,6 +61,8 @@ class Rollouts:
         actions = policy.actions(x)
         self.action, self.strata = actions[0], strata_of(game, actions[0])
         self._seed = 0xA0D17, zlib.crc32(actions.tobytes())
+        self._held: Returns | None = None
+        self._whole = False
         self._kernel = compiled(jax.vmap(self._block, (0, 0, 1, None)))
 
     def play(
@@ -108,15 +110,19 @@ class Rollouts:
             left = np.cumsum(self.held.sizes[::-1], axis=0)[::-1]
             return max(usual, _BLOCK * int((left > remainder * left[0]).any(axis=1).sum()))
 
-    @cached_property
+    @property
     def held(self) -> Returns:
         """The policy's own play; in a rough game, for so long that a late penalty of 1e12 shows."""
+        if self._held is not None and (self._whole or out_of_time()):
+            return self._held
         game, rng = self.game, self.draws(0)
         steps = horizon(game.discount, 1e-5 if game.chance.random else 1e-10)
         if game.rough:
             steps = min(horizon(game.discount, 1e-18), steps + 2000)
         with Budget() as budget:
-            return self.play(no_change(game), self.runs_for(steps), steps, rng, budget)
+            self._held = self.play(no_change(game), self.runs_for(steps), steps, rng, budget)
+            self._whole = not budget.spent
+        return self._held
 
     def runs_for(self, steps: int) -> int:
         """Rare events call for many runs, but a long run averages over much noise by itself."""
