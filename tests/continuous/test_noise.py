@@ -87,6 +87,8 @@ def test_expectations_are_right_at_steps_and_kinks(reward, noise, truth, error):
         (lambda key: 1 - random.exponential(key), -np.inf, 1),
         (lambda key: random.truncated_normal(key, -1, 2), -1, 2),
         (lambda key: random.choice(key, np.array([3.0, 1, 7])), 1, 7),
+        (lambda key: random.choice(key, 3, p=np.array([0.5, 0.3, 0.2])), 0, 2),
+        (lambda key: random.categorical(key, np.log([0.5, 0.3, 0.2])), 0, 2),
         (lambda key: random.randint(key, (), 2, 6), 2, 5),
         (lambda key: random.poisson(key, 3.0), 0, np.inf),
     ],

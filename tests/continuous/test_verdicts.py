@@ -260,3 +260,23 @@ def test_a_payoff_that_comes_once_sets_the_scale():
     best = (1 - (1 - 0.98**2) ** 0.5) / 0.98
     assert eq.certify(game, lambda x: 1.0 * (x[0] > best), eq.Nash()).holds
     assert not eq.certify(game, lambda x: 1.0 * (x[0] > best - 0.02), eq.Nash()).holds
+
+
+def test_a_grim_trigger_holds_a_cartel_only_among_patient_firms():
+    def profits(x, u, w):
+        return u * jnp.where(u < u[::-1], 1, jnp.where(u == u[::-1], 0.5, 0))
+
+    def trigger(x):
+        return jnp.where(x >= 0.8, 0.8, 0) * jnp.ones(2)
+
+    for discount, gain in (0.6, 0), (0.4, 0.8 - 0.4 / 0.6):
+        game = game_of(profits, lambda x, u, w: u.min(), 2, initial=[1], discount=discount)
+        certificate = eq.certify(game, trigger, eq.Nash())
+        assert certificate.holds == (gain == 0)
+        assert certificate.gain == pytest.approx(gain, abs=1e-6)
+
+
+def test_a_flaw_on_a_thin_band_of_states_is_found():
+    game = game_of(lambda x, u, w: x * u - u**2, lambda x, u, w: w, noise=eq.Uniform(0, 1))
+    idle = eq.certify(game, lambda x: jnp.where((x > 0.9001) & (x < 0.9004), 0, x / 2), eq.Nash())
+    assert not idle.holds and idle.worst_gain == pytest.approx(0.45**2, rel=0.01)

@@ -72,22 +72,20 @@ class Lattice(StateGrid):
             # Gains and values from the start matter most, so it gets a node.
             if 0 < (nearest := np.abs(axis - game.initial[k]).argmin()) < len(axis) - 1:
                 axis[nearest] = game.initial[k]
-            apart = np.abs(axis[:, None] - levels).min(axis=1, initial=np.inf)
-            kept = apart > 0.3 * np.gradient(axis)
+            own = self._thresholds[k][(self._thresholds[k] > first) & (self._thresholds[k] < last)]
+            own = own[_distance(own, levels) > 1e-7 * unit]
+            cells, marked = np.gradient(axis), np.append(levels, own)
+            crowd = own + np.outer([*_CROWDED, *-_CROWDED], np.interp(own, axis, cells))
+            crowd = crowd[_distance(crowd, marked) > 1e-6 * unit]
+            kept = (_distance(axis, levels) > 0.3 * cells) & (_distance(axis, own) > 1.2 * cells)
             kept[[0, -1]] = True
-            sides = levels + self._margin * unit * np.array([[-1], [0], [1]])
-            nodes = np.union1d(axis[kept], sides.clip(axis[0], axis[-1]))
-            for level in self._thresholds[k]:
-                cell = np.interp(level, axis, np.gradient(axis))
-                offsets = np.append(1e-8 * unit, cell * _CROWDED)
-                if (
-                    first < level - cell
-                    and level + cell < last
-                    and np.abs(levels - level).min(initial=np.inf) > 1e-4 * unit
-                ):
-                    clear = (np.abs(nodes - level) > 1.2 * cell) | np.isin(nodes, sides)
-                    nodes = np.union1d(nodes[clear], [level - offsets, level + offsets])
-            axes.append(nodes)
+            # Without a margin, no state lies between a branch point and the nodes beside it.
+            margin = self._margin or (1e-12 if self.domain.pulls.any() else 0)
+            hair = np.maximum(margin * unit, np.maximum(np.spacing(np.abs(marked)), 1e-100))
+            sides = marked + np.outer([-1, 0, 1], hair)
+            beyond = own + np.array([[-1e-8], [1e-8]]) * unit  # past the ramp of a table's jump
+            nodes = np.concatenate([axis[kept], crowd, sides, beyond], axis=None)
+            axes.append(np.unique(nodes.clip(axis[0], axis[-1])))
         return tuple(axes)
 
     def table(self, actions: Floats, turns: Sequence[Floats] | None = None) -> Table:
@@ -172,6 +170,10 @@ class Lattice(StateGrid):
             if (np.abs(change) <= 1e-11 * np.abs(values)).all():
                 break
         return np.asarray(values)
+
+
+def _distance(points: Floats, levels: Floats) -> Floats:
+    return np.asarray(np.abs(points[..., None] - levels).min(axis=-1, initial=np.inf))
 
 
 def _thin(axis: Floats) -> np.ndarray:

@@ -89,7 +89,7 @@ def _on_lattices(game: ContinuousGame, concept: Concept, policy: Policy) -> tupl
     reach = first_reach(game, np.quantile(path.states, [0.001, 0.999], axis=0))
     thresholds = thresholds_of(policy, game.region, path.states)
     lattice, u = (
-        Lattice(game, reach, _SIDES[game.states.size - 1], 1e-12, thresholds),
+        Lattice(game, reach, _SIDES[game.states.size - 1], 0, thresholds),
         policy.actions(path.states),
     )
     for asked in dict.fromkeys([Nash(), concept]):

@@ -27,7 +27,8 @@ from equipoise.progress import Budget, report
 _SIDES = 201, 45, 17  # odd, so that few nodes are those of a solver's grid
 _SAMPLES, _SUSPECTS = 1024, 127
 _LATTICE_SIDES = 301, 33, 13
-_MARGIN = 1e-12  # so that a policy may sit on a threshold
+_BESIDE = 2e-12  # the most that a node beside a threshold is from it, as a share of the region
+_STOPS = 16
 
 
 def grid_findings(payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budget) -> list[Finding]:
@@ -39,6 +40,11 @@ def grid_findings(payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budge
     thresholds = found if payoffs.rough or any(map(len, found)) else None
     reach = hull(game, ends) if thresholds is None else first_reach(game, ends)
     path, findings = occupancy(game, seen.policy, _SAMPLES, seed=5), []
+    if thresholds and game.states.size == 1 and not game.noise_form:
+        # The best path may graze jumps in the values that no function shows, so it gets nodes too.
+        for stop in path.states[1:_STOPS, 0]:
+            if (np.abs(thresholds[0] - stop) > 1e-3 * game.region.width).all():
+                thresholds[0] = np.append(thresholds[0], stop)
     resolution = 3e-4 * (allowed * (1 - game.discount) / payoffs.scales).min()
     board = _Board(payoffs, seen.policy, reach, resolution, thresholds)
     for player in range(len(payoffs)):
@@ -71,7 +77,7 @@ class _Board:
         size = self.game.states.size
         self.thresholds = thresholds
         if thresholds is not None:
-            lattice = Lattice(self.game, reach, _LATTICE_SIDES[size - 1], _MARGIN, thresholds)
+            lattice = Lattice(self.game, reach, _LATTICE_SIDES[size - 1], 0, thresholds)
             self.stage: Stage = on_lattice(payoffs, lattice, resolution, finer=True)
         else:
             splines = StateGrid(self.game, reach, _SIDES[size - 1])
@@ -112,7 +118,7 @@ class _Board:
         for k, levels in enumerate(game.branches.of_states if self.thresholds else ()):
             # The nodes beside a threshold stand for no stretch of states, and play is judged above.
             away = np.abs(places[:, k, None] - levels) / game.region.width[k]
-            counted &= ~((away > 0) & (away < 2 * _MARGIN)).any(axis=1)
+            counted &= ~((away > 0) & (away < _BESIDE)).any(axis=1)
         places, totals = (
             np.vstack([game.initial, places[counted]]),
             np.append(gain, totals[counted]),

@@ -6,7 +6,7 @@ A weighted sum of all decisions is constant between branch points, so bisection 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,6 +19,7 @@ from equipoise.arrays import Floats
 from equipoise.compiled import precise, rowwise
 from equipoise.games.continuous import probes
 from equipoise.games.continuous.form import bound, interpret
+from equipoise.games.continuous.spaces import Box
 
 if TYPE_CHECKING:
     from equipoise.games.continuous.game import ContinuousGame
@@ -54,15 +55,7 @@ class Branches:
 
     def signature(self, x: Any, u: Any, t: Any, noisy: bool = False) -> Any:
         """A number that changes with any decision, or with any that feels the noise if `noisy`."""
-        rng = np.random.default_rng(0)
-        return sum(
-            (
-                rng.uniform(1, 2, np.shape(d.array))
-                * jnp.nan_to_num(d.array * 1.0, posinf=0, neginf=0)
-            ).sum()
-            for d in self._all(x, u, t)
-            if d.sources & _NOISE or not noisy
-        ) + jnp.zeros(())
+        return _signature(d for d in self._all(x, u, t) if d.sources & _NOISE or not noisy)
 
     def along(self, points: Floats, entry: Any, low: Any, high: Any) -> Floats:
         """(B, 2, MOST): the numbers just before and after each branch point, and then NaN.
@@ -133,29 +126,54 @@ class Branches:
     def _all(self, x: Any, u: Any, t: Any) -> list[_Value]:
         """This step's decisions, and the next one's on the state alone, which break values."""
         rest = _Value(u, _ACTION), _Value(t, _NOISE)
-        now, after = self._decisions(_Value(x, _STATE), *rest)
-        later = self._decisions(_Value(after.array, _STATE), *rest)[0]
+        now, after = _decisions(self._program, _Value(x, _STATE), *rest)
+        later = _decisions(self._program, _Value(after.array, _STATE), *rest)[0]
         return now + [_Value(d.array, after.sources) for d in later if d.sources == _STATE]
 
-    def _decisions(self, *point: _Value) -> tuple[list[_Value], _Value]:
-        """All decisions of one step, and the next state."""
-        decisions: list[_Value] = []
 
-        def rule(equation: Any, operands: list[_Value]) -> list[_Value]:
-            sources = int(np.bitwise_or.reduce([0] + [operand.sources for operand in operands]))
-            arrays = [operand.array for operand in operands]
-            results = bound(equation, arrays)
-            if sources and equation.primitive.name == "cond":
-                for way in equation.params["branches"]:
-                    interpret(way, operands[1:], rule, constant)
-            elif sources:
-                decisions.extend(_Value(a, sources) for a in _decided(equation, arrays, results))
-            return [_Value(result, sources) for result in results]
+def branches_along(function: Callable[[Any], Any], x: Floats, entry: int, box: Box) -> Floats:
+    """The branch points of a function of the state, on lines through `x` (B, S) across a box."""
+    with precise():
+        program = jax.make_jaxpr(function)(x[0])
 
-        def constant(value: Any) -> _Value:
-            return _Value(value, 0)
+    def along(state: Any) -> Any:
+        def signature(level: Any) -> Any:
+            point = _Value(state.at[entry].set(level), _STATE)
+            return _signature(_decisions(program, point)[0])
 
-        return decisions, interpret(self._program, point, rule, constant)[0]
+        return branch_points(signature, box.low[entry], box.high[entry], MOST, halvings=48)[1]
+
+    found = rowwise(along, chunk=len(x))(x)
+    return np.unique(found[np.isfinite(found)])
+
+
+def _signature(decisions: Iterable[_Value]) -> Any:
+    rng, total = np.random.default_rng(0), jnp.zeros(())
+    for array, _ in decisions:
+        weights = rng.uniform(1, 2, np.shape(array))
+        total += (weights * jnp.nan_to_num(array * 1.0, posinf=0, neginf=0)).sum()
+    return total
+
+
+def _decisions(program: Any, *point: _Value) -> tuple[list[_Value], _Value]:
+    """All decisions of a program, and its first result."""
+    decisions: list[_Value] = []
+
+    def rule(equation: Any, operands: list[_Value]) -> list[_Value]:
+        sources = int(np.bitwise_or.reduce([0] + [operand.sources for operand in operands]))
+        arrays = [operand.array for operand in operands]
+        results = bound(equation, arrays)
+        if sources and equation.primitive.name == "cond":
+            for way in equation.params["branches"]:
+                interpret(way, operands[1:], rule, constant)
+        elif sources:
+            decisions.extend(_Value(a, sources) for a in _decided(equation, arrays, results))
+        return [_Value(result, sources) for result in results]
+
+    def constant(value: Any) -> _Value:
+        return _Value(value, 0)
+
+    return decisions, interpret(program, point, rule, constant)[0]
 
 
 def _decided(equation: Any, operands: list[Any], results: list[Any]) -> list[Any]:

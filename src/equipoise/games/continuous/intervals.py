@@ -31,7 +31,9 @@ def range_of(function: Callable[..., Any], *ranges: Floats) -> Floats:
     """(2, n): the flat result's bounds, infinite where unknown, given each argument's own."""
     with precise(), np.errstate(all="ignore"):
         program = jax.make_jaxpr(function)(*(np.zeros(ends.shape[1:]) for ends in ranges))
-        return interpret(program, ranges, _ranges, _point, _COUNTS)[0].reshape(2, -1)
+        return interpret(program, ranges, _ranges, _point, (*_COUNTS, "searchsorted"))[0].reshape(
+            2, -1
+        )
 
 
 def is_uniform(equation: Any) -> bool:
@@ -78,6 +80,10 @@ def _ends(equation: Any, operands: list[Floats]) -> Any:
 
     if all(exact):
         return [bound(equation, typed(0))] * 2
+    if equation.params.get("name") == "searchsorted" and exact[0]:
+        return [bound(equation, typed(end)) for end in (0, 1)]
+    if name in ("argmax", "argmin"):
+        return [[0], [operands[0].shape[1 + equation.params["axes"][0]] - 1]]
     if name in REARRANGING and not all(exact[REARRANGING[name] or len(exact) :]):
         return [[operands[0][0].min()], [operands[0][1].max()]]  # any entry may be picked
     if name in (*REARRANGING, "reduce_sum", "cumsum", "reduce_max", "reduce_min"):

@@ -117,6 +117,7 @@ def refuse_unbounded_noise(game: ContinuousGame, x: Floats, u: Floats) -> None:
         after = game.step(x, u, noise)[1]
         if (outside := allowed & ((after < game.states.low) | (after > game.states.high))).any():
             probe, entry = np.argwhere(outside)[0]
+            may = "may be" if chance.sampled else "is"
             remedy = (
                 "state the bounds of its draws with Sampler(function, low, high)"
                 if chance.sampled
@@ -124,8 +125,8 @@ def refuse_unbounded_noise(game: ContinuousGame, x: Floats, u: Floats) -> None:
             )
             raise InputError(
                 f"no policy can keep state {entry} within its limits [{game.states.low[entry]:g}, "
-                f"{game.states.high[entry]:g}]: noise entry {k} is unbounded "
-                f"{('below', 'above')[side]} and carries it out from the state {shown(x[probe])}; "
-                f"{remedy}, clip the state in dynamics, or make the limit infinite and give "
-                f"a region"
+                f"{game.states.high[entry]:g}]: noise entry {k} {may} unbounded "
+                f"{('below', 'above')[side]} and would carry it out from the state "
+                f"{shown(x[probe])}; {remedy}, clip the state in dynamics, or make the limit "
+                f"infinite and give a region"
             )

@@ -26,7 +26,7 @@ from equipoise.solvers.continuous.widening import solved_within_reach
 
 _SIDES = (64, 256, 1024), (16, 32, 64), (8, 14)
 _TABLE_SIDES = 2000, 64, 20
-_MARGINS = 1e-9, 1e-5  # a policy that aims at a threshold may need the wider one to stay past it
+_MARGINS = 1e-9, 1e-5, 1e-4  # a policy that aims at a threshold may need a wide one to stay past it
 _ROUNDS = 40
 _ROUGHLY = 100  # the tolerance of a mere start
 
@@ -42,7 +42,7 @@ def lattice_rules(
 
     solved = partial(_solved, tolerance=tolerance, budget=budget)
     for level, side in enumerate((method.nodes,) if method.nodes else _SIDES[size - 1]):
-        stage_on = partial(stage_of, side, margin := _MARGINS[level > 0])
+        stage_on = partial(stage_of, side, margin := _MARGINS[level])
         stage, actions, splines = solved_within_reach(stage_on, solved, reach, rule)
         reach, rule = stage.grid.reach, stage.grid.table(actions)
         if budget.spent:
