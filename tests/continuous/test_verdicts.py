@@ -280,3 +280,15 @@ def test_a_flaw_on_a_thin_band_of_states_is_found():
     game = game_of(lambda x, u, w: x * u - u**2, lambda x, u, w: w, noise=eq.Uniform(0, 1))
     idle = eq.certify(game, lambda x: jnp.where((x > 0.9001) & (x < 0.9004), 0, x / 2), eq.Nash())
     assert not idle.holds and idle.worst_gain == pytest.approx(0.45**2, rel=0.01)
+
+
+def test_an_epidemic_is_held_just_under_a_cap_that_is_a_penalty():
+    game = game_of(
+        lambda x, u, w: -(u**2) - 2 * x - jnp.where(x > 0.05, 1e6, 0),
+        lambda x, u, w: 0.7 * x + (0.6 * (1 - u) * x + 0.002) * (1 - x),
+        region=eq.Box(0, 0.06),
+        initial=[0.01],
+        discount=0.95,
+    )
+    # From optimising the path of infections directly.
+    assert eq.solve(game, eq.Nash()).values[0] == pytest.approx(-5.976, abs=1e-3)

@@ -39,7 +39,8 @@ class _Plain(NamedTuple):
 class Lattice(StateGrid):
     """Nodes stand on each branch point, and `margin` (a share of the region) to either side.
 
-    So they do at a policy's `thresholds`, where they also crowd, since its flaws lie there.
+    So they do at a policy's `thresholds`, where they also crowd, since its flaws lie there. A
+    `hollow` axis has no node on the point itself, so that play keeps clear of it by the margin.
     """
 
     def __init__(
@@ -49,8 +50,10 @@ class Lattice(StateGrid):
         side: int,
         margin: float,
         thresholds: Sequence[Floats] | None = None,
+        hollow: np.ndarray | bool = False,
     ) -> None:
         self._game, self._margin = game, margin
+        self._hollow = np.broadcast_to(hollow, game.states.size)
         self._thresholds = thresholds or [np.zeros(0)] * game.states.size
         super().__init__(game, reach, side)
         if not self.domain.pulls.any():
@@ -82,7 +85,7 @@ class Lattice(StateGrid):
             # Without a margin, no state lies between a branch point and the nodes beside it.
             margin = self._margin or (1e-12 if self.domain.pulls.any() else 0)
             hair = np.maximum(margin * unit, np.maximum(np.spacing(np.abs(marked)), 1e-100))
-            sides = marked + np.outer([-1, 0, 1], hair)
+            sides = marked + np.outer([-1, 1] if self._hollow[k] else [-1, 0, 1], hair)
             beyond = own + np.array([[-1e-8], [1e-8]]) * unit  # past the ramp of a table's jump
             nodes = np.concatenate([axis[kept], crowd, sides, beyond], axis=None)
             axes.append(np.unique(nodes.clip(axis[0], axis[-1])))

@@ -18,6 +18,8 @@ from equipoise.control.iteration import (
 from equipoise.control.jumps import jumps_along
 from equipoise.control.lattices import Lattice
 from equipoise.control.payoffs import Payoffs
+from equipoise.games.continuous import probes
+from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import Table
 from equipoise.games.continuous.spaces import Box
 from equipoise.methods.continuous import Grid
@@ -36,23 +38,33 @@ def lattice_rules(
 ) -> Iterator[Table]:
     game, rule = payoffs.game, None
     reach, size = first_reach(game), game.states.size
+    steered = _steered(game)
 
     def stage_of(side: int, margin: float, reach: Box) -> DirectStage:
-        return on_lattice(payoffs, Lattice(game, reach, side, margin), 1e-7 * tolerance)
+        lattice = Lattice(game, reach, side, margin, hollow=steered & (margin > _MARGINS[0]))
+        return on_lattice(payoffs, lattice, 1e-7 * tolerance)
 
     solved = partial(_solved, tolerance=tolerance, budget=budget)
     for level, side in enumerate((method.nodes,) if method.nodes else _SIDES[size - 1]):
-        stage_on = partial(stage_of, side, margin := _MARGINS[level])
+        stage_on = partial(stage_of, side, _MARGINS[level])
         stage, actions, splines = solved_within_reach(stage_on, solved, reach, rule)
         reach, rule = stage.grid.reach, stage.grid.table(actions)
         if budget.spent:
             yield rule
             return
-        fine = Lattice(game, reach, max(_TABLE_SIDES[size - 1], side), margin)
+        fine = Lattice(game, reach, max(_TABLE_SIDES[size - 1], side), _MARGINS[level])
         between = replace(stage, x=fine.nodes, inner=fine.inner)
         actions = between.allowed(rule(fine.nodes), payoffs.everyone, fine.inner)
         actions = _in_turn(between, actions, splines, np.random.default_rng(0), searching=True)[0]
         yield fine.table(actions, _turns(between, fine, actions, splines))
+
+
+def _steered(game: ContinuousGame) -> np.ndarray:
+    """The entries of the state that the actions move by degrees, unlike a clock or a regime."""
+    x, u = probes.feasible_points(game, 32)
+    noise = np.tile(game.chance.mean, (len(x), 1))
+    nudge = 1e-7 * game.feasible.span * np.random.default_rng(0).random(u.shape)
+    return np.asarray((game.step(x, u + nudge, noise)[1] != game.step(x, u, noise)[1]).any(axis=0))
 
 
 def _turns(
