@@ -84,9 +84,9 @@ class Lattice(StateGrid):
             kept[[0, -1]] = True
             # Without a margin, no state lies between a branch point and the nodes beside it.
             margin = self._margin or (1e-12 if self.domain.pulls.any() else 0)
-            hair = np.maximum(margin * unit, np.maximum(np.spacing(np.abs(marked)), 1e-100))
+            hair = np.maximum(margin * unit, _next_gap(marked))
             sides = marked + np.outer([-1, 1] if self._hollow[k] else [-1, 0, 1], hair)
-            beyond = own + np.array([[-1e-8], [1e-8]]) * unit  # past the ramp of a table's jump
+            beyond = own + np.array([[-1e-8], [1e-8]]) * unit  # a jump may be a steep ramp
             nodes = np.concatenate([axis[kept], crowd, sides, beyond], axis=None)
             axes.append(np.unique(nodes.clip(axis[0], axis[-1])))
         return tuple(axes)
@@ -106,22 +106,22 @@ class Lattice(StateGrid):
             steps, jumps = np.diff(table, axis=0), jumps_along(table).max(axis=-1, keepdims=True)
             cells = np.flatnonzero(jumps.reshape(len(steps), -1).any(axis=1))
             low, high = axis[cells], axis[cells + 1]
-            hair = np.maximum(1e-8 * (high - low), 2 * np.spacing(np.abs(low) + np.abs(high)))
             turn = 0.5 if turns is None else turns[k][cells].clip(1e-3, 1 - 1e-3)
             at_level = [_thin(axis)[cells] & np.isin(end, levels) for end in (low, high)]
-            cut = np.select(at_level, [low + 2 * hair, high - 2 * hair], low + turn * (high - low))
+            before = np.select(at_level, [low, high - _next_gap(high)], low + turn * (high - low))
+            after = before + _next_gap(before)
             # Each side goes on along its own slope.
             widths, shape = np.diff(axis), (-1, *[1] * len(axes))
             slopes = steps / widths.reshape(shape)
             own, slopes = slopes[cells], slopes * ~(jumps | _thin(axis).reshape(shape))
             slopes = np.concatenate([0 * slopes[:1], slopes, 0 * slopes[:1]])
-            ways = (cut - hair - low).reshape(shape), (cut + hair - high).reshape(shape)
+            ways = (before - low).reshape(shape), (after - high).reshape(shape)
             added = [
                 table[cells + end]
                 + ways[end] * np.where(jumps[cells], slopes[cells + 2 * end], own)
                 for end in (0, 1)
             ]
-            axes[k], order = np.unique([*axis, *(cut - hair), *(cut + hair)], return_index=True)
+            axes[k], order = np.unique([*axis, *before, *after], return_index=True)
             table = np.moveaxis(np.concatenate([table, *added])[order], 0, k)
         return Table(tuple(axes), np.ascontiguousarray(table))
 
@@ -173,6 +173,11 @@ class Lattice(StateGrid):
             if (np.abs(change) <= 1e-11 * np.abs(values)).all():
                 break
         return np.asarray(values)
+
+
+def _next_gap(points: Floats) -> Floats:
+    """The way to the neighbouring floats; at 0, a way that can still be divided by."""
+    return np.asarray(np.maximum(np.spacing(np.abs(points)), 1e-100))
 
 
 def _distance(points: Floats, levels: Floats) -> Floats:

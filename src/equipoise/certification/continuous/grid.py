@@ -115,10 +115,11 @@ class _Board:
         places = np.vstack([x[-len(between) :], grid.nodes])
         totals = np.concatenate([(level + missed)[-len(between) :], gains])
         counted = game.region.contains(places) & grid.domain.clear_of_poles(places)
-        for k, levels in enumerate(game.branches.of_states if self.thresholds else ()):
+        for k, own in enumerate(self.thresholds or ()):
             # The nodes beside a threshold stand for no stretch of states, and play is judged above.
-            away = np.abs(places[:, k, None] - levels) / game.region.width[k]
-            counted &= ~((away > 0) & (away < _BESIDE)).any(axis=1)
+            away = np.abs(places[:, k, None] - np.append(own, game.branches.of_states[k]))
+            on_branch = (away[:, len(own) :] == 0).any(axis=1)
+            counted &= on_branch | (away > _BESIDE * game.region.width[k]).all(axis=1)
         places, totals = (
             np.vstack([game.initial, places[counted]]),
             np.append(gain, totals[counted]),
