@@ -153,6 +153,7 @@ class _Board:
             blind=game.noise_steps and not game.quadrature(64).resolves,
         )
 
+    @np.errstate(invalid="ignore", over="ignore")  # play may run away
     def _simulated(
         self, player: int, best: Response, shifted: Deviation, starts: Floats
     ) -> tuple[Deviation, Floats]:
