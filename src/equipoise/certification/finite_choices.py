@@ -37,14 +37,24 @@ def any_row(game: FiniteGame, allowed: np.ndarray | bool = True) -> Choice:
 
 def against(game: FiniteGame, player: int, policy: Floats) -> Choice:
     """The choice of all the others together, while one player keeps to its part of `policy`."""
-    own, cheapest_row = game.row_moves(player), any_row(game)
+    own, others = sides_of(game, player)
+    return one_side(game, others, own, policy)
+
+
+def sides_of(game: FiniteGame, player: int) -> tuple[Integers, Integers]:
+    """For each row, a number for the player's move and one for the others' joint move."""
+    own = game.row_moves(player)
     stride = game.action_counts[:, player + 1 :].prod(axis=1)[game.row_states]
-    others = np.arange(len(own)) - stride * game.row_actions[:, player]
-    chances = np.bincount(own, policy)[own]
+    return own, np.arange(len(own)) - stride * game.row_actions[:, player]
+
+
+def one_side(game: FiniteGame, choosing: Integers, keeping: Integers, policy: Floats) -> Choice:
+    """The choice among the moves of one side, while the other keeps to its part of `policy`."""
+    cheapest_row, chances = any_row(game), np.bincount(keeping, policy)[keeping]
 
     def choose(costs: Floats) -> Floats:
-        best = cheapest_row(np.asarray(np.bincount(others, chances * costs), float)[others])
-        return np.asarray(chances * np.bincount(others, best)[others])
+        best = cheapest_row(np.asarray(np.bincount(choosing, chances * costs), float)[choosing])
+        return np.asarray(chances * np.bincount(choosing, best)[choosing])
 
     return choose
 

@@ -18,7 +18,7 @@ from equipoise.control.play import mean_and_error, returns
 from equipoise.control.training import Trainer, schedule
 from equipoise.games.base import horizon
 from equipoise.games.continuous import probes
-from equipoise.games.continuous.form import SMOOTH, STEPPED, form_of
+from equipoise.games.continuous.form import SMOOTH, form_of
 from equipoise.games.continuous.policies import AnyPolicy, Deviation, Network
 from equipoise.kernels import in_parallel
 from equipoise.progress import Budget, report
@@ -150,7 +150,7 @@ class _Search:
         """Which actions the policy puts on a branch point of a stepped game, in early play."""
         game, x = self._game, self._early
         u, on = self._policy.actions(x), np.zeros(game.owners.size, bool)
-        if STEPPED in (game.form(game.reward), game.form(game.following)):
+        if game.stepped:
             for entry, span in enumerate(game.feasible.span):
                 points = game.branches.of_action(x, u, entry)
                 on[entry] = (np.abs(points - u[:, entry, None, None]) < 1e-7 * span).any()

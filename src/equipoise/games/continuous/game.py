@@ -135,6 +135,11 @@ class ContinuousGame(Game):
         limits = self.form(lambda x, u, _: self.stated(x, u))
         return max(self.form(self.reward), self.form(self.following)) > SMOOTH or limits == STEPPED
 
+    @property
+    def stepped(self) -> bool:
+        """Whether rewards or dynamics may have a step in (x, u)."""
+        return STEPPED in (self.form(self.reward), self.form(self.following))
+
     @cached_property
     def noise_form(self) -> int:
         """The form of rewards and dynamics in the noise."""
@@ -144,9 +149,8 @@ class ContinuousGame(Game):
     @cached_property
     def noise_steps(self) -> bool:
         """Whether a draw can tip a step: now, inside its sampler, or through the next state."""
-        later = STEPPED in (self.form(self.reward), self.form(self.following))
         inside = self.chance.sampled and self.noise_branches
-        return self.noise_form == STEPPED or ((inside or later) and self.noise_form > 0)
+        return self.noise_form == STEPPED or ((inside or self.stepped) and self.noise_form > 0)
 
     @cached_property
     def noise_branches(self) -> bool:

@@ -19,7 +19,6 @@ from equipoise.control.grids import MOST_ACTIONS, MOST_STATES, suits_grid
 from equipoise.control.payoffs import Payoffs, payoffs_for
 from equipoise.errors import InputError
 from equipoise.games.continuous import probes
-from equipoise.games.continuous.form import STEPPED
 from equipoise.games.continuous.game import ContinuousGame
 from equipoise.games.continuous.policies import Policy
 from equipoise.methods.continuous import Gradient, Grid, Riccati
@@ -115,8 +114,7 @@ def _candidates(
         splines, lattices = grid_rules(*given), lattice_rules(*given)
         # Splines often serve at a kink too, and a lattice finds far basins; on one axis, cheaply.
         game = payoffs.game
-        stepped = STEPPED in (game.form(game.reward), game.form(game.following))
-        if payoffs.rough and (stepped or game.states.size == 1):
+        if payoffs.rough and (game.stepped or game.states.size == 1):
             rules = _alternating(lattices, splines)
         elif payoffs.rough or game.states.size == 1:
             rules = _alternating(splines, lattices)

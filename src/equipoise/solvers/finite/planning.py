@@ -8,7 +8,7 @@ import numpy as np
 
 from equipoise import evaluation
 from equipoise.arrays import Floats
-from equipoise.certification.finite_choices import Choice, any_row
+from equipoise.certification.finite_choices import Choice, one_side, sides_of
 from equipoise.games.finite.game import FiniteGame
 from equipoise.progress import Budget
 
@@ -17,16 +17,7 @@ _ROUGH_ITERATIONS = 60
 
 def any_action(game: FiniteGame, player: int, policy: Floats) -> Choice:
     """The choice of one player, while the others play their parts of an independent `policy`."""
-    own, cheapest_row = game.row_moves(player), any_row(game)
-    stride = game.action_counts[:, player + 1 :].prod(axis=1)[game.row_states]
-    others = np.arange(len(own)) - stride * game.row_actions[:, player]
-    chances = np.bincount(others, policy)[others]
-
-    def choose(costs: Floats) -> Floats:
-        best = cheapest_row(np.asarray(np.bincount(own, chances * costs), float)[own])
-        return np.asarray(chances * np.bincount(own, best)[own])
-
-    return choose
+    return one_side(game, *sides_of(game, player), policy)
 
 
 def cheapest(
