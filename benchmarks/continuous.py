@@ -11,14 +11,14 @@ from collections import defaultdict
 import numpy as np
 
 import equipoise as eq
-from benchmarks import continuous_families as families
-from benchmarks import continuous_oracle as oracle
-from benchmarks.continuous_idioms import draw
 from benchmarks.tables import heading, show
-from equipoise.potentials.plan import ConicSolver
-from equipoise.potentials.relaxation import ConcaveGame, Relaxation
-from equipoise.solutions.plan import convex_plan
-from equipoise.solvers import best_candidate
+from equipoise.continuous.plan import convex_plan
+from equipoise.continuous.potential.plan import ConicSolver
+from equipoise.continuous.potential.relaxation import ConcaveGame, Relaxation
+from equipoise.core.verbs import best_candidate
+from tests.fixtures import continuous_families as families
+from tests.fixtures import continuous_oracle as oracle
+from tests.fixtures.continuous_idioms import draw
 
 TRIALS, STEPS, HORIZON = 500, 100, 200
 
@@ -108,7 +108,7 @@ def closed_forms():
 
 
 def _errors(known):
-    from equipoise.compiled import precise
+    from equipoise.continuous.compiled import precise
 
     game = known.game
     x = game.region.at(np.random.default_rng(0).random((200, game.states.size)))

@@ -16,11 +16,11 @@ from functools import partial
 import numpy as np
 
 import equipoise as eq
-from benchmarks import families, oracle
-from benchmarks.families import Game
-from benchmarks.nash_families import awkward_game
 from benchmarks.tables import heading, show
 from benchmarks.yardstick import dbcpi
+from tests.fixtures import families, oracle
+from tests.fixtures.families import Game
+from tests.fixtures.nash_families import awkward_game
 
 TOLERANCE = 1e-7
 Family = Callable[[int], tuple[Game, list[int]]]

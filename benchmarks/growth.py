@@ -16,8 +16,8 @@ import loky
 import numpy as np
 
 import equipoise as eq
-from benchmarks.families import random_game
 from benchmarks.tables import heading, show
+from tests.fixtures.families import random_game
 
 JOBS = {}
 LONG = 20  # seconds; beside so long a call compiling is nothing, and it is not repeated

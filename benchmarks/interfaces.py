@@ -16,8 +16,8 @@ from pathlib import Path
 import pandas as pd
 
 import equipoise as eq
-from benchmarks.families import random_game
 from benchmarks.tables import print_table
+from tests.fixtures.families import random_game
 
 DEPENDENCIES = "numpy, scipy.sparse.linalg, numba, highspy, typer, rich.table"
 PEER_READ = """

@@ -17,24 +17,11 @@ import gymnasium
 import numpy as np
 
 import equipoise as eq
-from benchmarks import families, oracle
-from benchmarks.learning_environments import Network, NetworkEnv, pendulum_return
 from benchmarks.tables import print_table
+from tests.fixtures import families, oracle
+from tests.fixtures.density_tasks import DENSITY_TASKS
+from tests.fixtures.learning_environments import Network, NetworkEnv, pendulum_return
 
-_HUNT_OUT = [3, 5, 6, 7]
-DENSITY_TASKS = [  # with the best objective of each
-    ("fair_gamble", eq.Safety([3]), 0.0025),
-    ("fair_gamble", eq.Frequency([3], 0.1), 0),
-    ("fair_gamble", eq.Frequency([3], 0.6), 0.103744),
-    ("fair_gamble", eq.Fairness([1], [2]), 0),
-    ("hunt", eq.Safety(_HUNT_OUT), 0.005),
-    ("hunt", eq.Frequency(_HUNT_OUT, 0.1), 0),
-    ("hunt", eq.Frequency(_HUNT_OUT, 0.3), 0),
-    ("hunt", eq.Fairness([4, 5, 6, 7], [2, 3, 6, 7]), 0),
-    ("collect_and_explore", eq.Safety([3]), 0.0025),
-    ("collect_and_explore", eq.Frequency([3], 0.1), 0),
-    ("collect_and_explore", eq.Fairness([3], [1, 2]), 0),
-]
 NETWORKS = [
     Network(),
     Network(top_gain=2.5),
@@ -138,7 +125,7 @@ def random(options):
 
 
 def density(options):
-    from equipoise.solutions.finite_assessment import assess
+    from equipoise.core.verbs import assess
 
     gaps, misses = [], []
     for name, objective, best in DENSITY_TASKS:
@@ -146,7 +133,7 @@ def density(options):
         for seed in range(options.seeds or 10):
             env = eq.as_pettingzoo(game)
             result = eq.learn(env, steps=25_000, discount=0.99, concept=concept, seed=seed)
-            truth = assess(game, game.policy_table(result.policy), concept, method="")
+            truth = assess(game, result.policy, concept, method="")
             gaps.append(truth.certificate.gap)
             misses.append(truth.objective - best)
     print_table(

@@ -12,7 +12,7 @@ import time
 import gymnasium
 import stable_baselines3
 
-from benchmarks.learning_environments import Network, NetworkEnv, pendulum_return
+from tests.fixtures.learning_environments import Network, NetworkEnv, pendulum_return
 
 
 class Penalised(gymnasium.Wrapper):

@@ -17,13 +17,13 @@ import highspy
 import numpy as np
 
 import equipoise as eq
-from benchmarks import oracle
-from benchmarks.families import Game, random_game, warehouse
-from benchmarks.nash_families import awkward_game
 from benchmarks.tables import heading, show
-from equipoise.progress import Budget
-from equipoise.solvers.finite.nash.layout import joint_policy, lay_out, zero_values
-from equipoise.solvers.finite.nash.selection import Selection
+from equipoise.core.progress import Budget
+from equipoise.finite.solvers.nash.layout import joint_policy, lay_out, zero_values
+from equipoise.finite.solvers.nash.selection import Selection
+from tests.fixtures import oracle
+from tests.fixtures.families import Game, random_game, warehouse
+from tests.fixtures.nash_families import awkward_game
 
 TOLERANCE = 1e-7
 

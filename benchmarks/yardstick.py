@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from benchmarks import oracle
-from benchmarks.families import Game
+from tests.fixtures import oracle
+from tests.fixtures.families import Game
 
 
 def _regrets(game: Game, values: np.ndarray) -> sparse.csr_array:

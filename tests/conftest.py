@@ -2,8 +2,11 @@ import os
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
+
+import equipoise as eq
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -17,3 +20,29 @@ def corpus():
     if not (folder := os.environ.get("EQUIPOISE_CORPUS")):
         pytest.skip("EQUIPOISE_CORPUS names no folder of outside game files")
     return Path(folder)
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Load a file that holds the given text or bytes."""
+
+    def load(content, name="game.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return eq.load(path)
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def assert_same():
+    def check(game, other):
+        assert (game.states, game.players) == (other.states, other.players)
+        assert game.actions == other.actions
+        assert np.array_equal(game.reward_table, other.reward_table)
+        assert np.array_equal(game.noise_table, other.noise_table)
+        assert np.array_equal(game.transitions.toarray(), other.transitions.toarray())
+        assert np.array_equal(game.discounts, other.discounts)
+        assert np.array_equal(game.initial, other.initial)
+
+    return check

@@ -6,8 +6,8 @@ import pytest
 
 import equipoise as eq
 from equipoise.cli.parsing import states_of, values_of
+from equipoise.continuous.solution import ContinuousSolution
 from equipoise.games.catalog import BUILT_INS
-from equipoise.solutions.continuous import ContinuousSolution
 
 MODEL = """\
 import equipoise as eq

@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 
 import equipoise as eq
-from benchmarks.families import random_game
+from tests.fixtures.families import random_game
 
-HEAVY = {"numba", "jax", "highspy", "cvxpy", "pandas", "matplotlib", "equipoise.solvers"}
+HEAVY = {"numba", "jax", "highspy", "cvxpy", "pandas", "matplotlib", "equipoise.finite.solvers"}
 LIST_IMPORTS = "import atexit; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
 PRESS_CTRL_C = """
 import signal
-from equipoise import progress
+from equipoise.core import progress
 show, presses = progress.show_progress, [signal.SIGINT]
 progress.show_progress = lambda _: show(lambda line: presses and signal.raise_signal(presses.pop()))
 """  # once, at the solver's first line of progress

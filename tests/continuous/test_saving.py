@@ -9,14 +9,14 @@ from jax.scipy import special
 
 import equipoise as eq
 from equipoise.cli import main
-from equipoise.compiled import rowwise
-from equipoise.formats.saved.continuous import decode_policy, encode_policy
-from equipoise.formats.saved.graphs import decode_graph, encode_graph
-from equipoise.games.continuous.graphs import Recording
-from equipoise.games.continuous.operations import OPERATIONS, Operation
-from equipoise.games.continuous.policies import Affine, Padded, Policy
-from equipoise.games.continuous.recording import Unrecordable, record
-from equipoise.storage import Archive, read_archive, write_archive
+from equipoise.continuous.compiled import rowwise
+from equipoise.continuous.game.graphs import Recording
+from equipoise.continuous.game.operations import OPERATIONS, Operation
+from equipoise.continuous.game.policies import Affine, Padded, Policy
+from equipoise.continuous.game.recording import Unrecordable, record
+from equipoise.continuous.saving.graphs import decode_graph, encode_graph
+from equipoise.continuous.saving.policies import decode_policy, encode_policy
+from equipoise.core.storage import Archive, read_archive, write_archive
 
 MATRIX, KNOTS = np.arange(6.0).reshape(2, 3), np.array([-1, 0, 1.5])
 
@@ -132,7 +132,7 @@ def test_the_command_line_refuses_a_callback_before_it_solves(tmp_path, monkeypa
         "    initial=[1], discount=0.5)\n"
     )
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("equipoise.solvers.solve", lambda *_, **__: pytest.fail("it was solved"))
+    monkeypatch.setattr("equipoise.core.verbs.solve", lambda *_, **__: pytest.fail("it was solved"))
     with pytest.raises(SystemExit) as ended:
         main(["solve", "own.py:game", "--out", "own.eqp"])
     assert ended.value.code == 2

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import equipoise as eq
-from benchmarks import exact, extremes, oracle, soundness
-from benchmarks.families import random_game
+from tests.fixtures import exact, extremes, oracle, soundness
+from tests.fixtures.families import random_game
 
 seeds, powers = st.integers(0, 10**6), st.integers(6, 12)
 CONCEPTS = [eq.Correlated(), eq.CoarseCorrelated(), eq.Nash()]

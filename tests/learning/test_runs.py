@@ -11,7 +11,7 @@ from gymnasium import wrappers
 from pettingzoo.classic.rps import rps
 
 import equipoise as eq
-from benchmarks.learning_environments import Network, NetworkEnv
+from tests.fixtures.learning_environments import Network, NetworkEnv
 
 
 class Sabotage(gymnasium.Wrapper):
@@ -210,7 +210,7 @@ def test_a_time_limit_ends_a_run_of_any_length():
 
 def test_ctrl_c_in_continuous_learning_starts_no_search(monkeypatch):
     for name in "nash_policy", "potential_model":
-        monkeypatch.setattr(f"equipoise.learning.continuous.learner.{name}", pytest.fail)
+        monkeypatch.setattr(f"equipoise.continuous.learning.learner.{name}", pytest.fail)
     game = eq.games.network_flow()
     env, steps = eq.as_pettingzoo(game), iter(range(10**6))
     step = env.step
@@ -226,7 +226,7 @@ def test_ctrl_c_leaves_the_search_in_the_fitted_game(monkeypatch):
         interrupt()
         pytest.fail("the search went on")
 
-    monkeypatch.setattr("equipoise.learning.continuous.learner.nash_policy", search)
+    monkeypatch.setattr("equipoise.continuous.learning.learner.nash_policy", search)
     game = eq.games.duopoly()
     result = eq.learn(eq.as_pettingzoo(game), steps=10, discount=0.9, concept=eq.Nash())
     assert (result.stopped, result.steps) == ("interrupted", 10)

@@ -10,14 +10,14 @@ from PIL import Image, ImageSequence
 
 import equipoise as eq
 from equipoise import report
-from equipoise.solutions.finite_assessment import assess
+from equipoise.core.verbs import assess
 
 LABELS = ["<b>bold</b>", "<script>document.title='ran'</script>", r"$\notmath$"]
 
 
 def uniform(game, concept=None):
     policy = 1 / np.diff(game.offsets)[game.row_states]
-    return assess(game, policy, concept or eq.Correlated(), method="given")
+    return assess(game, game.by_state(policy), concept or eq.Correlated(), method="given")
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,8 @@ import pytest
 
 import equipoise as eq
 from equipoise.cli import main
-from equipoise.sweeps.fingerprint import fingerprint
+from equipoise.continuous import fingerprint
+from equipoise.core.digests import digest
 
 GRID = {"discount": [0.9, 0.99], "cap": [0.9, 0.95]}
 
@@ -79,7 +80,7 @@ def test_a_failed_case_is_a_row_that_says_why(threads, tmp_path):
 def test_a_store_resumes_only_the_same_problem(threads, tmp_path, monkeypatch):
     solved, solve = [], eq.solve
     monkeypatch.setattr(
-        "equipoise.solvers.solve", lambda *a, **k: solved.append(1) or solve(*a, **k)
+        "equipoise.core.verbs.solve", lambda *a, **k: solved.append(1) or solve(*a, **k)
     )
 
     def count(raid):
@@ -106,7 +107,7 @@ def test_the_fingerprint_sees_a_continuous_games_constants():
         eq.games.network_flow(),
         eq.games.network_flow(weight=0.9 + 1e-12),
     )
-    first, again, other = (fingerprint(game, eq.Nash(), None) for game in games)
+    first, again, other = (digest(fingerprint(game)) for game in games)
     assert first == again != other
 
 
@@ -125,7 +126,7 @@ def test_the_fingerprint_sees_one_entry_of_a_large_array(array, nest):
             initial=[0.5],
             discount=0.5,
         )
-        return fingerprint(game, eq.Nash(), None)
+        return digest(fingerprint(game))
 
     assert marked(1.0) == marked(1.0) != marked(2.0)
 

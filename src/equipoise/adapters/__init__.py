@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
-from equipoise.arguments import whole_number
-from equipoise.errors import optional
-from equipoise.games.base import Game, checked_game
-from equipoise.games.finite.game import FiniteGame
+from equipoise.core.arguments import whole_number
+from equipoise.core.errors import optional
+from equipoise.core.game import Game, checked_game
+from equipoise.core.kinds import back_end
 
 if TYPE_CHECKING:
     from equipoise.adapters.environments import GameEnv, ParallelGameEnv
@@ -47,10 +47,4 @@ def _play(game: Game, max_steps: int | None, shared_reward: bool) -> Play:
     if max_steps is not None:
         max_steps = whole_number("max_steps", max_steps)
     optional("pettingzoo", "learn")
-    if isinstance(game, FiniteGame):
-        from equipoise.adapters.finite import FinitePlay
-
-        return FinitePlay(game, max_steps)
-    from equipoise.adapters.continuous import ContinuousPlay
-
-    return ContinuousPlay(cast(Any, game), max_steps, shared_reward)
+    return back_end(game).new_play(game, max_steps, shared_reward)

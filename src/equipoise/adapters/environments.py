@@ -9,7 +9,7 @@ import numpy as np
 from pettingzoo import ParallelEnv
 
 from equipoise.adapters.play import Play
-from equipoise.errors import InputError
+from equipoise.core.errors import InputError
 
 _ByAgent = dict[str, Any]
 

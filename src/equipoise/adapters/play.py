@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space
 
-from equipoise.errors import InputError
-from equipoise.games.base import Game
+from equipoise.core.errors import InputError
+from equipoise.core.game import Game
 
 
 class Outcome(NamedTuple):

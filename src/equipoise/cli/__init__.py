@@ -14,7 +14,7 @@ import typer
 
 from equipoise.cli import certify, games, learn, reproduce, solve, sweep
 from equipoise.cli.faults import with_plain_errors
-from equipoise.pipes import outlasting_its_reader
+from equipoise.core.pipes import outlasting_its_reader
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from equipoise.cli import display, options
 from equipoise.cli.deliver import complete, deliver, show_solution
-from equipoise.cli.inputs import check_outputs, is_finite, open_game
+from equipoise.cli.inputs import check_outputs, open_game
 from equipoise.cli.request import ConceptRequest
-from equipoise.concepts import Concept
-from equipoise.progress import Budget
-from equipoise.storage import reading
+from equipoise.core.concepts import Concept
+from equipoise.core.progress import Budget
+from equipoise.core.storage import reading
 
 
 def certify(
@@ -43,7 +43,8 @@ def certify(
         with reading(path):
             pass  # a missing file is refused before the game is built
         game = open_game(spec, settings)
-        from equipoise.formats.policies import load_policy
+        from equipoise.core.verbs import assess
+        from equipoise.files import load_policy
 
         policy, claimed = load_policy(path, game)
         if not isinstance(claimed, Concept):
@@ -51,23 +52,9 @@ def certify(
         elif concept not in (None, claimed.name):
             claimed = ConceptRequest(concept).for_game(game)
         with Budget(time_limit):
-            solution = _assessed(game, policy, claimed, tolerance, time_limit)
+            solution = assess(
+                game, policy, claimed, method="given", tolerance=tolerance, time_limit=time_limit
+            )
             complete(solution, closed_loop=closed_loop, bound=bound)
     deliver(solution, lambda: show_solution(solution, as_json), report=report)
     raise typer.Exit(0 if solution.certified else 1)
-
-
-def _assessed(
-    game: Any, policy: Any, concept: Concept, tolerance: float | None, time_limit: float | None
-) -> Any:
-    if is_finite(game):
-        from equipoise.solutions.finite_assessment import assess
-
-        return assess(
-            game, policy, concept, tolerance=tolerance, method="given", time_limit=time_limit
-        )
-    from equipoise.certification.continuous import certify_continuous
-    from equipoise.solutions import continuous_assessment
-
-    certificate = certify_continuous(game, policy, concept, tolerance)
-    return continuous_assessment.assess(game, concept, certificate, policy, "given")

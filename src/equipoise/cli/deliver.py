@@ -8,14 +8,15 @@ from contextlib import ExitStack
 from typing import Any
 
 from equipoise.cli import display
-from equipoise.concepts import PotentialOptimum
-from equipoise.progress import Budget
+from equipoise.core.concepts import PotentialOptimum
+from equipoise.core.kinds import back_end
+from equipoise.core.progress import Budget
 
 
 def complete(solution: Any, *, closed_loop: bool, bound: bool) -> None:
     """Compute the figures of a potential optimum that were asked for, as far as time allows."""
     if isinstance(solution.concept, PotentialOptimum):
-        from equipoise.certification.continuous import DEFAULT_SECONDS
+        from equipoise.continuous.certify import DEFAULT_SECONDS
 
         quick = solution.certificate.kind == "exact"  # Riccati equations need no search
         with Budget.by_default(DEFAULT_SECONDS) as bounded:
@@ -34,7 +35,7 @@ def deliver(
     animate: str | None = None,
 ) -> None:
     """Save, show, then draw. Each step runs even if one before it fails, so no work is lost."""
-    from equipoise import formats
+    from equipoise import files as formats
     from equipoise import report as pictures
 
     def drawing(write: Callable[[Any, str], None], path: str) -> None:
@@ -58,13 +59,9 @@ def deliver(
 def show_solution(solution: Any, as_json: bool, note: str | None = None) -> None:
     """Print a solution; `note` is the proof that its limits cannot be met, if there is one."""
     if as_json:
-        from equipoise.formats.summary import summary
-
-        display.print_json(summary(solution) | ({"reason": note} if note else {}))
+        display.print_json(solution.summary() | ({"reason": note} if note else {}))
         return
-    from equipoise.report.facts import facts_of
-
-    facts = facts_of(solution, rows=12)
+    facts = back_end(solution).facts(solution, 12)
     if note:
         facts.lines.append(("Reason", note))
     display.print_facts(facts)

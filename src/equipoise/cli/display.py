@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
-from equipoise.progress import show_progress
+from equipoise.core.progress import show_progress
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -63,7 +63,7 @@ def progress() -> Iterator[None]:
 
 
 def print_json(data: Mapping[str, Any]) -> None:
-    from equipoise.formats.summary import plain
+    from equipoise.core.records import plain
 
     print(json.dumps(plain(data), allow_nan=False, default=str))
 

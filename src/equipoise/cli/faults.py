@@ -11,7 +11,7 @@ from typing import Any
 
 import typer
 
-from equipoise.errors import InputError, MissingExtra
+from equipoise.core.errors import InputError, MissingExtra
 
 BAD_INPUT, INTERRUPTED = 2, 130
 

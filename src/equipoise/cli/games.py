@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from equipoise.cli import display, options
-from equipoise.formats.sources import source_of
 from equipoise.games.catalog import BUILT_INS
+from equipoise.games.sources import source_of
 
 
 def games(

@@ -8,24 +8,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from equipoise.cli.parsing import assignments, value_of
-from equipoise.errors import InputError
-from equipoise.formats import check_savable
-from equipoise.formats.sources import file_of, source_of
+from equipoise.core.errors import InputError
+from equipoise.core.storage import as_path, writable_path
+from equipoise.files import check_savable
+from equipoise.games.sources import file_of, source_of
 from equipoise.report import check_picture
-from equipoise.solutions.kinds import kind_of
-from equipoise.storage import as_path, writable_path
 
 if TYPE_CHECKING:
-    from equipoise.games.base import Game
+    from equipoise.core.game import Game
 
 
 def open_game(spec: str, settings: Sequence[str] | None) -> Game:
     parameters = {name: value_of(text) for name, text in assignments("--set", settings).items()}
     return source_of(spec).build(parameters)
-
-
-def is_finite(game: Game) -> bool:
-    return kind_of(game) == "finite game"
 
 
 def check_outputs(

@@ -7,16 +7,17 @@ from typing import Annotated, Any
 
 import typer
 
-from equipoise.arguments import whole_number
 from equipoise.cli import display, options
 from equipoise.cli.deliver import deliver
-from equipoise.cli.inputs import check_outputs, is_finite, open_game
+from equipoise.cli.inputs import check_outputs, open_game
 from equipoise.cli.options import option
 from equipoise.cli.parsing import method_of, values_of
 from equipoise.cli.request import ConceptRequest
-from equipoise.formats import check_policy_savable
-from equipoise.methods.finite import DBCPI
-from equipoise.methods.learning import Exa
+from equipoise.core.arguments import whole_number
+from equipoise.core.kinds import back_end
+from equipoise.files import check_policy_savable
+from equipoise.finite.methods import DBCPI
+from equipoise.learning.methods import Exa
 
 _FINITE_STEPS, _CONTINUOUS_STEPS, _EXA_EPISODES = 25_000, 1000, 30_000
 
@@ -72,15 +73,15 @@ def learn(
         game = open_game(spec, settings)
         wanted = request.for_game(game)
         check_policy_savable(game, out)
-        from equipoise.learning import checked_range, learn_game
         from equipoise.learning.errors import EnvironmentFailed
+        from equipoise.learning.verb import checked_range, learn_game
 
         known = reward_range and checked_range("--reward-range", values_of(reward_range))
         try:
             learned = learn_game(
                 game,
                 wanted,
-                steps=steps or _usual_steps(chosen, is_finite(game)),
+                steps=steps or _usual_steps(chosen, game.kind == "finite"),
                 method=chosen,
                 seed=seed,
                 tolerance=tolerance,
@@ -93,7 +94,7 @@ def learn(
                 raise
             learned, failure = error.result, error
         # A continuous certificate is a search, so it is made only where it decides.
-        wanted_verdict = is_finite(game) or (tolerance and not learned.stopped)
+        wanted_verdict = game.kind == "finite" or (tolerance and not learned.stopped)
         certificate = learned.certificate if wanted_verdict else None
     show = partial(_show, learned, certificate, game, as_json)
     deliver(learned, show, out=out, report=report, plot=plot)
@@ -113,16 +114,14 @@ def _usual_steps(method: Any, finite: bool) -> int:
 def _show(learned: Any, certificate: Any, game: Any, as_json: bool) -> None:
     """The learner saw a black box, but the command knows a finite game and can check it exactly."""
     true_gap = None
-    if is_finite(game):
-        from equipoise.certification import certify
+    if game.kind == "finite":
+        from equipoise.core.verbs import certify
 
         true_gap = certify(game, _in_shapes_of(game, learned.policy), learned.concept).gap
     if as_json:
         display.print_json(_summary(learned, certificate, game) | {"true_gap": true_gap})
         return
-    from equipoise.report.facts import facts_of
-
-    facts = facts_of(learned, rows=12)
+    facts = back_end(learned).facts(learned, 12)
     if true_gap is not None:
         bound = learned.certificate
         facts.lines.append(
@@ -160,7 +159,7 @@ def _summary(learned: Any, certificate: Any, game: Any) -> dict[str, Any]:
         "concept": learned.concept.name,
         "objective": learned.objective,
         "bound": None,
-        "values": dict(zip(game.states, values, strict=True)) if is_finite(game) else values,
+        "values": dict(zip(game.states, values, strict=True)) if game.kind == "finite" else values,
         **{name: getattr(learned, name) for name in ("method", "steps", "violations", "stopped")},
         "history": [point._asdict() for point in learned.history],
     }

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from equipoise.arguments import positive_number, whole_number
+from equipoise.core.arguments import positive_number, whole_number
 
 
 def option(flag: str, metavar: str | None, about: str) -> Any:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import ast
 import dataclasses
 import fnmatch
-import importlib
 import re
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
-from equipoise.errors import InputError
+from equipoise.core.errors import InputError
+from equipoise.core.kinds import classes_in, package
 
 if TYPE_CHECKING:
-    from equipoise.games.finite.game import FiniteGame
+    from equipoise.finite.game.game import FiniteGame
 
 MAX_RANGE = 100_000
 
@@ -89,18 +89,17 @@ def states_of(text: str, game: FiniteGame) -> list[str]:
 
 
 def method_of(text: str | None, effort: int | None, families: Sequence[str]) -> Any:
-    """The method that `NAME:OPTION=VALUE,...` names among some modules of `equipoise.methods`.
+    """The method that `NAME:OPTION=VALUE,...` names among the methods of some packages.
 
     Without a name, `effort` goes to the first method that has one.
     """
     if text is None and effort is None:
         return None
-    modules = [importlib.import_module(f"equipoise.methods.{family}") for family in families]
     known = {
-        re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower(): member
-        for module in modules
-        for name, member in vars(module).items()
-        if isinstance(member, type) and dataclasses.is_dataclass(member) and name[0] != "_"
+        re.sub(r"(?<=[a-z])(?=[A-Z])", "-", member.__name__).lower(): member
+        for family in families
+        for member in classes_in(package(f"{family}.methods"), object)
+        if dataclasses.is_dataclass(member)
     }
     fields = {name: [own.name for own in dataclasses.fields(known[name])] for name in known}
     default = next((name for name in known if "effort" in fields[name]), "")

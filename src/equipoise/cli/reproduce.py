@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from equipoise.arguments import whole_number
 from equipoise.cli import display, options
 from equipoise.cli.options import option
-from equipoise.errors import InputError, optional
-from equipoise.storage import as_path, writable_path
+from equipoise.core.arguments import whole_number
+from equipoise.core.errors import InputError, optional
+from equipoise.core.storage import as_path, writable_path
 
 _PAPERS = "density", "network-flow"
 

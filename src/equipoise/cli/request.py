@@ -9,23 +9,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from equipoise import concepts, objectives
-from equipoise.cli.inputs import is_finite
 from equipoise.cli.parsing import states_of, value_of
-from equipoise.errors import InputError
+from equipoise.core import concepts, objectives
+from equipoise.core.errors import InputError
 
 if TYPE_CHECKING:
-    from equipoise.games.finite.game import FiniteGame
+    from equipoise.finite.game.game import FiniteGame
 
-CONCEPTS: dict[str, Any] = {
-    concept.name: concept
-    for concept in (
-        concepts.Correlated,
-        concepts.CoarseCorrelated,
-        concepts.Nash,
-        concepts.PotentialOptimum,
-    )
-}
+CONCEPTS: dict[str, Any] = concepts.known()
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 
 
@@ -67,11 +58,12 @@ class ConceptRequest:
         return dataclasses.replace(self, **lists)
 
     def for_game(self, game: Any) -> concepts.Concept:
-        name = self.concept or ("correlated" if is_finite(game) else "nash")
-        if is_finite(game) and name == "potential":
-            raise InputError("--concept potential needs a continuous game; this one is finite")
-        if not is_finite(game) and name in ("correlated", "coarse"):
-            raise InputError(f"--concept {name} needs a finite game; choose nash or potential")
+        fitting = [name for name, own in CONCEPTS.items() if game.kind in own.kinds]
+        if (name := self.concept or fitting[0]) not in fitting:
+            needed = " or ".join(CONCEPTS[name].kinds)
+            raise InputError(
+                f"--concept {name} needs a {needed} game; choose {' or '.join(fitting)}"
+            )
         if not (self._texts or self.maximize is not None):
             return CONCEPTS[name]()
         if not issubclass(CONCEPTS[name], concepts.Mediated):

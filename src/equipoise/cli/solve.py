@@ -6,12 +6,12 @@ import typer
 
 from equipoise.cli import display, options
 from equipoise.cli.deliver import complete, deliver, show_solution
-from equipoise.cli.inputs import check_outputs, is_finite, open_game
+from equipoise.cli.inputs import check_outputs, open_game
 from equipoise.cli.parsing import method_of
 from equipoise.cli.request import ConceptRequest
-from equipoise.errors import Impossible, NotCertified
-from equipoise.formats import check_policy_savable
-from equipoise.progress import Budget
+from equipoise.core.errors import Impossible, NotCertified
+from equipoise.core.progress import Budget
+from equipoise.files import check_policy_savable
 
 
 def solve(
@@ -48,8 +48,8 @@ def solve(
         game = open_game(spec, settings)
         wanted = request.for_game(game)
         check_policy_savable(game, out)
-        chosen = method_of(method, effort, ["finite" if is_finite(game) else "continuous"])
-        from equipoise import solvers
+        chosen = method_of(method, effort, [game.kind])
+        from equipoise.core import verbs as solvers
 
         with Budget(time_limit):
             try:

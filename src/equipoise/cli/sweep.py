@@ -7,16 +7,17 @@ from typing import Annotated, Any
 
 import typer
 
-from equipoise.arguments import whole_number
 from equipoise.cli import display, options
 from equipoise.cli.deliver import deliver
 from equipoise.cli.inputs import check_outputs
 from equipoise.cli.options import option
 from equipoise.cli.parsing import assignments, method_of, values_of
 from equipoise.cli.request import ConceptRequest
-from equipoise.errors import InputError
-from equipoise.formats.sources import source_of
-from equipoise.storage import is_stream
+from equipoise.core.arguments import whole_number
+from equipoise.core.errors import InputError
+from equipoise.core.kinds import back_end
+from equipoise.core.storage import is_stream
+from equipoise.games.sources import source_of
 
 
 def sweep(
@@ -73,7 +74,7 @@ def sweep(
     families = ["finite", "continuous", *["learning"] * (learn is not None)]
     chosen = method_of(method, effort, families)
     with display.progress():
-        from equipoise import sweeps
+        from equipoise.sweeps import verb as sweeps
         from equipoise.sweeps.executors import dask_executor
 
         source = source_of(spec)
@@ -99,10 +100,7 @@ def sweep(
 
 
 def _show(result: Any, as_json: bool) -> None:
-    from equipoise.formats.summary import sweep_summary
-    from equipoise.report.facts import facts_of
-
     if as_json:
-        display.print_json(sweep_summary(result))
+        display.print_json(back_end(result).encode(result)[0])
     else:
-        display.print_facts(facts_of(result, rows=10))
+        display.print_facts(back_end(result).facts(result, 10))

@@ -1,4 +1,4 @@
-"""The two kinds of game, checked once on the way in, and the built-in games."""
+"""The built-in games, and ways to name or build a game."""
 
 import lazy_loader
 

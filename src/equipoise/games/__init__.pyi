@@ -8,4 +8,4 @@ from .builtin.grid_soccer import grid_soccer as grid_soccer
 from .builtin.network_flow import network_flow as network_flow
 from .builtin.power_control import power_control as power_control
 from .builtin.warehouse import warehouse as warehouse
-from .finite.rule import from_rule as from_rule
+from .rule import from_rule as from_rule

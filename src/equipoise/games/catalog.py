@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from equipoise import games
-from equipoise.games.base import Game
+from equipoise.core.game import Game
 
 
 class Entry(NamedTuple):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from equipoise.errors import InputError
+from equipoise.core.errors import InputError
+from equipoise.core.progress import Budget
 from equipoise.learning.errors import EnvironmentFailed
-from equipoise.progress import Budget
 
 
 class Reply(NamedTuple):

@@ -6,8 +6,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from equipoise import progress, storage
-from equipoise.errors import InputError
+from equipoise.core import progress, storage
+from equipoise.core.errors import InputError
 from equipoise.learning import identity
 from equipoise.learning.learner import Learner
 from equipoise.learning.result import Record

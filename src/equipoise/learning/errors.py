@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from equipoise.errors import InputError
+from equipoise.core.errors import InputError
 
 if TYPE_CHECKING:
     from equipoise.learning.result import Learned

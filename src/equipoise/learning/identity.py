@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from equipoise.digests import digest
+from equipoise.core.digests import digest
 
 # The libraries' wrappers that change no state, action or reward. A time limit only truncates.
 _WATCHERS = re.compile(

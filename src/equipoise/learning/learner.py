@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from equipoise import progress
-from equipoise.arrays import Arrays
-from equipoise.concepts import Concept
+from equipoise.core import progress
+from equipoise.core.arrays import Arrays
+from equipoise.core.concepts import Concept
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.result import Learned, Record
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from equipoise.arrays import Floats
-from equipoise.certification.certificate import Certificate
-from equipoise.concepts import Concept
-from equipoise.games.base import Game
-from equipoise.progress import Stop
-from equipoise.solutions.pictured import Pictured
+from equipoise.core.arrays import Floats
+from equipoise.core.certificate import Certificate
+from equipoise.core.concepts import Concept
+from equipoise.core.game import Game
+from equipoise.core.progress import Stop
+from equipoise.core.result import Result
 
 
 class Record(NamedTuple):
@@ -35,7 +35,7 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Learned(Pictured):
+class Learned(Result):
     """A learned policy. All its figures are estimates.
 
     Attributes
@@ -52,6 +52,7 @@ class Learned(Pictured):
         Why learning ended before its steps were used, if it did.
     """
 
+    noun = "learned"
     policy: Any = field(repr=False)
     concept: Concept
     method: str
@@ -63,6 +64,10 @@ class Learned(Pictured):
     stopped: Stop | None = None
     _model: Game | Callable[[], Game] | None = field(repr=False)
     _verdict: Certificate | Callable[[], Certificate] | None = field(repr=False)
+
+    @property
+    def game_kind(self) -> str:
+        return "continuous" if callable(self.policy) else "finite"
 
     @cached_property
     def model(self) -> Game | None:

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
-from equipoise.errors import InputError
+from equipoise.core.errors import InputError
+from equipoise.core.progress import Budget
+from equipoise.core.storage import PathLike
+from equipoise.finite.methods import DBCPI, ProximalSweeps
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.checkpoint import Checkpoint
 from equipoise.learning.errors import EnvironmentFailed
 from equipoise.learning.learner import Learner, Task
+from equipoise.learning.methods import DensityLimit, Exa, RewardPenalty
 from equipoise.learning.result import Learned
-from equipoise.methods.finite import DBCPI, ProximalSweeps
-from equipoise.methods.learning import DensityLimit, Exa, RewardPenalty
-from equipoise.progress import Budget
-from equipoise.storage import PathLike
 
 _PLAYING_SHARE = 0.7  # of a time limit; the rest is for the last fit and solve
 _SECONDS_AFTER_CTRL_C = 2.0
@@ -73,11 +73,11 @@ def _learner(box: BlackBox, task: Task) -> Learner:
     method = task.method
     if spaces_are(Discrete, Discrete | MultiDiscrete):
         if isinstance(method, DBCPI | DensityLimit | RewardPenalty):
-            from equipoise.learning.finite.dbcpi import DBCPILearner
+            from equipoise.finite.learning.dbcpi import DBCPILearner
 
             return DBCPILearner(box, task, method)
         if isinstance(method, ProximalSweeps | None):
-            from equipoise.learning.finite.learner import FiniteLearner
+            from equipoise.finite.learning.learner import FiniteLearner
 
             return FiniteLearner(box, task)
         raise InputError(
@@ -90,11 +90,11 @@ def _learner(box: BlackBox, task: Task) -> Learner:
                 "reward_range serves the confidence bound of a finite environment only"
             )
         if isinstance(method, Exa):
-            from equipoise.learning.continuous.exa import ExaLearner
+            from equipoise.continuous.learning.exa import ExaLearner
 
             return ExaLearner(box, task, method)
         if method is None:
-            from equipoise.learning.continuous.learner import ContinuousLearner
+            from equipoise.continuous.learning.learner import ContinuousLearner
 
             return ContinuousLearner(box, task)
         raise InputError(f"a continuous environment takes the method Exa() or None, not {method!r}")

@@ -5,28 +5,20 @@ from __future__ import annotations
 import importlib.util
 from typing import Any
 
-from equipoise.arguments import whole_number
-from equipoise.errors import InputError, MissingExtra, optional
-from equipoise.solutions.kinds import kind_of
-from equipoise.storage import PathLike, as_path, atomic_write
+from equipoise.core.arguments import whole_number
+from equipoise.core.errors import InputError, MissingExtra, optional
+from equipoise.core.kinds import back_end, noun_of
+from equipoise.core.storage import PathLike, as_path, atomic_write
 
 _SUFFIXES = {"plot": (".png", ".svg", ".pdf"), "animate": (".gif",), "report": (".html", ".htm")}
 
 
 def plot(result: Any) -> Any:
     """A Matplotlib figure of a solution, a learned result or a sweep."""
-    kind = kind_of(result)
-    optional("matplotlib", "plot")
-    from equipoise.report import continuous_plot, curves, finite_plot
-
-    if kind.endswith("game"):
+    if noun_of(result).endswith("game"):
         raise InputError("a game alone has no picture; solve it, and pass the solution")
-    return {
-        "finite solution": finite_plot.figure,
-        "continuous solution": continuous_plot.figure,
-        "learned": curves.learning_figure,
-        "sweep": curves.sweep_figure,
-    }[kind](result)
+    optional("matplotlib", "plot")
+    return back_end(result).figure(result)
 
 
 def write_plot(result: Any, path: PathLike) -> None:

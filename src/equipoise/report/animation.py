@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
-from equipoise.errors import InputError
+from equipoise.core.errors import InputError
+from equipoise.core.kinds import back_end, noun_of
 from equipoise.report import style
-from equipoise.solutions.kinds import kind_of
 
 MAX_STEPS = 500
 _MILLISECONDS_A_STEP = 720
@@ -37,7 +37,7 @@ class Show(NamedTuple):
 def can_animate(result: Any) -> bool:
     """Play needs the game, and a policy that is a distribution."""
     return (
-        kind_of(result).endswith("solution")
+        noun_of(result).endswith("solution")
         and result.game is not None
         and bool(np.isfinite(result.certificate.gain))
     )
@@ -48,15 +48,12 @@ def gif(solution: Any, steps: int, seed: int) -> bytes:
         raise InputError("an animation needs a solution that holds its game and a playable policy")
     if steps > MAX_STEPS:
         raise InputError(f"an animation has at most {MAX_STEPS} steps, not {steps:,}")
-    from equipoise.report import continuous_stages, finite_stages
-
-    stages = finite_stages if kind_of(solution) == "finite solution" else continuous_stages
     title = (solution.game.name or "play")[:58] + " (not certified)" * (not solution.certified)
     figure = style.new_figure(8, 3.9, title)
     figure.set_dpi(90)
     stage, chart = figure.subplots(1, 2, width_ratios=[1.7, 1])
     stage.set_axis_off()
-    show = stages.show(stage, solution, steps, seed)
+    show = back_end(solution).show(stage, solution, steps, seed)
     lines = chart.plot(show.curves[:, : len(style.COLOURS)], linewidth=1.8)
     for number, line in enumerate(lines):
         line.set(**style.line_style(number, show.curve_names[number]))

@@ -6,8 +6,6 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from equipoise.solutions.kinds import kind_of
-
 _NUMBER = re.compile(r"(-?[\d.,]+(e[-+]\d+)?|-?inf)?")
 
 
@@ -24,18 +22,6 @@ class Facts(NamedTuple):
     good: bool
     lines: list[tuple[str, str]]
     tables: list[Table]
-
-
-def facts_of(result: Any, rows: int) -> Facts:
-    """A long table is cut to about so many `rows`, and its title says so."""
-    from equipoise.report import continuous_facts, finite_facts, series_facts
-
-    return {
-        "finite solution": finite_facts.facts,
-        "continuous solution": continuous_facts.facts,
-        "learned": series_facts.learning_facts,
-        "sweep": series_facts.sweep_facts,
-    }[kind_of(result)](result, rows)
 
 
 def headline(solution: Any) -> str:

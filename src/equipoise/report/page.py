@@ -7,10 +7,11 @@ from typing import Any
 
 import jinja2
 
-from equipoise.progress import report
+from equipoise.core.kinds import back_end
+from equipoise.core.progress import report
 from equipoise.report import plot
 from equipoise.report.animation import can_animate, gif
-from equipoise.report.facts import facts_of, numeric_columns
+from equipoise.report.facts import numeric_columns
 from equipoise.report.style import image_bytes
 
 _PAGE_ROWS, _NOTEBOOK_ROWS = 100, 8
@@ -33,7 +34,7 @@ def html(result: Any, *, whole: bool) -> str:
     return templates.get_template("page.html").render(
         whole=whole,
         name=getattr(getattr(result, "game", None), "name", None),
-        facts=facts_of(result, _PAGE_ROWS if whole else _NOTEBOOK_ROWS),
+        facts=back_end(result).facts(result, _PAGE_ROWS if whole else _NOTEBOOK_ROWS),
         images=[(title, kind, base64.b64encode(data).decode()) for title, kind, data in images],
         numeric_columns=numeric_columns,
     )

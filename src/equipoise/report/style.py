@@ -10,7 +10,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from equipoise.storage import PathLike, as_path, atomic_write
+from equipoise.core.storage import PathLike, as_path, atomic_write
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c7a00", "#555555"

@@ -1,18 +1,10 @@
-"""Numbers, objectives and states in words, shared by the terminal, the plots and the page."""
+"""Numbers and names in words, shared by the terminal, the plots and the page."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-
-from equipoise import objectives
-from equipoise.arrays import Integers
-from equipoise.games.finite.game import FiniteGame
-from equipoise.solutions.finite import FiniteSolution
-
-_NAMED_STATES = 6
 
 
 def figure(value: Any, digits: int = 6) -> str:
@@ -29,61 +21,3 @@ def counted(count: int, noun: str) -> str:
 def player_name(label: str) -> str:
     """A label that reads as a player in a sentence or a legend."""
     return f"player {label}" if label.isdigit() else label
-
-
-def state_indices(game: FiniteGame, states: Iterable[Any] | int) -> list[int]:
-    return sorted({game.state_index(state) for state in states})  # type: ignore[union-attr]
-
-
-def state_set(game: FiniteGame, states: Any) -> str:
-    labels = [game.states[state] for state in state_indices(game, states)]
-    if len(labels) > _NAMED_STATES:
-        return f"{len(labels):,} states ({', '.join(labels[:2])}, ...)"
-    return ", ".join(labels)
-
-
-def objective_text(game: FiniteGame, objective: objectives.Objective) -> str:
-    match objective:
-        case objectives.Safety(states) | objectives.Share(states):
-            return f"the share of {state_set(game, states)}"
-        case objectives.Frequency(states, share):
-            return f"the distance of the share of {state_set(game, states)} from {share:g}"
-        case objectives.Fairness(these, those):
-            sets = f"{state_set(game, these)} and of {state_set(game, those)}"
-            return f"the distance between the shares of {sets}"
-        case objectives.Value(player):
-            return f"the value of player {game.players[game.player_index(player)]}"
-        case objectives.Welfare():
-            return "the sum of the players' values"
-        case objectives.Egalitarian():
-            return "the least of the players' values"
-    text = ""
-    for weight, term in objective.terms:
-        sign = " plus " if term.maximised == objective.maximised else " minus "
-        text += sign + (f"{weight:g} times " if weight != 1 else "") + objective_text(game, term)
-    return text.removeprefix(" plus ").strip()
-
-
-def joint_text(game: FiniteGame, row: int) -> str:
-    """A joint action's labels; an idle player's blank one is a dash."""
-    return ", ".join(label or "-" for label in game.joint_action(row))
-
-
-def shown_states(solution: FiniteSolution, most: int) -> Integers:
-    """All states if they are few; else the most visited, and the one where a player gains most."""
-    game = solution.game
-    if len(game.states) <= most:
-        return np.arange(len(game.states))
-    weights = game.initial if solution.visitation is None else solution.visitation
-    chosen = np.argsort(-weights, kind="stable")[:most]
-    if not solution.certificate.holds and solution.certificate.state not in chosen:
-        chosen[-1] = solution.certificate.state
-    return chosen
-
-
-def likely_rows(solution: FiniteSolution, state: int, most: int) -> Integers:
-    """A state's likeliest joint actions, without those that would print as 0.000."""
-    first, last = solution.game.offsets[state : state + 2]
-    chances = solution.policy_table[first:last]
-    order = np.argsort(-chances.round(9), kind="stable")[:most]
-    return first + order[: max(1, int((chances[order] >= 5e-4).sum()))]

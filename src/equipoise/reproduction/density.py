@@ -12,23 +12,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from equipoise import evaluation, games, progress
+from equipoise import games
 from equipoise.adapters import as_pettingzoo
-from equipoise.arrays import Floats
-from equipoise.concepts import Correlated
-from equipoise.games.finite.game import FiniteGame
-from equipoise.learning import learn
+from equipoise.core import progress
+from equipoise.core.arrays import Floats
+from equipoise.core.concepts import Correlated
+from equipoise.core.objectives import Fairness, Frequency, Objective, Safety
+from equipoise.core.verbs import assess
+from equipoise.finite import evaluation
+from equipoise.finite.game.game import FiniteGame
+from equipoise.finite.learning.dbcpi import Method, PolicyIteration
+from equipoise.finite.learning.explorer import Explorer
+from equipoise.finite.methods import DBCPI
+from equipoise.finite.solvers.correlated.incentives import incentives_of
+from equipoise.finite.solvers.correlated.model import model_of
 from equipoise.learning.blackbox import BlackBox
-from equipoise.learning.finite.dbcpi import Method, PolicyIteration
-from equipoise.learning.finite.explorer import Explorer
-from equipoise.methods.finite import DBCPI
-from equipoise.methods.learning import DensityLimit, RewardPenalty
-from equipoise.objectives import Fairness, Frequency, Objective, Safety
+from equipoise.learning.methods import DensityLimit, RewardPenalty
+from equipoise.learning.verb import learn
 from equipoise.report import style
 from equipoise.reproduction.results import Results
-from equipoise.solutions.finite_assessment import assess
-from equipoise.solvers.finite.correlated.incentives import incentives_of
-from equipoise.solvers.finite.correlated.model import model_of
 from equipoise.sweeps.executors import LocalProcesses
 
 DEFAULT = "default, a tenth of the steps"
@@ -119,7 +121,10 @@ def _measures(
     game: FiniteGame, concept: Correlated, policy: Floats, claimed: Floats
 ) -> list[float]:
     """`claimed` is the occupancy that the method believes in; all 0 if it never found one."""
-    solution, discount = assess(game, policy, concept, method=""), float(game.discounts[0])
+    solution, discount = (
+        assess(game, game.by_state(policy), concept, method=""),
+        float(game.discounts[0]),
+    )
     q = evaluation.action_values(game, solution.values, game.reward_table)
     incentives = incentives_of(model_of(game, True), np.arange(len(policy)))
     weighted = incentives.gains(q) * _occupancy(game, policy)[incentives.told]

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from equipoise import games, progress
+from equipoise import games
 from equipoise.adapters import as_gymnasium
-from equipoise.arrays import Floats
-from equipoise.concepts import PotentialOptimum
-from equipoise.errors import optional
-from equipoise.games.continuous.game import ContinuousGame
-from equipoise.games.continuous.policies import Policy
-from equipoise.learning import learn, learn_game
-from equipoise.methods.learning import Exa
-from equipoise.potentials import potential
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.policies import Policy
+from equipoise.continuous.plan import convex_plan
+from equipoise.continuous.potential import potential
+from equipoise.core import progress
+from equipoise.core.arrays import Floats
+from equipoise.core.concepts import PotentialOptimum
+from equipoise.core.errors import optional
+from equipoise.core.verbs import best_candidate, simulate
+from equipoise.learning.methods import Exa
+from equipoise.learning.verb import learn, learn_game
 from equipoise.report import style
 from equipoise.reproduction.results import Results
-from equipoise.simulation import simulate
-from equipoise.solutions.plan import convex_plan
-from equipoise.solvers import best_candidate
 
 _HORIZON, _SHOWN = 200, 50
 _EXA_TOP_FLOW = 0.5  # the paper's action grid reaches past the relays' capacity

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from equipoise.formats.tables import delimited, tidy
+from equipoise.core.storage import PathLike, atomic_write
 from equipoise.report.style import save_figure
 from equipoise.report.wording import figure as shown
-from equipoise.storage import PathLike, atomic_write
+from equipoise.tables import delimited
+from equipoise.tables.columns import from_rows
 
 
 class Results(NamedTuple):
@@ -21,5 +22,5 @@ class Results(NamedTuple):
 
     def write(self, table: PathLike, figure: PathLike) -> None:
         with atomic_write(table) as file:
-            delimited.write(tidy.from_rows(self.rows), file)
+            delimited.write(from_rows(self.rows), file)
         save_figure(self.figure, figure)

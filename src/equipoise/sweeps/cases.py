@@ -8,12 +8,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from equipoise.concepts import Concept, PotentialOptimum, checked_concept
-from equipoise.errors import Impossible, InputError, NotCertified
-from equipoise.formats.sources import Source, accepted
-from equipoise.solutions.kinds import kind_of
-from equipoise.solutions.sweep import SUCCESSES
+from equipoise.core.concepts import Concept, PotentialOptimum, checked_concept
+from equipoise.core.digests import digest
+from equipoise.core.errors import Impossible, InputError, NotCertified
+from equipoise.core.kinds import back_end, noun_of
+from equipoise.core.records import plain
+from equipoise.games.sources import Source, accepted
 from equipoise.sweeps.executors import LocalProcesses, one_thread
+from equipoise.sweeps.result import SUCCESSES
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Outcome(NamedTuple):
 def run_case(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -> Outcome:
     """Solve or learn one case, unless an `earlier` outcome is of the very same problem."""
     outcome = _outcome(packed_study, packed_case, earlier)
-    compiled = sys.modules.get("equipoise.compiled")
+    compiled = sys.modules.get("equipoise.continuous.compiled")
     if outcome.fingerprint or not (compiled and compiled.forked_from_jax()):
         return outcome
     with LocalProcesses(1) as unforked:  # JAX cannot run in this worker
@@ -53,9 +55,6 @@ def run_case(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -
 
 
 def _outcome(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -> Outcome:
-    from equipoise.formats.summary import plain
-    from equipoise.sweeps.fingerprint import fingerprint
-
     try:
         # These come from the sweep's own process, never from a file.
         study, case = pickle.loads(packed_study), pickle.loads(packed_case)
@@ -63,7 +62,7 @@ def _outcome(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -
         concept = study.concept
         if callable(concept):
             concept = concept(**accepted(concept, {**case.parameters, "game": game}))
-        mark = fingerprint(game, checked_concept(concept), study.measure)
+        mark = digest([back_end(game).fingerprint(game), checked_concept(concept), study.measure])
         if earlier is not None and earlier.fingerprint == mark:
             return earlier._replace(resumed=True)
         with one_thread():
@@ -87,10 +86,10 @@ def _result(study: Study, game: Any, concept: Concept, seed: int) -> tuple[Any, 
     if study.time_limit is not None:
         options["time_limit"] = study.time_limit
     if study.learn_steps is not None:
-        from equipoise.learning import learn_game
+        from equipoise.learning.verb import learn_game
 
         return learn_game(game, concept, steps=study.learn_steps, **options), "learned", None
-    from equipoise.solvers import solve
+    from equipoise.core.verbs import solve
 
     try:
         return solve(game, concept, **options), "certified", None
@@ -101,7 +100,7 @@ def _result(study: Study, game: Any, concept: Concept, seed: int) -> tuple[Any, 
 
 def _figures(game: Any, result: Any) -> dict[str, Any]:
     """What is not certified gives only its gap, so that no curve is drawn through it."""
-    if kind_of(result) == "learned":
+    if noun_of(result) == "learned":
         last = result.history[-1]
         worth = "objective" if isinstance(result.concept, PotentialOptimum) else "welfare"
         figures = {"gap": last.gap, "objective": result.objective, "violations": result.violations}
@@ -113,6 +112,6 @@ def _figures(game: Any, result: Any) -> dict[str, Any]:
     }
     if not result.certified:
         return figures
-    values = game.initial @ result.values if kind_of(game) == "finite game" else result.values
+    values = result.start_values
     by_player = {f"value_{name}": own for name, own in zip(game.players, values, strict=True)}
     return figures | {"objective": result.objective, "welfare": values.sum(), **by_player}

@@ -15,9 +15,9 @@ from typing import Any
 
 import loky
 
-from equipoise.arguments import whole_number
-from equipoise.errors import InputError, optional
-from equipoise.pipes import outlasting_its_reader
+from equipoise.core.arguments import whole_number
+from equipoise.core.errors import InputError, optional
+from equipoise.core.pipes import outlasting_its_reader
 
 # BLAS, Numba and XLA each read one of these when they start.
 _ONE_THREAD = dict.fromkeys(
@@ -110,7 +110,7 @@ def _dask_client(executor: Executor) -> Any:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Keep a case to one core, which also makes its sums the same on every executor."""
-    from equipoise.kernels import one_blas_thread, single_threaded
+    from equipoise.core.kernels import one_blas_thread, single_threaded
 
     with one_blas_thread(), single_threaded():
         yield

@@ -10,8 +10,8 @@ from typing import Any
 
 import cloudpickle
 
-from equipoise import progress
-from equipoise.errors import InputError
+from equipoise.core import progress
+from equipoise.core.errors import InputError
 from equipoise.sweeps.cases import Case, Outcome, Study, failure, run_case
 from equipoise.sweeps.executors import check_open, sent_once
 from equipoise.sweeps.journal import Journal

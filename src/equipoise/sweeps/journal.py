@@ -11,8 +11,8 @@ from pathlib import Path
 
 import platformdirs
 
-from equipoise.errors import InputError
-from equipoise.storage import PathLike, as_path, atomic_write, writable_path
+from equipoise.core.errors import InputError
+from equipoise.core.storage import PathLike, as_path, atomic_write, writable_path
 from equipoise.sweeps.cases import Case, Outcome, Study
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from equipoise.progress import Stop
-from equipoise.solutions.sweep import Sweep
+from equipoise.core.progress import Stop
 from equipoise.sweeps.cases import Case, Outcome
+from equipoise.sweeps.result import Sweep
 
 _ALWAYS = "seed", "status", "gap", "gain", "objective", "bound", "welfare"
 _NOT_RUN = Outcome({"status": "not run", "reason": "the sweep was stopped"})

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
-from equipoise.arguments import finite_number
-from equipoise.games.finite.game import FiniteGame
-from equipoise.games.finite.rule import from_rule
+from equipoise.core.arguments import finite_number
+from equipoise.finite.game.game import FiniteGame
+from equipoise.games.rule import from_rule
 
 _THREE = "A", "B", "C"
 

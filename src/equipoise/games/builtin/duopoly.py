@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from equipoise.arguments import finite_number, positive_number
-from equipoise.games.continuous.game import ContinuousGame
-from equipoise.games.continuous.spaces import Box, Normal
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.spaces import Box, Normal
+from equipoise.core.arguments import finite_number, positive_number
 
 
 def duopoly(

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from equipoise.arguments import finite_number, positive_number, whole_number
-from equipoise.games.continuous.game import ContinuousGame
-from equipoise.games.continuous.spaces import Box, Uniform
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.spaces import Box, Uniform
+from equipoise.core.arguments import finite_number, positive_number, whole_number
 
 
 def energy_storage(

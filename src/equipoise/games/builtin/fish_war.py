@@ -5,10 +5,10 @@ from __future__ import annotations
 import jax.numpy as jnp
 import numpy as np
 
-from equipoise.arguments import finite_number, whole_number
-from equipoise.errors import InputError
-from equipoise.games.continuous.game import ContinuousGame
-from equipoise.games.continuous.spaces import Box, Uniform
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.spaces import Box, Uniform
+from equipoise.core.arguments import finite_number, whole_number
+from equipoise.core.errors import InputError
 
 
 def fish_war(

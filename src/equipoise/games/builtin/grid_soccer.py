@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from equipoise.arguments import whole_number
+from equipoise.core.arguments import whole_number
+from equipoise.core.limits import check_size
+from equipoise.finite.game.game import FiniteGame
 from equipoise.games.builtin.floor import MOVES, Cell, cell_name, moved
-from equipoise.games.finite.game import FiniteGame
-from equipoise.games.finite.rule import from_rule
-from equipoise.games.finite.tables import check_size
+from equipoise.games.rule import from_rule
 
 _State = tuple[Cell, Cell, int]  # the two players' cells, and who has the ball
 

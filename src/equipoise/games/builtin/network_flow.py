@@ -8,10 +8,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from equipoise.arguments import finite_number, positive_number, whole_number
-from equipoise.errors import InputError
-from equipoise.games.continuous.game import ContinuousGame
-from equipoise.games.continuous.spaces import Box, Uniform
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.spaces import Box, Uniform
+from equipoise.core.arguments import finite_number, positive_number, whole_number
+from equipoise.core.errors import InputError
 
 Routes = Sequence[Sequence[int | Sequence[int]]]
 

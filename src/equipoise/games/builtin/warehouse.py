@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from equipoise.arguments import discount_factor, finite_number, whole_number
+from equipoise.core.arguments import discount_factor, finite_number, whole_number
+from equipoise.core.limits import check_size
+from equipoise.finite.game.game import FiniteGame
 from equipoise.games.builtin.floor import MOVES, Cell, cell_name, moved
-from equipoise.games.finite.game import FiniteGame
-from equipoise.games.finite.rule import from_rule
-from equipoise.games.finite.tables import check_size
+from equipoise.games.rule import from_rule
 
 
 def warehouse(

@@ -1,0 +1,5 @@
+"""The back end of games with real states and actions, written as JAX functions."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,81 @@
+"""Noise for simulation, in which rare events happen often and are weighted down again.
+
+Half of the runs are plain. Each other run has one draw, at a random step, from a random stratum:
+a tail, or the stretch between two branch points. A run's weight is its true density over this
+mixture's, so means stay right and no weight exceeds 2 (defensive importance sampling).
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.core.arrays import Floats
+
+_TAILS = 10.0 ** -np.array([1, 2, 3, 4, 5, 6.5, 8.5, 11])
+
+
+def strata_of(game: ContinuousGame, action: Floats) -> dict[int, Floats]:
+    """The edges, as cumulative chances, for each coordinate of the noise that can branch."""
+    standard, strata = game.chance.standard, {}
+    for k, cuts in enumerate(game.noise_cuts):
+        if (
+            len(cuts.fixed)
+            or cuts.moving
+            or cuts.countless
+            or any(map(len, game.branches.of_states))
+        ):
+            point = np.concatenate([game.initial, action, standard.at(0.5)])[None]
+            entry = point.size - standard.size + k
+            found = game.branches.along(point, entry, standard.low[k], standard.high[k])[0, 1]
+            shares = (ndtr(found) if game.chance.normal else found)[np.isfinite(found)]
+            # A deviation moves a threshold a little, so the stretches beside it count most.
+            beside = shares + np.outer([-0.3, 0, 0.3], np.minimum(shares, 1 - shares))
+            strata[k] = np.unique([0, 1, *_TAILS, *(1 - _TAILS), *beside.ravel()])
+    return strata
+
+
+class Draws:
+    """The noise of `runs` runs of up to `steps` steps. Neighbouring runs are antithetic."""
+
+    def __init__(
+        self,
+        game: ContinuousGame,
+        strata: dict[int, Floats],
+        runs: int,
+        steps: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._chance, self._strata, self._runs, self._rng = game.chance, strata, runs, rng
+        self._odds = game.discount ** np.arange(steps) + 1e-3 / steps
+        self._odds /= self._odds.sum()
+        self._step = np.where(rng.random(runs) < 0.5, rng.choice(steps, runs, p=self._odds), -1)
+        self._entry = rng.choice(list(strata) or [0], runs)
+        self._density, self._drawn = np.ones(runs), 0
+
+    @property
+    def weights(self) -> Floats:
+        return 1 / self._density
+
+    def next(self, steps: int) -> Floats:
+        """(steps, runs, W)."""
+        chance, rng, start = self._chance, self._rng, self._drawn
+        if not self._strata:
+            return chance.mirrored(rng, steps * self._runs).reshape(steps, self._runs, -1)
+        half = rng.random((steps, self._runs // 2, 1, chance.standard.size))
+        shares = np.concatenate([half, 1 - half], axis=2).reshape(steps, self._runs, -1)
+        self._drawn += steps
+        for k, edges in self._strata.items():
+            now = (self._step >= start) & (self._step < self._drawn)
+            runs, widths = np.flatnonzero(now & (self._entry == k)), np.diff(edges)
+            chosen = rng.integers(len(widths), size=len(runs))
+            inside = edges[chosen] + rng.random(len(runs)) * widths[chosen]
+            shares[self._step[runs] - start, runs, k] = inside
+            stratum = np.searchsorted(edges[1:-1], shares[..., k], side="right")
+            excess = 1 / (len(widths) * widths[stratum]) - 1
+            self._density += self._odds[start : self._drawn] @ excess / (2 * len(self._strata))
+        t = np.clip(
+            ndtri(shares) if chance.normal else shares, chance.standard.low, chance.standard.high
+        )
+        return chance.drawn_at(t.reshape(steps * self._runs, -1)).reshape(steps, self._runs, -1)

@@ -1,0 +1,76 @@
+"""The verdict on a continuous game's policy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from equipoise.core.arrays import Floats
+from equipoise.core.certificate import Certificate
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ContinuousCertificate(Certificate):
+    """What a search for feedback deviations found.
+
+    `player` gains most from `state`, the game's start; `gap` is the largest of any player.
+    `deviation` is the policy, for all players, under which it gains that much.
+
+    Attributes
+    ----------
+    gains, spreads
+        Each player's gain from the start, and its scale times 1 - discount.
+        A potential optimum has one player, the potential.
+    worst_gain, worst_state
+        The largest gain from any state of the region that was checked, and that state.
+    worst_gap
+        The largest gap from any such state.
+    violation
+        The worst breach of a constraint or limit, across the region and along play.
+    search
+        How deviations were sought.
+    """
+
+    gains: Floats = field(repr=False)
+    spreads: Floats = field(repr=False)
+    worst_gain: float
+    worst_gap: float
+    worst_state: Floats
+    violation: float
+    search: str
+
+    @property
+    def covers(self) -> str:
+        """The states from which the gap is within the tolerance."""
+        if not self.holds:
+            return "no state"
+        if self.worst_gap <= self.tolerance:
+            return "the initial state and the whole region"
+        return f"the initial state; elsewhere in the region the gap is at most {self.worst_gap:.2g}"
+
+
+class Finding(NamedTuple):
+    """One player's best deviation, and its gains from the start and from its best state.
+
+    Attributes
+    ----------
+    doubt
+        Why a small gain proves nothing, if the search did not finish.
+    value
+        What the search takes the policy to earn from the start, if it has a figure of its own.
+    worst_burden
+        How much less can be earned from `worst_state` than from the start. Where a huge penalty
+        is due whatever the player does, gains are measured against that.
+    blind
+        Whether noise enters through steps that the search could not follow.
+    """
+
+    gain: float
+    worst_gain: float
+    worst_state: Floats
+    deviation: Any
+    kind: Literal["exact", "bound", "estimate"] = "estimate"
+    doubt: str | None = None
+    value: float | None = None
+    worst_burden: float = 0.0
+    blind: bool = False

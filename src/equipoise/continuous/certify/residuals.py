@@ -1,0 +1,110 @@
+"""How far play is from the paper's optimality conditions (11) to (18)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.optimize import nnls
+
+from equipoise.continuous.compiled import rowwise
+from equipoise.continuous.control.payoffs import Payoffs, payoffs_for
+from equipoise.continuous.control.play import play
+from equipoise.continuous.control.training import advanced
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.policies import AnyPolicy, checked_policy
+from equipoise.core.arrays import Floats
+from equipoise.core.concepts import Concept
+from equipoise.core.game import horizon
+
+_POINTS, _RUNS = 32, 32
+_NEARLY_BINDING = 1e-2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Residuals:
+    """Root mean squares along play, relative to the reward's gradient, for the worst player.
+
+    The costates are the slopes of the policy's own values, estimated by simulation, and the
+    multipliers are fitted by least squares. Each pair of numbers is the equation for a player and
+    for the potential.
+
+    Attributes
+    ----------
+    costate
+        (11), (15). A player's is not 0 even in a closed-loop equilibrium, where the others react.
+    stationarity
+        (12), (16).
+    feasibility
+        (13), (17): the worst breach, in the constraint's own units.
+    slackness
+        (14), (18).
+    """
+
+    costate: float
+    stationarity: float
+    feasibility: float
+    slackness: float
+
+
+def residuals(game: ContinuousGame, policy: object, concept: Concept) -> Residuals:
+    """The players' conditions for `Nash()`, and the potential's for `PotentialOptimum()`."""
+    checked, payoffs, rng = (
+        checked_policy(game, policy),
+        payoffs_for(game, concept),
+        np.random.default_rng(0),
+    )
+    steps = min(horizon(game.discount, 1e-4), 500)
+    times = np.log(1 - (np.arange(_POINTS) + 0.5) / _POINTS) / np.log(max(game.discount, 1e-9))
+    visited = [s.states for s in play(game, checked, np.tile(game.initial, (_POINTS, 1)), steps, 0)]
+    x = np.array(visited)[np.minimum(times.astype(int), steps - 1), np.arange(_POINTS)]
+    u, runs = checked.actions(x), _RUNS if game.chance.random else 2
+    noise = game.chance.mirrored(rng, steps * _POINTS * runs).reshape(steps, _POINTS * runs, -1)
+    kernel = rowwise(lambda *row: _slopes(payoffs, checked, *row), chunk=_POINTS * 2)
+    each = kernel(np.repeat(x, runs, axis=0), np.repeat(u, runs, axis=0), noise.swapaxes(0, 1))
+    now, total, reaction, by_x, by_u = (
+        a.reshape(_POINTS, runs, *a.shape[1:]).mean(axis=1) for a in each
+    )
+
+    span, width, excess = game.feasible.span, game.region.width, game.feasible.excess(x, u)
+    near = excess > -_NEARLY_BINDING * np.concatenate([game.feasible.scale, span, span])
+    sizes = np.full((len(payoffs), _POINTS, 3), np.nan)
+    for player, k in np.ndindex(sizes.shape[:2]):
+        own, binding = payoffs.controls[player], near[k] & np.isfinite(by_u[k]).all(axis=1)
+        wanted, normals = (total[k, player] * span)[own], (by_u[k][binding] * span)[:, own].T
+        if np.isfinite(wanted).all():
+            prices = nnls(normals, wanted)[0] if binding.any() else np.zeros(0)
+            drift = (prices @ by_x[k][binding] + total[k, player] @ reaction[k]) * width
+            errors = drift, wanted - normals @ prices, prices @ excess[k][binding]
+            scale = np.linalg.norm((now[k, player] * span)[own]) + 0.01 * payoffs.scales[player]
+            sizes[player, k] = [np.linalg.norm(error) / scale for error in errors]
+    costate, stationarity, slackness = np.sqrt(np.nanmean(sizes**2, axis=1)).max(axis=0).tolist()
+    return Residuals(
+        costate=costate,
+        stationarity=stationarity,
+        feasibility=float(np.nanmax(excess, initial=0)),
+        slackness=slackness,
+    )
+
+
+def _slopes(payoffs: Payoffs, policy: AnyPolicy, x: Any, u: Any, noise: Floats) -> Any:
+    """The slopes in the first action of the first payoffs and of one run's returns; those of the
+    policy in the state; and those of the constraints and the box in both."""
+    game = payoffs.game
+
+    def returns(first: Any) -> Any:
+        def step(x: Any, noise: Any) -> tuple[Any, Any]:
+            u = policy.act(x)
+            return advanced(game, x, u, noise), payoffs.function(x, u, noise)
+
+        later = jax.lax.scan(step, advanced(game, x, first, noise[0]), noise[1:])[1]
+        now = payoffs.function(x, first, noise[0])
+        return now, now + game.discount ** np.arange(1, len(noise)) @ later
+
+    def limits(x: Any, u: Any) -> Any:
+        return jnp.concatenate([game.feasible.margins(x, u), -u, u])
+
+    return *jax.jacrev(returns)(u), jax.jacfwd(policy.act)(x), *jax.jacfwd(limits, (0, 1))(x, u)

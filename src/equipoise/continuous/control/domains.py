@@ -1,0 +1,142 @@
+"""The box of states that a grid covers, and coordinates in which values are smooth on it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from equipoise.continuous.game import probes
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.spaces import Box
+from equipoise.core.arrays import Floats
+
+_SIDES = np.array([[1.0], [-1.0]])  # the inward direction at the low and at the high faces
+_OCTAVES = 2.0 ** -np.arange(24)
+
+
+class Domain(NamedTuple):
+    """Arrays of the shape (2, S) hold the low faces, then the high ones.
+
+    Attributes
+    ----------
+    edges
+        The box.
+    poles, pulls
+        Where rewards are singular beyond a face (a flat battery, an empty stock), and the weight
+        of the logarithm that crowds nodes towards it.
+    stops
+        States past these count as being on them: at the edge where values level off, else far out.
+    """
+
+    edges: Floats
+    poles: Floats
+    pulls: Floats
+    stops: Floats
+    centre: Floats
+    width: Floats
+
+    def warp(self, x: Any) -> Any:
+        """An increasing function of each entry of NumPy or JAX states."""
+        xp = x.__array_namespace__()
+        x = xp.clip(x, self.stops[0], self.stops[1])
+        plain = (x - self.centre) / self.width
+        return (
+            xp.log(xp.hypot(plain, 1.0) + plain)
+            + self.pulls[0] * xp.log(x - self.poles[0])
+            - self.pulls[1] * xp.log(self.poles[1] - x)
+        )
+
+    def unwarp(self, warped: Floats) -> Floats:
+        low, high = (np.broadcast_to(edge, warped.shape) for edge in self.edges)
+        for _ in range(64):
+            middle = (low + high) / 2
+            below = self.warp(middle) < warped
+            low, high = np.where(below, middle, low), np.where(below, high, middle)
+        return high
+
+    def holds(self, box: Box) -> bool:
+        """Whether the box fits, but for a hair or where values level off anyway."""
+        outside = _SIDES * (self.edges - [box.low, box.high])
+        hair = np.where(self.pulls > 0, 1e-4, 1e-6) * self.width
+        return bool((outside <= hair).all())
+
+    def clear_of_poles(self, x: Floats) -> np.ndarray:
+        near = (self.pulls > 0) & (np.abs(x[:, None] - self.poles) < 1e-3 * self.width)
+        return np.asarray(~near.any(axis=(1, 2)))
+
+
+def domain_around(game: ContinuousGame, reach: Box, nodes: int, padding: float) -> Domain:
+    """A domain that holds `reach`, and as much padding as the limits and constraints allow.
+
+    It is meant for so many `nodes` along each axis.
+    """
+    inner = np.array([reach.low, reach.high])
+    limits = np.array([game.states.low, game.states.high])
+    edges = np.clip(inner - _SIDES * padding * reach.width, *limits)
+    faces = np.where(np.abs(limits - inner) <= 2 * reach.width, limits, edges)
+    poles, pulls = edges - _SIDES * 2e3 * reach.width, np.zeros_like(edges)
+    stops = edges - _SIDES * 1e3 * reach.width
+    for side, k in np.ndindex(edges.shape):
+        face, inward = faces[side, k], _SIDES[side, 0]
+        depths = abs(inner[1 - side, k] - face) * _OCTAVES
+        usable, distance, bounded = _approach(game, reach, k, face + inward * depths, depths)
+        kept, depth = abs(inner[side, k] - face), abs(edges[side, k] - face)
+        if usable < len(depths):
+            depth = max(depth, min(depths[max(usable - 1, 0)], max(kept, 1e-3 * depths[0])))
+        if distance is not None:
+            depth = max(depth, kept / 5, depths[0] * (2e-7 if bounded else probes.EDGE))
+            # A spline rings unless neighbouring cells are of like size.
+            distance = max(distance, bounded * depths[0] * np.exp(-nodes / 3.5) - depth)
+            poles[side, k] = face - inward * distance
+            pulls[side, k] = 1 / max(np.log((depths[0] + distance) / (depth + distance)), 2)
+            level = bounded and depth < 1e-6 * depths[0]
+            stops[side, k] = face + inward * depth * (1 if level else 1e-9)
+            stops[side, k] += inward * 4 * np.spacing(abs(face))
+        edges[side, k] = face + inward * depth
+    return Domain(edges, poles, pulls, stops, game.region.at(0.5), game.region.width)
+
+
+def _approach(
+    game: ContinuousGame, reach: Box, entry: int, places: Floats, depths: Floats
+) -> tuple[int, float | None, bool]:
+    """Walk towards a face in halving steps, and watch the rewards of a middling action.
+
+    Returns how many of the places are usable, how far beyond the face the rewards' slope blows up
+    (None if it does not), and whether the rewards stay bounded all the same.
+    """
+    x = np.repeat(reach.at(np.array([[1e-8], [0.5], [1 - 1e-8]]))[:, None], len(places), axis=1)
+    x[..., entry] = places
+    x = x.reshape(-1, game.states.size)
+    u, found = probes.inner_actions(game, x)
+    rewards = game.step(x, u, np.tile(game.chance.mean, (len(x), 1)))[0]
+    fine = (found & np.isfinite(rewards).all(axis=1)).reshape(3, -1)
+    lines = fine[:, 1]
+    usable = int(np.cumprod(fine[lines, 1:].all(axis=0)).sum()) + 1 if lines.any() else 0
+    if usable < 7:
+        return usable, None, True
+    rewards = rewards.reshape(3, len(places), -1)[lines, :usable]
+    rewards[:, 0] = np.where(fine[lines, :1], rewards[:, 0], rewards[:, 1])
+    changes = np.abs(np.diff(rewards, axis=1))
+    changes *= changes > 1e-11 * np.abs(rewards).max(axis=1, keepdims=True)
+    first = np.maximum(changes[:, :3].max(axis=1, keepdims=True), 1e-100 * changes + 1e-300)
+    changes = (changes / first).max(axis=(0, 2))
+    slopes = changes / depths[1:usable]
+    if slopes[-2:].min() <= 3 * slopes[:3].max():
+        return usable, None, True
+    steep = int(np.argmax(slopes >= slopes[-1] / 2))
+    distance = depths[steep + 1] if steep < len(slopes) - 4 else 0.0
+    return usable, distance, bool(changes[-1] < 0.1)
+
+
+def hull(game: ContinuousGame, *states: Floats) -> Box:
+    """The least box within the limits, and within 30 regions, that holds the region and states."""
+    region = game.region
+    points = np.vstack([region.low, region.high, game.initial, *states])
+    low = np.maximum(
+        np.nanmin(points, axis=0), np.minimum(region.low, game.initial) - 30 * region.width
+    )
+    high = np.minimum(
+        np.nanmax(points, axis=0), np.maximum(region.high, game.initial) + 30 * region.width
+    )
+    return Box(np.maximum(low, game.states.low), np.minimum(high, game.states.high))

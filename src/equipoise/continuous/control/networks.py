@@ -1,0 +1,48 @@
+"""Untrained networks, scaled to a game."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+
+from equipoise.continuous.game.policies import Network
+from equipoise.continuous.game.spaces import Box
+from equipoise.core.arrays import Floats
+
+
+def new_network(
+    region: Box, origin: Floats, unit: Floats, box: Box | None, width: int, seed: int
+) -> Network:
+    """A network of two hidden layers that starts by proposing `origin` in every state.
+
+    Its output moves in `unit`s, and bends into `box` if one is given.
+    """
+    rng, sizes = np.random.default_rng(seed), (region.size, width, width)
+    hidden = [
+        (
+            rng.normal(0, (2 if k == 0 else 1) / np.sqrt(before), (before, after)),
+            rng.normal(0, 0.5, after),
+        )
+        for k, (before, after) in enumerate(pairwise(sizes))
+    ]
+    last = np.zeros((width, len(origin))), np.zeros(len(origin))
+    box = box or Box(np.full(len(origin), -np.inf), np.inf)
+    return Network(
+        layers=(*hidden, last),
+        bypass=np.zeros((region.size, len(origin))),
+        centre=region.at(0.5),
+        radius=region.width / 2,
+        origin=origin,
+        unit=unit,
+        low=box.low,
+        high=box.high,
+    )
+
+
+def with_affine_fit(untrained: Network, x: Floats, u: Floats) -> Network:
+    """The network whose affine part is the least-squares fit of the actions `u` at `x`."""
+    seen = np.column_stack([np.ones(len(x)), (x - untrained.centre) / untrained.radius])
+    fit = np.linalg.lstsq(seen, (u - untrained.origin) / untrained.unit)[0]
+    *hidden, (weights, _) = untrained.layers
+    return untrained._replace(layers=(*hidden, (weights, fit[0])), bypass=fit[1:])

@@ -1,0 +1,125 @@
+"""What is maximised: the players' rewards, or the potential as a single player's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from equipoise.continuous.compiled import rowwise
+from equipoise.continuous.control.play import Step
+from equipoise.continuous.game import probes
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.potential import potential
+from equipoise.core.arrays import Floats
+from equipoise.core.concepts import Concept, Nash, PotentialOptimum
+from equipoise.core.errors import InputError
+
+_PENALTY = 3000  # a loss this many times the range of the best tenth of payoffs is a penalty
+
+
+@dataclass(frozen=True, eq=False)
+class Payoffs:
+    """`function(x, u, noise)` gives P payoffs, and `controls` (P, A) marks the actions of each.
+
+    `shares` (P, N) says how much each player's reward counts in each payoff.
+    """
+
+    game: ContinuousGame
+    function: Callable[..., Any]
+    controls: np.ndarray
+    shares: Floats
+
+    def __len__(self) -> int:
+        return len(self.controls)
+
+    @property
+    def everyone(self) -> np.ndarray:
+        """A mask of all the actions."""
+        return np.ones(self.game.action_box.size, bool)
+
+    def at(self, x: Floats, u: Floats, noise: Floats) -> Floats:
+        """(B, P) for NumPy batches."""
+        if self.function is self.game.reward:
+            return np.asarray(self.game.step(x, u, noise)[0])
+        return np.asarray(self._kernel(x, u, noise))
+
+    @cached_property
+    def measure(self) -> Callable[..., Any]:
+        """The players' rewards, followed by the payoffs if those are others."""
+        if self.function is self.game.reward:
+            return self.function
+        return lambda *point: jnp.concatenate([self.game.reward(*point), self.function(*point)])
+
+    def of(self, step: Step) -> Floats:
+        if self.function is self.game.reward:
+            return step.rewards
+        return self.at(step.states, step.actions, step.noise)
+
+    @cached_property
+    def scales(self) -> Floats:
+        """(P,): how much each payoff varies over feasible points, huge penalties left out."""
+        return np.array([_variation(values) for values in self._samples])
+
+    @cached_property
+    def rough(self) -> bool:
+        """Whether splines would ring: at a kink or a step, or at a penalty however smooth."""
+        falls = np.array([np.ptp(values) if len(values) else 0 for values in self._samples])
+        return self.game.rough or bool((falls > _PENALTY * self.scales).any())
+
+    @cached_property
+    def _samples(self) -> list[Floats]:
+        x, u = probes.feasible_points(self.game, 128)
+        values = self.at(x, u, self.game.chance.draw(np.random.default_rng(0), len(x)))
+        return [column[np.isfinite(column)] for column in values.T]
+
+    @property
+    def weights(self) -> Floats:
+        """(P,): factors that make the payoffs comparable, equal for payoffs of like size."""
+        return np.asarray(
+            4.0 ** np.round(np.log2(self.scales[0] / self.scales) / 2) / self.scales[0]
+        )
+
+    @cached_property
+    def team(self) -> Payoffs:
+        """One player who takes all actions, for the weighted sum of these payoffs."""
+        weights = self.weights[None]
+
+        def total(*point: Any) -> Any:
+            return weights @ self.function(*point)
+
+        return Payoffs(self.game, total, self.everyone[None], weights @ self.shares)
+
+    @cached_property
+    def _kernel(self) -> Callable[..., Any]:
+        return rowwise(self.function)
+
+
+def _variation(values: Floats) -> float:
+    levels = np.unique(values)[::-1]
+    if len(levels) < 2:
+        return 1.0
+    unit = levels[0] - levels[max(1, len(levels) // 10)]
+    low, high = np.quantile(values[values >= levels[0] - _PENALTY * unit], [0.1, 0.9])
+    return float(high - low if high > low else unit)
+
+
+def payoffs_for(game: ContinuousGame, concept: Concept) -> Payoffs:
+    def build() -> Payoffs:
+        if isinstance(concept, Nash):
+            players = np.arange(len(game.players))
+            return Payoffs(game, game.reward, game.owners == players[:, None], np.eye(len(players)))
+        found, everything = potential(game), np.ones((1, game.action_box.size), bool)
+        integrand = found.integrand
+        return Payoffs(game, lambda *at: integrand(*at)[None], everything, found.weights[None])
+
+    if not isinstance(concept, Nash | PotentialOptimum):
+        raise InputError(
+            f"a continuous game takes Nash() or PotentialOptimum(), not {type(concept).__name__}()"
+        )
+    payoffs: Payoffs = game.derived(concept, build)
+    return payoffs

@@ -1,0 +1,98 @@
+"""Cubic B-splines on a unit grid of up to three dimensions, as Numba kernels.
+
+Node i of an axis sits at the coordinate i, and an axis of n nodes has n + 2 coefficients. Past its
+ends a spline continues along its tangent.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from equipoise.core.arrays import Floats, Integers
+from equipoise.core.kernels import inner_kernel, kernel
+
+
+@inner_kernel
+def _basis(point: Floats, shape: Integers, first: Integers, basis: Floats) -> None:
+    """Fill each axis's first coefficient, and its four weights with their two derivatives."""
+    for k in range(len(point)):
+        t = point[k] if np.isfinite(point[k]) else 0.0
+        inside = min(max(t, 0.0), shape[k] - 3.0)
+        first[k] = min(int(inside), shape[k] - 4)
+        s = inside - first[k]
+        r, bent = 1 - s, 1.0 if t == inside else 0.0
+        basis[k, 0, 0], basis[k, 0, 3] = r * r * r / 6, s * s * s / 6
+        basis[k, 0, 1], basis[k, 0, 2] = (s / 2 - 1) * s * s + 2 / 3, (r / 2 - 1) * r * r + 2 / 3
+        basis[k, 1, 0], basis[k, 1, 3] = -r * r / 2, s * s / 2
+        basis[k, 1, 1], basis[k, 1, 2] = (1.5 * s - 2) * s, (2 - 1.5 * r) * r
+        basis[k, 2, 0], basis[k, 2, 3] = bent * r, bent * s
+        basis[k, 2, 1], basis[k, 2, 2] = bent * (3 * s - 2), bent * (3 * r - 2)
+        for j in range(4):
+            basis[k, 0, j] += (t - inside) * basis[k, 1, j]
+
+
+@kernel
+def interpolate(coefficients: Floats, shape: Integers, points: Floats, out: Floats) -> None:
+    """Fill `out` (B, 1) with values, or (B, 10) with values, gradients and upper Hessians.
+
+    `shape` has three entries, with 1 for an axis that is absent.
+    """
+    first, basis = np.zeros(3, np.int64), np.zeros((3, 3, 4))
+    basis[:, 0, 0] = 1
+    for p in range(len(points)):
+        _basis(points[p], shape, first, basis)
+        v = v0 = v1 = v2 = v00 = v01 = v02 = v11 = v12 = v22 = 0.0
+        for c in range(min(shape[2], 4)):
+            w = w0 = w1 = w00 = w01 = w11 = 0.0
+            for b in range(min(shape[1], 4)):
+                start = first[0] + shape[0] * (first[1] + b + shape[1] * (first[2] + c))
+                y = y0 = y00 = 0.0
+                for a in range(4):
+                    y += basis[0, 0, a] * coefficients[start + a]
+                    y0 += basis[0, 1, a] * coefficients[start + a]
+                    y00 += basis[0, 2, a] * coefficients[start + a]
+                e, e1, e2 = basis[1, 0, b], basis[1, 1, b], basis[1, 2, b]
+                w, w0, w1 = w + e * y, w0 + e * y0, w1 + e1 * y
+                w00, w01, w11 = w00 + e * y00, w01 + e1 * y0, w11 + e2 * y
+            e, e1, e2 = basis[2, 0, c], basis[2, 1, c], basis[2, 2, c]
+            v, v0, v1, v2 = v + e * w, v0 + e * w0, v1 + e * w1, v2 + e1 * w
+            v00, v01, v11 = v00 + e * w00, v01 + e * w01, v11 + e * w11
+            v02, v12, v22 = v02 + e1 * w0, v12 + e1 * w1, v22 + e2 * w
+        out[p, 0] = v
+        if out.shape[1] > 1:
+            out[p, 1], out[p, 2], out[p, 3] = v0, v1, v2
+            out[p, 4], out[p, 5], out[p, 6] = v00, v01, v02
+            out[p, 7], out[p, 8], out[p, 9] = v11, v12, v22
+
+
+HESSIAN = np.array([[4, 5, 6], [5, 7, 8], [6, 8, 9]])  # where `interpolate` puts each entry
+
+
+@kernel
+def averaging_rows(
+    shape: Integers,
+    points: Floats,
+    weights: Floats,
+    ends: Integers,
+    columns: Integers,
+    data: Floats,
+) -> None:
+    """Fill a CSR matrix whose row b averages a spline over `points[b]` (K, S) with `weights`."""
+    first, basis = np.zeros(3, np.int64), np.zeros((3, 3, 4))
+    basis[:, 0, 0] = 1
+    place = np.zeros(shape[0] * shape[1] * shape[2], np.int64)  # 1 + the entry of each column
+    used = 0
+    for row in range(len(points)):
+        for k in range(len(weights)):
+            _basis(points[row, k], shape, first, basis)
+            for c in range(min(shape[2], 4)):
+                for b in range(min(shape[1], 4)):
+                    start = first[0] + shape[0] * (first[1] + b + shape[1] * (first[2] + c))
+                    weight = weights[k] * basis[2, 0, c] * basis[1, 0, b]
+                    for a in range(4):
+                        if place[start + a] <= ends[row]:
+                            columns[used], data[used] = start + a, 0.0
+                            used += 1
+                            place[start + a] = used
+                        data[place[start + a] - 1] += weight * basis[0, 0, a]
+        ends[row + 1] = used

@@ -1,0 +1,164 @@
+"""The map from any proposed action to a feasible one, which leaves feasible ones as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from equipoise.continuous.compiled import rowwise
+from equipoise.continuous.game.packing import INSIDE, Packing, packing_at
+from equipoise.continuous.game.spaces import Box
+from equipoise.core.arrays import Floats
+
+_SLACK = 1e-11  # the relative breach that still counts as rounding
+_NEWTON_STEPS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class FeasibleMap:
+    """Brings actions within a box and within `margins(x, u) <= 0`.
+
+    Constraints that form a `packing` are met in one sparse pass. Any others are met by Newton
+    steps onto the broken ones.
+
+    Attributes
+    ----------
+    span, scale
+        The typical size of each action and of each margin, which make the map free of units.
+    probes
+        States and actions at which the margins were examined.
+    """
+
+    margins: Callable[[Any, Any], Any]
+    box: Box
+    span: Floats
+    scale: Floats
+    packing: Packing | None = None
+    probes: tuple[Floats, Floats] | None = None
+
+    def project(self, x: Any, proposal: Any, free: Any = True, differentiable: bool = True) -> Any:
+        """The feasible action for one state, in JAX. Only the `free` entries move."""
+        free = free if free is True else jnp.asarray(free) > 0
+        u = jnp.where(free, jnp.clip(proposal, self.box.low, self.box.high), proposal)
+        if not len(self.scale):
+            return u
+        if self.packing is not None:
+            return self.packing.shrunk(-self.margins(x, jnp.asarray(self.packing.anchor)), u, free)
+        found = self._stepped(x, u, free)
+        return self._sliding(x, u, found, free) if differentiable else found
+
+    def __call__(self, x: Floats, proposal: Floats, free: Any = True) -> tuple[Floats, np.ndarray]:
+        """Actions (B, A) for the states (B, S), and which of them are feasible."""
+        u, breach = self._kernel(np.broadcast_to(free, self.span.shape) * 1.0, x, proposal)
+        found = breach <= _SLACK
+        if self.packing is not None and not found.all():
+            u[~found], found[~found] = self._general(x[~found], proposal[~found], free)
+        return u, found
+
+    def excess(self, x: Floats, u: Floats) -> Floats:
+        """The margins and then the breaches of the box, (B, C + 2A): feasible where all <= 0."""
+        return np.hstack([self._margins(x, u), self.box.low - u, u - self.box.high])
+
+    def breach(self, x: Floats, u: Floats) -> Floats:
+        """The worst entry of `excess` in each row, relative to its scale; NaN is infinitely bad."""
+        relative = self.excess(x, u) / np.concatenate([self.scale, self.span, self.span])
+        return np.asarray(np.where(np.isnan(relative), np.inf, relative).max(axis=1))
+
+    @cached_property
+    def _margins(self) -> Callable[..., Any]:
+        return rowwise(self.margins)
+
+    @cached_property
+    def _general(self) -> FeasibleMap:
+        return replace(self, packing=None)
+
+    @cached_property
+    def _kernel(self) -> Callable[..., Any]:
+        def checked(free: Any, x: Any, proposal: Any) -> Any:
+            u = self.project(x, proposal, free, differentiable=False)
+            return u, self._worst(x, u) + 0 * u.sum()
+
+        return rowwise(checked, shared=1, lone=True)
+
+    def _worst(self, x: Any, u: Any) -> Any:
+        relative = self.margins(x, u) / self.scale
+        return jnp.max(jnp.where(jnp.isnan(relative), jnp.inf, relative), initial=-jnp.inf)
+
+    def _stepped(self, x: Any, u: Any, free: Any) -> Any:
+        def unfinished(carry: tuple[Any, Any]) -> Any:
+            count, point = carry
+            return (count < _NEWTON_STEPS) & (
+                self._worst(still, point) > jnp.where(count < 8, 0, _SLACK / 10)
+            )
+
+        def advance(carry: tuple[Any, Any]) -> tuple[Any, Any]:
+            count, point = carry
+            distance, normals = self._faces(still, point, free)
+            target = jnp.maximum(distance + INSIDE, 0)
+            touching = (distance > -10 * INSIDE) & (count % 4 < 3) | (distance > 0)
+            point = point - self.span * _least_step(normals * touching[:, None], target)
+            return count + 1, jnp.where(free, jnp.clip(point, self.box.low, self.box.high), start)
+
+        still, start = jax.lax.stop_gradient((x, u))
+        return jax.lax.while_loop(unfinished, advance, (0, start))[1]
+
+    def _faces(self, x: Any, u: Any, free: Any) -> tuple[Any, Any]:
+        """Each limit's signed distance and unit normal, in spans; undefined ones lie far off."""
+        slopes = jax.jacfwd(self.margins, 1)(x, u) * self.span
+        slopes = jnp.where(free, jnp.vstack([slopes, -np.diag(self.span), np.diag(self.span)]), 0)
+        excess = jnp.concatenate([self.margins(x, u), self.box.low - u, u - self.box.high])
+        length = jnp.sqrt((slopes**2).sum(axis=1))
+        usable = jnp.isfinite(length) & (length > 0) & jnp.isfinite(excess)
+        return (
+            jnp.where(usable, excess / length, -1),
+            jnp.where(usable[:, None], slopes / length[:, None], 0),
+        )
+
+    def _sliding(self, x: Any, u: Any, found: Any, free: Any) -> Any:
+        """`found`, with the derivative of a projection of `u` onto the faces that it lies on."""
+        still, start = jax.lax.stop_gradient((x, u))
+        distance, normals = self._faces(still, found, free)
+        normals = normals * ((distance > -1e-9) & (found != start).any())[:, None]
+        by_x, by_u = jax.jacfwd(self.margins, (0, 1))(still, found)
+        length = jnp.sqrt((jnp.where(free, by_u * self.span, 0) ** 2).sum(axis=1))[:, None]
+        by_x, by_u = (jnp.nan_to_num(a / length, posinf=0, neginf=0) for a in (by_x, by_u))
+        dx, du = x - still, u - start
+        shift = jnp.concatenate([by_x @ dx + by_u @ du, -du / self.span, du / self.span])
+        return found + du - self.span * _least_step(normals, shift)
+
+
+def _least_step(normals: Any, target: Any) -> Any:
+    """The shortest step whose products with `normals` come nearest to `target`."""
+    gram = normals.T @ normals + 1e-8 * np.eye(normals.shape[1])
+    right = normals.T @ target
+    if len(gram) > 6:
+        return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(gram), True), right)
+    # Unrolled elimination fuses with its neighbours; a LAPACK call per tiny system does not.
+    table = jnp.column_stack([gram, right])
+    for k in range(len(gram)):
+        pivot = table[k] / table[k, k]
+        table = jnp.where(
+            np.arange(len(gram))[:, None] == k, pivot, table - table[:, k, None] * pivot
+        )
+    return table[:, -1]
+
+
+def feasible_map(
+    margins: Callable[[Any, Any], Any], box: Box, span: Floats, x: Floats, u: Floats
+) -> FeasibleMap:
+    """The map for these margins, whose form is read off their values at the probes (x, u)."""
+    kernel = rowwise(margins)
+    values = kernel(x, u)
+    finite = np.ma.masked_invalid(values)
+    scale = np.ma.filled(np.ma.median(abs(finite), axis=0), 0)
+    scale = np.where(scale > 0, scale, 1)
+    packings = (packing_at(kernel, box, span, anchor, x, u) for anchor in (0, box.low))
+    result = FeasibleMap(margins, box, span, scale, next(filter(None, packings), None), (x, u))
+    vars(result)["_margins"] = kernel
+    return result

@@ -1,0 +1,290 @@
+"""Games with continuous states and actions, given by JAX functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from equipoise.continuous.compiled import compiled, rowwise
+from equipoise.continuous.game import probes
+from equipoise.continuous.game.branches import Branches
+from equipoise.continuous.game.feasible import FeasibleMap, feasible_map
+from equipoise.continuous.game.form import SMOOTH, STEPPED, form_of
+from equipoise.continuous.game.functions import vector_function
+from equipoise.continuous.game.noise import Noise, Rule, noise_of
+from equipoise.continuous.game.quadrature import Cuts, Quadrature, cuts_of
+from equipoise.continuous.game.scenarios import Scenarios, refuse_unbounded_noise, worst_cases
+from equipoise.continuous.game.spaces import Box, Normal, Sampler, Uniform, numbers
+from equipoise.core.arguments import discount_factor
+from equipoise.core.arrays import Floats, Integers, frozen, shown
+from equipoise.core.errors import InputError
+from equipoise.core.game import Game
+
+if TYPE_CHECKING:
+    from equipoise.continuous.solution import ContinuousSolution  # noqa: F401
+
+
+Function = Callable[..., Any]
+
+
+class ContinuousGame(Game["ContinuousSolution"]):
+    """A discounted stochastic game with hard constraints.
+
+    The functions take one state `x` (S,), all players' actions `u` (A,) and one draw of the
+    noise, and are written with `jax.numpy`.
+
+    Parameters
+    ----------
+    rewards
+        `rewards(x, u, noise)`: one reward per player.
+    dynamics
+        `dynamics(x, u, noise)`: the next state.
+    constraints
+        `constraints(x, u)`: feasible where every entry is at most 0.
+    actions
+        One `Box` per player; `u` is their concatenation.
+    states
+        Hard limits, which hold at every step for every value of the noise. They may be infinite.
+    region
+        A finite box within `states` for fitting and checking policies; by default `states`.
+    noise
+        `Uniform`, `Normal`, a function from a JAX key to one draw, a `Sampler`, or None.
+
+    Attributes
+    ----------
+    action_box, owners
+        The box of `u`, and the player of each of its entries.
+    chance
+        The noise as flat vectors (W,), with `draw(rng, count)`, `rule(size)` and `mean`.
+    reward, following, stated
+        `rewards` and `dynamics` as JAX functions of (x, u, flat noise); `constraints`, of (x, u).
+    step
+        `step(x, u, noise)` on NumPy batches: the rewards (B, N) and the next states (B, S).
+    feasible
+        The map onto the actions that keep `constraints` and the state limits.
+    action_range
+        A finite box of the actions worth trying.
+    """
+
+    kind = "continuous"
+    rewards: Function
+    dynamics: Function
+    constraints: Function | None
+    actions: tuple[Box, ...]
+    states: Box
+    region: Box
+    noise: Uniform | Normal | Sampler | Function | None
+    initial: Floats
+    discount: float
+    action_box: Box
+    action_range: Box
+    owners: Integers
+    chance: Noise
+    reward: Function
+    following: Function
+    stated: Function
+    step: Function
+    feasible: FeasibleMap
+    _derived: dict[object, Any]
+
+    def __init__(
+        self,
+        *,
+        rewards: Function,
+        dynamics: Function,
+        actions: Sequence[Box],
+        states: Box,
+        initial: ArrayLike,
+        discount: float,
+        constraints: Function | None = None,
+        region: Box | None = None,
+        noise: Uniform | Normal | Sampler | Function | None = None,
+        players: Sequence[str] | None = None,
+        name: str | None = None,
+        scene: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._set(rewards=rewards, dynamics=dynamics, constraints=constraints, noise=noise)
+        self._set(discount=discount_factor("discount", discount), name=name, scene=deepcopy(scene))
+        self._set(_derived={})
+        self._set_players(actions, players)
+        self._set_states(states, region, initial)
+        self._set(chance=noise_of(noise))
+        self._set(stated=self._set_functions())
+        self._set(action_range=probes.action_range(self))
+        x, u = probes.anywhere(self)
+        refuse_unbounded_noise(self, x, u)
+        margins = _margins(self.stated, self.following, worst_cases(self, x, u))
+        span = self.action_range.span
+        self._set(feasible=feasible_map(margins, self.action_box, span, x, u))
+        probes.check_numbers(self, x, u)
+
+    @property
+    def numbers_a_step(self) -> int:
+        return int(self.states.size + self.action_box.size + len(self.players))
+
+    def form(self, function: Function, of_noise: bool = False) -> int:
+        """The proven form of a function of (x, u, flat noise): in (x, u), or in the noise."""
+        point = self.initial, self.action_box.least, self.chance.mean
+        found: int = self.derived(
+            ("form", function, of_noise),
+            lambda: form_of(function, point, [2] if of_noise else [0, 1]),
+        )
+        return found
+
+    @cached_property
+    def rough(self) -> bool:
+        """Whether rewards or dynamics may have a kink or step in (x, u), or constraints a step."""
+        limits = self.form(lambda x, u, _: self.stated(x, u))
+        return max(self.form(self.reward), self.form(self.following)) > SMOOTH or limits == STEPPED
+
+    @property
+    def stepped(self) -> bool:
+        """Whether rewards or dynamics may have a step in (x, u)."""
+        return STEPPED in (self.form(self.reward), self.form(self.following))
+
+    @cached_property
+    def noise_form(self) -> int:
+        """The form of rewards and dynamics in the noise."""
+        forms = (self.form(function, of_noise=True) for function in (self.reward, self.following))
+        return max(forms) * self.chance.random
+
+    @cached_property
+    def noise_steps(self) -> bool:
+        """Whether a draw can tip a step: now, inside its sampler, or through the next state."""
+        inside = self.chance.sampled and self.noise_branches
+        return self.noise_form == STEPPED or ((inside or self.stepped) and self.noise_form > 0)
+
+    @cached_property
+    def noise_branches(self) -> bool:
+        """Whether the noise meets any branch point, of a step or of a kink."""
+        if not self.chance.readable:
+            return self.noise_form > SMOOTH
+        return any(len(cuts.fixed) or cuts.moving or cuts.countless for cuts in self.noise_cuts)
+
+    @cached_property
+    def branches(self) -> Branches:
+        return Branches(self)
+
+    @cached_property
+    def noise_cuts(self) -> list[Cuts]:
+        """How each standard coordinate of the noise branches; empty if all is proved smooth."""
+        suspect = self.noise_form > SMOOTH or self.rough or self.chance.sampled
+        return cuts_of(self) if self.noise_form and self.chance.readable and suspect else []
+
+    def quadrature(self, size: int) -> Quadrature:
+        """Rules of about `size` nodes that are cut wherever the noise branches."""
+        found: Quadrature = self.derived(("quadrature", size), lambda: Quadrature(self, size))
+        return found
+
+    def rule(self, size: int, seed: int = 0) -> Rule:
+        """One rule for all points. It is cut rightly unless branch points move with (x, u)."""
+        if not self.noise_branches:
+            return self.chance.rule(size, seed)
+        x, u = np.split(self.branches.probes[0], np.cumsum([self.states.size, self.owners.size]))[
+            :2
+        ]
+        rule: Rule = self.derived(
+            ("rule", size), lambda: Rule(*map(np.array, compiled(self.quadrature(size))(x, u)))
+        )
+        return rule
+
+    def derived(self, key: object, build: Callable[[], Any]) -> Any:
+        """What `build` makes, kept with the game so that kernels are compiled only once."""
+        if key not in self._derived:
+            self._derived[key] = build()
+        return self._derived[key]
+
+    def __repr__(self) -> str:
+        title = f"{self.name!r}, " if self.name else ""
+        return (
+            f"ContinuousGame({title}{len(self.players)} players, {self.states.size} states, "
+            f"{self.action_box.size} actions, discount {self.discount:g})"
+        )
+
+    def _set_players(self, actions: object, players: Sequence[str] | None) -> None:
+        if not (
+            isinstance(actions, Sequence) and actions and all(isinstance(a, Box) for a in actions)
+        ):
+            raise InputError(f"actions must be a list with one Box per player, not {actions!r}")
+        if players is None:
+            players = [str(i) for i in range(len(actions))]
+        labels = tuple(map(str, players)) if isinstance(players, list | tuple) else ()
+        if not len(labels) == len(set(labels)) == len(actions):
+            raise InputError(f"players must be {len(actions)} different names, not {players!r}")
+        self._set(
+            actions=tuple(actions),
+            players=labels,
+            action_box=Box(*np.hstack([(box.low, box.high) for box in actions])),
+            owners=frozen(np.repeat(np.arange(len(actions)), [box.size for box in actions])),
+        )
+
+    def _set_states(self, states: object, region: object, initial: ArrayLike) -> None:
+        start = np.atleast_1d(numbers("initial", initial))
+        if start.ndim != 1:
+            raise InputError(f"initial must be one state, a flat list, not the shape {start.shape}")
+        limits = _state_box("states", states, len(start))
+        covered = limits if region is None else _state_box("region", region, len(start))
+        if not limits.contains(start):
+            raise InputError(f"initial {shown(start)} lies outside the limits in states")
+        if not np.isfinite(covered.width).all():
+            raise InputError(
+                "region must be a finite Box over which to fit and check policies; "
+                "give one whenever states has an infinite limit"
+            )
+        if not limits.contains(np.array([covered.low, covered.high])).all():
+            raise InputError("region reaches outside the limits in states")
+        if (covered.width == 0).any():
+            raise InputError(f"region has no width in state {int(np.argmin(covered.width))}")
+        self._set(states=limits, region=covered, initial=frozen(start))
+
+    def _set_functions(self) -> Function:
+        """Check the user's functions; return the stated constraints."""
+        x, u = self.initial, np.zeros(self.action_box.size)
+
+        def with_flat_noise(name: str, size: int, meaning: str) -> Function:
+            # A single noise entry may be read as `noise` or as `noise[0]`.
+            function, shape = getattr(self, name), self.chance.shape
+            try:
+                checked = vector_function(name, function, size, meaning, x, u, np.zeros(shape))
+            except InputError as error:
+                if shape or self.noise is None or not isinstance(error.__cause__, IndexError):
+                    raise
+                shape = (1,)
+                checked = vector_function(name, function, size, meaning, x, u, np.zeros(shape))
+            return lambda x, u, noise: checked(x, u, noise.reshape(shape))
+
+        reward = with_flat_noise("rewards", len(self.players), "one reward per player")
+        following = with_flat_noise("dynamics", len(x), "the next state")
+        step = rowwise(lambda *point: (reward(*point), following(*point)), lone=True)
+        self._set(reward=reward, following=following, step=step)
+        if self.constraints is None:
+            return lambda x, u: jnp.zeros(0)
+        return vector_function("constraints", self.constraints, None, "an array", x, u)
+
+
+def _state_box(name: str, box: object, size: int) -> Box:
+    if not isinstance(box, Box):
+        raise InputError(f"{name} must be a Box(low, high), not {box!r}")
+    if box.size not in (1, size):
+        raise InputError(f"{name} has {box.size} entries, but initial has {size}")
+    return Box(np.broadcast_to(box.low, size), np.broadcast_to(box.high, size))
+
+
+def _margins(stated: Function, following: Function, worst: Scenarios) -> Function:
+    """The stated constraints, then the state limits under their worst noise."""
+    if not len(worst.entry):
+        return stated
+
+    def margins(x: Any, u: Any) -> Any:
+        after = jax.vmap(following, (None, None, 0))(x, u, jnp.asarray(worst.noises))
+        limits = worst.side * (after[worst.scenario, worst.entry] - worst.limit)
+        return jnp.concatenate([stated(x, u), limits])
+
+    return margins

@@ -1,0 +1,172 @@
+"""Expectations over noise that enters through a step or a kink.
+
+Each entry's range is cut at its branch points, which may move with the state and the actions. Each
+piece gets its exact chance, and two nodes with its mean and variance. So an event counts in full
+however rare it is, and its chance changes smoothly with whatever sets it.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import ndtr
+from scipy.special import ndtri
+
+from equipoise.continuous.game.branches import MOST, branch_points
+from equipoise.continuous.game.noise import FINE, Rule
+from equipoise.core.arrays import Floats
+
+if TYPE_CHECKING:
+    from equipoise.continuous.game.game import ContinuousGame
+
+_MOST_NODES, _LEADING_PIECES = 1024, (4, 28)
+_MOST_MOVING = 8  # branch points of an entry; more are small steps, which many pieces average out
+
+
+class Cuts(NamedTuple):
+    """How one entry of the noise branches."""
+
+    fixed: Floats  # the branch points, if they never move
+    moving: int  # else how many there can be
+    nested: bool  # whether they move with other entries too
+    flat: bool  # whether nothing but the decisions feels this entry
+    countless: bool = False  # whether it has too many branch points to follow
+    leads: bool = False  # whether the cuts of a later entry move with it
+
+
+def cuts_of(game: ContinuousGame) -> list[Cuts]:
+    """Each standard coordinate's cuts, as seen from the probes and from other draws there."""
+    points, standard = game.branches.probes, game.chance.standard
+    first, rng = points.shape[1] - standard.size, np.random.default_rng(1)
+    points = points[: max(4, 1024 // standard.size)]
+    redrawn = np.hstack([points[:, :first], points[rng.permutation(len(points)), first:]])
+    x, u, t = np.hsplit(points, [game.states.size, first])
+    plain = np.hstack(game.step(x, u, game.chance.drawn_at(t)))
+    cuts = []
+    for k, ends in enumerate(zip(standard.low, standard.high, strict=True)):
+        found, again = (game.branches.along(p, first + k, *ends)[:, 1] for p in (points, redrawn))
+        nudged = game.chance.drawn_at(t + 1e-6 * (np.arange(standard.size) == k))
+        flat = np.array_equal(np.hstack(game.step(x, u, nudged)), plain, equal_nan=True)
+        # Decisions that differ only in rounding make one cut.
+        apart = np.diff([found, again], prepend=-np.inf) > 1e-13
+        count = int(apart.sum(axis=2).max())
+        if np.allclose([found, again], found[0], 0, 1e-12, equal_nan=True) and count < MOST:
+            cuts.append(Cuts(found[0, apart[0, 0]], 0, False, flat and count > 0))
+        else:
+            nested, few = not np.allclose(found, again, equal_nan=True), count <= _MOST_MOVING
+            cuts.append(Cuts(np.zeros(0), count * few, nested, flat and few, not few))
+    # An entry that moves a later one's cuts is felt through their chances.
+    leading = [k for k, c in enumerate(cuts) if c.nested][:-1]
+    return [c._replace(flat=False, leads=True) if k in leading else c for k, c in enumerate(cuts)]
+
+
+class Quadrature:
+    """`quadrature(x, u)` is a rule of about `size` nodes, in JAX.
+
+    Attributes
+    ----------
+    resolves
+        Whether the rule is cut at the branch points. It is not where that would take too many
+        nodes, or where the noise comes from a sampler that cannot be read.
+    """
+
+    def __init__(self, game: ContinuousGame, size: int) -> None:
+        self._game, chance = game, game.chance
+        cuts = game.noise_cuts
+        if 0 < len(cuts) <= 2 and game.branches.noise_is_coupled:
+            # One more branch point may lie out of reach of the probes.
+            cuts = [c._replace(moving=max(c.moving, len(cuts) == 1 or not c.flat)) for c in cuts]
+        breaks = [len(c.fixed) + c.moving * (1 + c.leads) for c in cuts]
+        # Only a joint event in the tails of normal noise needs many pieces.
+        leading = (
+            _LEADING_PIECES[chance.normal and game.noise_steps]
+            // max(1, sum(c.leads for c in cuts)) ** 2
+        )
+
+        def pieces(usual: int) -> list[int]:
+            return [1 if c.flat else max(usual, leading * c.leads) for c in cuts]
+
+        def nodes(usual: int) -> int:
+            each = zip(cuts, breaks, pieces(usual), strict=True)
+            return math.prod((b + n) * (1 if c.flat else 2) for c, b, n in each)
+
+        usual = max([1 + (len(cuts) <= 2)] + [n for n in range(1, size) if nodes(n) <= size])
+        self._pieces, affordable = pieces(usual), not any(breaks) or nodes(usual) <= _MOST_NODES
+        # Many steps of a function average out, but the values of a sampler come in any order.
+        jumbled = chance.sampled and any(c.countless for c in cuts)
+        self.resolves = chance.readable and affordable and not jumbled
+        # A rough game's values have kinks, which small pieces mind less than Gauss's rule.
+        cut = any(breaks) or (game.rough and 0 < len(cuts) <= 2)
+        # Rules of two sizes rest on two samples, so that one can check the other.
+        self._cuts, asked, size = cuts, size, size if self.resolves else max(size, FINE)
+        self._whole = None if cut and self.resolves else chance.rule(size, seed=asked)
+
+    def __call__(self, x: Any, u: Any) -> Rule:
+        chance = self._game.chance
+        if self._whole is not None:
+            return self._whole
+        middle = chance.standard.at(0.5)
+        t, weights = jnp.asarray(middle[None]), cast(Any, jnp.ones(1))
+        for k, cuts in enumerate(self._cuts):
+            others = t if cuts.nested else middle[None]
+            levels, masses = jax.vmap(partial(self._entry, k, x, u))(others)
+            count = levels.shape[1]
+            levels = jnp.broadcast_to(levels, (len(t), count)).ravel()
+            t = jnp.where(
+                np.arange(len(middle)) == k, levels[:, None], jnp.repeat(t, count, axis=0)
+            )
+            weights = (weights[:, None] * masses).ravel()
+        return Rule(jax.vmap(chance.at)(t), weights)
+
+    def _entry(self, k: int, x: Any, u: Any, t: Any) -> tuple[Any, Any]:
+        """The nodes and weights of one standard coordinate, the others being `t`."""
+        game, cuts, normal = self._game, self._cuts[k], self._game.chance.normal
+        low, high = game.chance.standard.low[k], game.chance.standard.high[k]
+        shares = np.linspace(0, 1, self._pieces[k] + 1)
+        # These spacings make the variance within pieces least.
+        edges: Any = np.clip(3**0.5 * ndtri(shares) if normal else shares, low, high)
+        if (
+            normal and cuts.leads and game.noise_steps
+        ):  # a joint event may lie anywhere in the tails
+            edges[1:-1] = np.linspace(-1, 1, len(edges) - 2) * min(len(edges) / 4, 4.6)
+        edges = np.sort(np.append(edges, cuts.fixed))
+        # The chances of later pieces bend where their cuts reach the ends of their ranges.
+        later = np.arange(len(t)) > k
+        lines = [jnp.where(later, end, t) for end in (low, high)] if cuts.leads else [t]
+        for line in lines if cuts.moving else ():
+
+            def signature(level: Any, line: Any = line) -> Any:
+                point = jnp.where(np.arange(len(t)) == k, level, line)
+                return game.branches.signature(x, u, point, noisy=True)
+
+            found = branch_points(signature, low, high, cuts.moving, halvings=44)[1]
+            for point in jnp.where(jnp.isnan(found), high, found):
+                # An insertion by `min` and `max`, since XLA sorts short rows slowly.
+                edges = jnp.clip(point, jnp.append(low, edges), jnp.append(edges, high))
+        mass, mean, deviation = (_normal_pieces if normal else _uniform_pieces)(edges)
+        mass = mass / mass.sum()
+        if cuts.flat:
+            return mean, mass
+        return jnp.concatenate([mean - deviation, mean + deviation]), jnp.tile(mass / 2, 2)
+
+
+def _uniform_pieces(edges: Any) -> tuple[Any, Any, Any]:
+    width = edges[1:] - edges[:-1]
+    return width, edges[:-1] + width / 2, width / 12**0.5
+
+
+def _normal_pieces(edges: Any) -> tuple[Any, Any, Any]:
+    """The chance, mean and standard deviation of each piece of a standard normal."""
+    tails, density = ndtr(-jnp.abs(edges)), jnp.exp(-(edges**2) / 2) / (2 * np.pi) ** 0.5
+    # Differences are taken between tails, which keep their digits.
+    mass = jnp.diff(jnp.where(edges > 0, -tails, tails)) + jnp.diff(1.0 * (edges > 0))
+    width, middle, even = _uniform_pieces(edges)
+    mean = -jnp.diff(density) / mass
+    variance = 1 - jnp.diff(edges * density) / mass - mean**2
+    thin = width < 1e-2
+    return mass, jnp.where(thin, middle, mean), jnp.where(thin, even, jnp.sqrt(variance))

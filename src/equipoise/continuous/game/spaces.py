@@ -1,0 +1,150 @@
+"""Boxes of states and actions, and the distributions of noise."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from equipoise.core.arrays import Floats, frozen, shown
+from equipoise.core.errors import InputError
+
+
+def numbers(name: str, value: object, *, finite: bool = True) -> Floats:
+    """A private copy of `value` as floats."""
+    try:
+        array = np.array(value, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a number or a list of numbers, not {value!r}") from None
+    if array.size == 0:
+        raise InputError(f"{name} is empty")
+    if np.isnan(array).any() or (finite and np.isinf(array).any()):
+        raise InputError(f"{name} must be {'finite' if finite else 'numbers'}, not {value!r}")
+    return array
+
+
+def _store(owner: object, finite: bool, least_axes: int = 0, **pair: object) -> None:
+    kind = type(owner).__name__
+    arrays = [numbers(f"{kind}'s {name}", value, finite=finite) for name, value in pair.items()]
+    try:
+        matched = np.broadcast_arrays(*arrays)
+    except ValueError:
+        shapes = " and ".join(str(array.shape) for array in arrays)
+        raise InputError(f"{kind}'s {' and '.join(pair)} have the shapes {shapes}") from None
+    for name, array in zip(pair, matched, strict=True):
+        object.__setattr__(owner, name, frozen(np.array(array, ndmin=least_axes)))
+
+
+def _check_order(kind: str, low: Floats, high: Floats) -> None:
+    empty = (low > high) | (low == np.inf) | (high == -np.inf)
+    if empty.any():
+        k = int(np.argmax(empty))
+        raise InputError(
+            f"{kind} is empty in entry {k}: low is {low.flat[k]:g} and high is {high.flat[k]:g}"
+        )
+
+
+class _Unshared:
+    """An array that is a new view at each reading, so that our traces share none with the user's.
+
+    `snapshots.py` says why they must not.
+    """
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = f"_{name}"
+
+    def __get__(self, instance: object, owner: type) -> Floats:
+        array: Floats = getattr(instance, self._name)
+        return array.view()
+
+    def __set__(self, instance: object, array: Floats) -> None:
+        vars(instance)[self._name] = array
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Box:
+    """All vectors between `low` and `high`, which may be infinite. A number is one entry."""
+
+    low: _Unshared = _Unshared()
+    high: _Unshared = _Unshared()
+
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        _store(self, False, 1, low=low, high=high)
+        if self.low.ndim != 1:
+            raise InputError(f"a Box holds flat vectors, not the shape {self.low.shape}")
+        _check_order("the Box", self.low, self.high)
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+    @property
+    def width(self) -> Floats:
+        return self.high - self.low
+
+    @property
+    def least(self) -> Floats:
+        """The point nearest to 0."""
+        return np.clip(0, self.low, self.high)
+
+    @property
+    def span(self) -> Floats:
+        """The widths as units to divide by: 1 where there is none."""
+        return np.where(self.width > 0, self.width, 1)
+
+    def at(self, shares: np.ndarray | float) -> Floats:
+        """The points that lie these shares of the way from `low` to `high`."""
+        return self.low + shares * self.width
+
+    def contains(self, points: Floats) -> np.ndarray:
+        return np.asarray(((points >= self.low) & (points <= self.high)).all(axis=-1))
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Uniform:
+    """Independent noise entries, each uniform between its `low` and `high`."""
+
+    low: Floats
+    high: Floats
+
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        _store(self, True, low=low, high=high)
+        _check_order("Uniform", self.low, self.high)
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Normal:
+    """Independent normal noise entries."""
+
+    mean: Floats
+    std: Floats
+
+    def __init__(self, mean: ArrayLike, std: ArrayLike) -> None:
+        _store(self, True, mean=mean, std=std)
+        if (self.std < 0).any():
+            raise InputError(f"Normal's std must not be negative, but is {shown(self.std)}")
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Sampler:
+    """Noise drawn by `function(key)`, whose entries never leave [`low`, `high`].
+
+    Draws cannot show how far a rare shock goes. So state the bounds where the noise could carry a
+    state past a hard limit, unless they can be read from the function's program.
+    """
+
+    function: Callable[[Any], Any]
+    low: Floats
+    high: Floats
+
+    def __init__(
+        self, function: Callable[[Any], Any], low: ArrayLike = -np.inf, high: ArrayLike = np.inf
+    ) -> None:
+        if not callable(function):
+            raise InputError(f"Sampler takes a function of a JAX key, not {function!r}")
+        object.__setattr__(self, "function", function)
+        _store(self, False, low=low, high=high)
+        _check_order("Sampler", self.low, self.high)

@@ -1,0 +1,85 @@
+"""The judge of a continuous game's candidates."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from equipoise.continuous.certify import DEFAULT_SECONDS, ELSEWHERE
+from equipoise.continuous.certify.certificate import ContinuousCertificate
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.policies import Policy
+from equipoise.continuous.solution import ContinuousSolution
+from equipoise.continuous.values import estimated_values, exact_values
+from equipoise.core.arrays import frozen
+from equipoise.core.concepts import Concept
+from equipoise.core.errors import InputError
+from equipoise.core.progress import Budget
+from equipoise.core.search import Judge
+
+_SEARCHING_SHARE = 0.6  # of the time; the rest is the certifier's
+_NARROW = 0.8  # of the tolerance
+
+
+class ContinuousJudge(Judge[ContinuousGame, Policy, ContinuousCertificate]):
+    """Methods work within `searching`, so that the last candidate can still be checked."""
+
+    def __init__(
+        self, game: ContinuousGame, concept: Concept, tolerance: float, budget: Budget
+    ) -> None:
+        super().__init__(game, concept, tolerance, budget)
+        seconds = _SEARCHING_SHARE * budget.seconds_left
+        self.searching = Budget(max(seconds, 1e-9) if seconds < math.inf else None)
+        self._considered = 0
+
+    def consider(self, method: str, policy: Policy) -> bool:
+        self._considered += 1
+        return super().consider(method, policy)
+
+    @property
+    def finished(self) -> bool:
+        """A narrow pass at the first try earns one refinement, being only an estimate."""
+        narrow = self.certificate is not None and self.certificate.gap > _NARROW * self.tolerance
+        return super().finished and not (narrow and self._considered == 1)
+
+    @property
+    def over(self) -> bool:
+        return self.certificate is not None and (super().over or self.searching.spent)
+
+    def shortfall(self, certificate: ContinuousCertificate) -> float:
+        gap = max(certificate.gap, certificate.worst_gap / ELSEWHERE)
+        # A small gap that does not hold comes from a search that failed, and tells nothing.
+        return math.inf if not certificate.holds and gap < certificate.tolerance / 2 else gap
+
+    def solution(self) -> ContinuousSolution:
+        if (certificate := self.certificate) is None:
+            raise InputError(
+                "the method gave no policy; leave it out to have one chosen. Riccati() needs "
+                "quadratic rewards with a maximum, affine dynamics and constraints that never bind"
+            )
+        stopped = None if certificate.holds else self.budget.stopped or self.searching.stopped
+        problem = self.game, self.concept, self.policy
+        players, planned = len(self.game.players), not self.concept.independent
+        exact = exact_values(*problem) if certificate.kind != "estimate" else None
+        with Budget.by_default(DEFAULT_SECONDS) as budget:
+            means, errors = (
+                estimated_values(*problem, budget)
+                if exact is None
+                else (exact, np.zeros_like(exact))
+            )
+        return ContinuousSolution(
+            concept=self.concept,
+            certificate=certificate,
+            policy=self.policy,
+            values=frozen(means[:players]),
+            value_errors=frozen(errors[:players]),
+            objective=float(means[-1]) if planned else None,
+            objective_error=float(errors[-1]) if planned else None,
+            method=self.method,
+            stopped=stopped,
+            game=self.game,
+        )
+
+
+new_judge = ContinuousJudge

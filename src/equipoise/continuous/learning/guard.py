@@ -1,0 +1,139 @@
+"""The constraints that a learner keeps: those it was given, and those it fitted to `info`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from equipoise.continuous.compiled import compiled
+from equipoise.continuous.game.feasible import FeasibleMap, feasible_map
+from equipoise.continuous.game.functions import vector_function
+from equipoise.continuous.game.policies import Policy
+from equipoise.continuous.game.probes import spread_over
+from equipoise.continuous.game.spaces import Box
+from equipoise.continuous.learning.regression import Regression, fit
+from equipoise.continuous.learning.samples import Samples
+from equipoise.continuous.learning.view import ContinuousView
+from equipoise.core.arrays import Floats
+
+_PROBES = 256
+# Logarithms fail on a limit, so exploration leaves a share of the room and of each action's range.
+_RESERVE, _EDGE = 0.01, 1e-4
+_ROUNDINGS = 32
+
+
+class Guard:
+    """Turns proposals into feasible actions.
+
+    Attributes
+    ----------
+    action_range
+        A finite box of the actions worth trying.
+    feasible
+        The map onto all constraints. It is replaced only when samples contradict it.
+    fitted_to
+        How many samples the fitted constraints rest on.
+    """
+
+    def __init__(self, view: ContinuousView, known: Callable[[Any, Any], Any] | None) -> None:
+        self._view = view
+        self._box = Box(view.action_low, view.action_high)
+        self.anchor = self._box.least
+        self.action_range = _finite(self._box.low, self._box.high, self.anchor)
+        self.known = None
+        if known is not None:
+            arguments = view.first_state, self.anchor
+            self.known = vector_function("constraints", known, None, "an array", *arguments)
+            self._known = compiled(self.known)
+        self._fitted: tuple[Regression, Floats] | None = None
+        self.fitted_to = 0
+        self._rebuild()
+
+    def policy(self, rule: Any) -> Policy:
+        limits = Box(self._view.state_low, self._view.state_high)
+        return Policy(rule, self.feasible, limits.size, limits)
+
+    def safe(self, state: Floats, proposal: Floats) -> Floats | None:
+        """An action that stays feasible when it is rounded; None if the state has none."""
+        action, kept = map(np.asarray, self._careful(state, proposal))
+        if kept:
+            return action
+        actions, found = self.feasible(np.tile(state, (2, 1)), np.array([proposal, self.anchor]))
+        if found.any():
+            return np.asarray(actions[found.argmax()])
+        # A fitted constraint may be wrong, and only a step can put it right.
+        return action if (self.known_values(state, action) <= 0).all() else None
+
+    def known_values(self, state: Floats, action: Floats) -> Floats:
+        return np.zeros(0) if self.known is None else np.asarray(self._known(state, action))
+
+    def update(self, samples: Samples) -> None:
+        """Fit `info["constraints"]`, unless the known constraints or the last fit explain it."""
+        if not samples.limits.size or (self.known is not None and not samples.broken.any()):
+            return
+        _, distinct = np.unique(samples.limits, axis=1, return_index=True)
+        inputs, limits = samples.inputs, samples.limits[:, np.sort(distinct)]
+        if self._fitted is not None and len(self._fitted[1]) == len(distinct):
+            regression, safety = self._fitted
+            if (_errors(regression, inputs, limits) <= safety).all():
+                return
+        regression = fit(inputs, limits, self._view.input_low, np.random.default_rng(0)).pruned()
+        rounding = _ROUNDINGS * max(self._view.precision, 1e-9) * np.abs(limits).max(axis=0)
+        self._fitted = regression, 1.5 * _errors(regression, inputs, limits) + rounding
+        self.fitted_to = len(inputs)
+        self._rebuild()
+
+    def _rebuild(self) -> None:
+        view, known, fitted, anchor = self._view, self.known, self._fitted, self.anchor
+
+        def margins(x: Any, u: Any) -> Any:
+            parts = [jnp.zeros(0) if known is None else known(x, u)]
+            if fitted is not None:
+                regression, safety = fitted
+                at_anchor, at_action = (
+                    regression.mean(jnp.concatenate([x, action])) + safety for action in (anchor, u)
+                )
+                # The safety margin must not forbid doing nothing, as at a flat battery.
+                parts.append(at_action - jnp.where(at_anchor < 2 * safety, at_anchor.clip(0), 0))
+            return jnp.concatenate(parts)
+
+        states = spread_over(_finite(view.state_low, view.state_high, view.first_state), _PROBES)
+        actions = spread_over(self.action_range, _PROBES, seed=1)
+        span = self.action_range.span
+        self.feasible = feasible_map(margins, self._box, span, states, actions)
+        self._careful = _careful(self.feasible, anchor, _ROUNDINGS * view.precision)
+
+
+def _careful(feasible: FeasibleMap, anchor: Floats, rounding: float) -> Callable[..., Any]:
+    """A map that keeps a little inside the limits, and says whether its action is feasible."""
+
+    edge = _EDGE * np.minimum(feasible.span, feasible.box.width)
+    inner = Box(feasible.box.low + edge, feasible.box.high - edge)
+
+    def tightened(x: Any, u: Any) -> Any:
+        room = jnp.nan_to_num(-feasible.margins(x, jnp.asarray(anchor)), posinf=0)
+        return feasible.margins(x, u) + jnp.maximum(_RESERVE * room, rounding * feasible.scale)
+
+    def correct(x: Any, proposal: Any) -> Any:
+        u = replace(feasible, margins=tightened, box=inner).project(x, proposal)
+        return u, (feasible.margins(x, u) <= 0).all() & jnp.isfinite(u).all()
+
+    return compiled(correct)
+
+
+def _errors(regression: Regression, inputs: Floats, limits: Floats) -> Floats:
+    """Each constraint's largest error in the half of the samples nearest to its limit."""
+    near = np.abs(limits) <= np.median(np.abs(limits), axis=0)
+    return np.asarray((np.abs(limits - regression.mean(inputs)) * near).max(axis=0))
+
+
+def _finite(low: Floats, high: Floats, centre: Floats) -> Box:
+    reach = np.maximum(np.abs(centre), 1)
+    return Box(
+        np.where(np.isfinite(low), low, centre - reach),
+        np.where(np.isfinite(high), high, centre + reach),
+    )

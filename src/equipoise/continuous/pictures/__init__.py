@@ -1,0 +1,1 @@
+"""A continuous game's solution in words and pictures."""

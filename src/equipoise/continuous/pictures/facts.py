@@ -1,0 +1,95 @@
+"""A continuous game's solution in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from equipoise.core.arrays import shown
+from equipoise.core.concepts import PotentialOptimum
+from equipoise.report.facts import Facts, Table, gap_text, headline, method_lines
+from equipoise.report.wording import counted, figure, player_name
+
+_UNCHECKED = "not checked, so a player may gain; ask with --closed-loop, or solution.closed_loop"
+
+
+def facts(solution: Any, rows: int) -> Facts:
+    game, certificate = solution.game, solution.certificate
+    players = players_of(solution)
+    lines = [] if game is None else [("Game", game_text(game))]
+    if isinstance(solution.concept, PotentialOptimum):
+        lines += [
+            ("Gap", gap_text(certificate)),
+            ("Gain", f"the best other policy found gains {certificate.gain:.3g} in potential"),
+            *_validity_lines(certificate),
+        ]
+    else:
+        lines += certificate_lines(certificate, players)
+    if solution.objective is not None:
+        text = f"{figure(solution.objective)} (standard error {solution.objective_error or 0:.2g})"
+        if (bound := solution.at_hand("bound")) is not None:
+            text += f", bound {figure(bound)}"
+        lines.append(("Objective", f"the potential's value is {text}"))
+    gains = certificate.gains
+    if isinstance(solution.concept, PotentialOptimum):
+        closed = solution.at_hand("closed_loop")
+        settled = closed is not None and (closed.holds or closed.gap > closed.tolerance)
+        gains = closed.gains if settled else None
+        if settled:
+            verdict = "also a Nash equilibrium" if closed.holds else "NOT a Nash equilibrium"
+            text = f"{verdict}: {_gain_text(closed, players)}; gap {gap_text(closed)}"
+        else:
+            text = _UNCHECKED if closed is None else f"not certified: {closed.defect}"
+        lines.append(("Closed loop", text))
+    part = f" ({rows} of {len(players)} players)" * (len(players) > rows)
+    columns = {
+        "player": players,
+        "value": list(map(figure, solution.values)),
+        "standard error": [figure(error, 2) for error in solution.value_errors],
+    }
+    if gains is not None:
+        columns["could gain"] = [figure(gain, 3) for gain in gains]
+    if game is not None:
+        first = solution.policy(game.initial)
+        columns["first action"] = [shown(first[game.owners == i], 4) for i in range(len(players))]
+    cells = list(zip(*columns.values(), strict=True))[:rows]
+    table = Table("From the start" + part, list(columns), cells)
+    return Facts(headline(solution), solution.certified, lines + method_lines(solution), [table])
+
+
+def players_of(solution: Any) -> Sequence[str]:
+    if solution.game is not None:
+        return solution.game.players
+    return [str(player) for player in range(len(solution.values))]
+
+
+def game_text(game: Any) -> str:
+    sizes = counted(game.states.size, "state variable"), counted(len(game.players), "player")
+    return f"{game.name}: " * bool(game.name) + f"{', '.join(sizes)}, discount {game.discount:.12g}"
+
+
+def certificate_lines(certificate: Any, players: Sequence[str]) -> list[tuple[str, str]]:
+    """A Nash certificate's findings."""
+    worst = f"{certificate.worst_gain:.3g}, from the state {shown(certificate.worst_state, 4)}"
+    return [
+        ("Gap", gap_text(certificate)),
+        ("Gain", _gain_text(certificate, players)),
+        ("Worst gain", worst),
+        *_validity_lines(certificate),
+    ]
+
+
+def _gain_text(certificate: Any, players: Sequence[str]) -> str:
+    who = player_name(players[certificate.player])
+    return f"{who} could gain {certificate.gain:.3g} from the start"
+
+
+def _validity_lines(certificate: Any) -> list[tuple[str, str]]:
+    broken = np.maximum(certificate.violation, 0)
+    return [
+        *[("Defect", certificate.defect)] * bool(certificate.defect),
+        ("Constraints", f"the worst breach is {broken:.3g}" if broken else "none is broken"),
+        ("Covers", certificate.covers),
+    ]

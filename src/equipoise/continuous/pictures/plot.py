@@ -1,0 +1,107 @@
+"""A continuous solution's figure: trajectories with bands and limits, the policy, and gains."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from equipoise.continuous.pictures.facts import players_of
+from equipoise.core.concepts import Nash
+from equipoise.core.errors import InputError
+from equipoise.core.game import horizon
+from equipoise.core.verbs import simulate
+from equipoise.report import style
+from equipoise.report.facts import picture_title
+from equipoise.report.style import BAD, GOOD, INK, MUTED, colour, dress, literal
+from equipoise.report.wording import player_name
+
+_RUNS, _MOST_LINES, _MOST_STEPS = 200, 8, 100
+
+
+def figure(solution: Any) -> Figure:
+    game = solution.game
+    tone = GOOD if solution.certified else BAD
+    if game is None:  # a loaded solution has no game to play in
+        picture = style.new_figure(6, 3.6, picture_title(solution), tone)
+        _draw_gains(picture.subplots(), solution)
+        return picture
+    picture = style.new_figure(11, 6.6, picture_title(solution), tone)
+    (states, actions), (policy, gains) = picture.subplots(2, 2)
+    # Far enough that the rest of play weighs under one per cent.
+    steps = int(np.clip(horizon(game.discount, 0.01), 10, _MOST_STEPS))
+    paths = simulate(game, solution.policy, steps=steps, runs=_RUNS)
+    _draw_bands(states, "States", paths.states, state_names(game), game.states)
+    _draw_bands(actions, "Actions", paths.actions, action_names(game), game.action_box)
+    _draw_policy(policy, solution, paths.states.mean(axis=(0, 1)))
+    _draw_gains(gains, solution)
+    return picture
+
+
+def state_names(game: Any) -> list[str]:
+    return [f"x[{k}]" for k in range(game.states.size)]
+
+
+def action_names(game: Any) -> list[str]:
+    return [
+        name if box.size == 1 else f"{name} [{k}]"
+        for name, box in zip(map(player_name, game.players), game.actions, strict=True)
+        for k in range(box.size)
+    ]
+
+
+def _draw_bands(axes: Any, title: str, runs: np.ndarray, names: Sequence[str], box: Any) -> None:
+    shown = min(len(names), _MOST_LINES)
+    low, middle, high = np.percentile(runs[:, :, :shown], [5, 50, 95], axis=0)
+    for k in range(shown):
+        axes.plot(middle[:, k], **style.line_style(k, names[k]))
+        axes.fill_between(range(len(low)), low[:, k], high[:, k], color=colour(k), alpha=0.15, lw=0)
+    # A limit far from all play would flatten the picture.
+    reach = 3 * max(np.ptp([low, high]), np.abs(middle).max())
+    limits = np.unique([box.low[:shown], box.high[:shown]])
+    for number, limit in enumerate(limits[np.abs(limits - middle.mean()) <= reach]):
+        axes.axhline(limit, color=BAD, linewidth=0.9, linestyle=":", label="limit" * (not number))
+    part = f" (the first {shown} of {len(names)})" * (shown < len(names))
+    dress(axes, f"{title}{part}: median, and 5% to 95% of runs", "step")
+    style.legend(axes, ncols=1 + shown // 5)
+
+
+def _draw_policy(axes: Any, solution: Any, typical: np.ndarray) -> None:
+    game = solution.game
+    states = np.tile(typical.clip(game.region.low, game.region.high), (80, 1))
+    states[:, 0] = np.linspace(game.region.low[0], game.region.high[0], len(states))
+    names = action_names(game)
+    try:
+        actions = solution.policy(states)
+    except InputError:
+        axes.text(0.5, 0.5, "no action is feasible in part of the region", ha="center", color=MUTED)
+    else:
+        for k in range(min(len(names), _MOST_LINES)):
+            axes.plot(states[:, 0], actions[:, k], **style.line_style(k, names[k]))
+    held = ", with the other states at their mean along play" * (game.states.size > 1)
+    dress(axes, "Policy", f"x[0]{held}", "action")
+    style.legend(axes, ncols=1 + min(len(names), _MOST_LINES) // 5)
+
+
+def _draw_gains(axes: Any, solution: Any) -> None:
+    is_nash = isinstance(solution.concept, Nash)
+    closed = solution.certificate if is_nash else solution.at_hand("closed_loop")
+    certificate = solution.certificate if closed is None else closed
+    names = ["the potential"] if closed is None else list(map(player_name, players_of(solution)))
+    order = np.argsort(-certificate.gains, kind="stable")[:_MOST_LINES]
+    gains, places = np.nan_to_num(certificate.gains[order], posinf=0), np.arange(len(order))
+    bars = axes.barh(places, gains, 0.55, color=GOOD if certificate.holds else BAD)
+    axes.bar_label(bars, [f"{gain:.3g}" for gain in certificate.gains[order]], padding=3, size=9)
+    if solution.game is not None:
+        allowed = certificate.tolerance * certificate.spreads[order] / (1 - solution.game.discount)
+        axes.vlines(allowed, places - 0.4, places + 0.4, INK, "--", label="tolerance")
+        style.legend(axes, loc="lower right")
+    axes.set_yticks(places, [literal(names[player], 16) for player in order])
+    axes.set_ylim(max(len(order) + 0.5, 3) - 0.4, -0.6)
+    axes.margins(x=0.18)
+    axes.set_xlim(left=0)
+    verdict = "certified" if certificate.holds else "not certified"
+    verdict += " as a Nash equilibrium" * (closed is not None)
+    dress(axes, f"Who could gain: {verdict}", "best gain found from the start", grid="x")

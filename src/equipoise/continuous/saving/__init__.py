@@ -1,0 +1,1 @@
+"""Continuous policies and solutions in saved files."""

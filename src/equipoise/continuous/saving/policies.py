@@ -1,0 +1,227 @@
+"""Continuous policies and solutions as a record and named arrays. See docs/continuous-games.md.
+
+A policy is saved with its constraints as a `Recording`, so it runs, feasibly, without the game.
+"""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import sparse
+
+from equipoise.continuous.certify.certificate import ContinuousCertificate
+from equipoise.continuous.game.feasible import FeasibleMap
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.graphs import Recording
+from equipoise.continuous.game.packing import Packing
+from equipoise.continuous.game.policies import Affine, Deviation, Network, Padded, Policy, Table
+from equipoise.continuous.game.programs import OPERATIONS, Instruction, Program
+from equipoise.continuous.game.recording import Unrecordable, record
+from equipoise.continuous.game.snapshots import Snapshot
+from equipoise.continuous.game.spaces import Box
+from equipoise.continuous.saving.graphs import decode_graph, encode_graph
+from equipoise.continuous.solution import ContinuousSolution
+from equipoise.core.arrays import Arrays, frozen
+from equipoise.core.concepts import Concept, Nash, PotentialOptimum
+from equipoise.core.errors import InputError
+from equipoise.core.records import Record
+
+_RULES: dict[str, Any] = {"affine": Affine, "table": Table, "network": Network}
+_WORDS = "holds", "player", "kind", "defect", "search"  # a certificate's fields that are no floats
+_RECORDINGS: WeakKeyDictionary[FeasibleMap, Recording] = WeakKeyDictionary()
+
+
+def recorded(feasible: FeasibleMap) -> Recording:
+    """The constraints as they would be saved. Call this before work whose policy is to be kept."""
+    if isinstance(feasible.margins, Recording):
+        return feasible.margins
+    if feasible not in _RECORDINGS:
+        assert feasible.probes is not None
+        try:
+            _RECORDINGS[feasible] = record(feasible.margins, *feasible.probes)
+        except Unrecordable as error:
+            raise InputError(
+                f"the policy cannot be saved with the constraints, and the dynamics of the limited "
+                f"states, because {error}; write them with jax.numpy alone, or save a table of "
+                f"its actions (.csv)"
+            ) from None
+    return _RECORDINGS[feasible]
+
+
+def encode_policy(policy: Policy) -> tuple[Record, Arrays]:
+    arrays: Arrays = {}
+    return _policy_record(policy, arrays), arrays
+
+
+def encode(solution: ContinuousSolution) -> tuple[Record, Arrays]:
+    arrays: Arrays = {}
+    closed_loop = solution.at_hand("closed_loop")
+    saved = {
+        "concept": solution.concept.name,
+        "method": solution.method,
+        "stopped": solution.stopped,
+        "policy": _policy_record(solution.policy, arrays),
+        "certificate": _certificate_record(solution.certificate, arrays),
+        "closed_loop": None if closed_loop is None else _certificate_record(closed_loop, arrays),
+    }
+    for name in ("values", "value_errors", "objective", "objective_error", "bound"):
+        saved[name] = _stored(solution.at_hand(name), arrays)
+    return saved, arrays
+
+
+def _stored(value: Any, arrays: Arrays) -> Any:
+    """Nested tuples of numbers and arrays, as nested lists of their names in `arrays`."""
+    if value is None:
+        return None
+    if isinstance(value, tuple):
+        return [_stored(part, arrays) for part in value]
+    if isinstance(value, sparse.csr_array):
+        parts = _stored((value.data, value.indices, value.indptr), arrays)
+        return {"shape": [int(size) for size in value.shape], "csr": parts}
+    arrays[name := f"continuous_{len(arrays)}"] = np.asarray(value)
+    return name
+
+
+def _restored(value: Any, arrays: Arrays) -> Any:
+    if value is None:
+        return None
+    if isinstance(value, list):
+        return tuple(_restored(part, arrays) for part in value)
+    if isinstance(value, dict):
+        data, indices, ends = (np.array(arrays[name]) for name in value["csr"])
+        matrix = sparse.csr_array((data, indices, ends), shape=tuple(value["shape"]), dtype=float)
+        matrix.check_format(full_check=True)
+        return matrix
+    array = frozen(np.array(arrays[value], float))
+    return array if array.ndim else float(array)
+
+
+def _sparse(matrix: np.ndarray | None) -> sparse.csr_array | None:
+    return None if matrix is None else sparse.csr_array(matrix)
+
+
+def _rule_record(rule: Any, arrays: Arrays) -> Record:
+    if isinstance(rule, Padded):
+        return {"kind": "padded", "rule": _rule_record(rule.rule, arrays)}
+    for kind, form in _RULES.items():
+        if isinstance(rule, form):
+            return {"kind": kind, **{k: _stored(v, arrays) for k, v in rule._asdict().items()}}
+    raise InputError("only a policy that `solve` or `learn` made can be saved, not a function")
+
+
+def _rule(saved: Record, arrays: Arrays) -> Any:
+    if saved["kind"] == "padded":
+        return Padded(_rule(saved["rule"], arrays))
+    form = _RULES[saved["kind"]]
+    return form(*(_restored(saved[name], arrays) for name in form._fields))
+
+
+def _policy_record(policy: Policy, arrays: Arrays) -> Record:
+    rule, feasible = _rule_record(getattr(policy, "rule", None), arrays), policy.feasible
+    packing = feasible.packing
+    return {
+        "states": policy.state_size,
+        "rule": rule,
+        "limits": policy.limits and _stored((policy.limits.low, policy.limits.high), arrays),
+        "box": _stored((feasible.box.low, feasible.box.high), arrays),
+        "span": _stored(feasible.span, arrays),
+        "scale": _stored(feasible.scale, arrays),
+        "packing": packing and _stored((packing.anchor, *map(_sparse, packing[1:])), arrays),
+        "margins": [encode_graph(graph, arrays) for graph in recorded(feasible)],
+    }
+
+
+def decode_policy(saved: Record, arrays: Arrays) -> Policy:
+    def read(name: str) -> Any:
+        return _restored(saved[name], arrays)
+
+    size, box, packing = int(saved["states"]), Box(*read("box")), read("packing")
+    # A file keeps no region, and a program of version 1 may be run anywhere.
+    rng = np.random.default_rng(0)
+    probes = rng.standard_normal((64, size)), rng.standard_normal((64, box.size))
+    feasible = FeasibleMap(
+        _margins(saved, arrays),
+        box,
+        read("span"),
+        read("scale"),
+        packing and Packing(packing[0], *(own.toarray() for own in packing[1:] if own is not None)),
+        probes,
+    )
+    limits = Box(*read("limits")) if saved.get("limits") else None
+    policy = Policy(_rule(saved["rule"], arrays), feasible, size, limits)
+    try:
+        fits = Snapshot(policy.act, (policy.state_size,)).shape == feasible.span.shape
+    except (TypeError, ValueError, IndexError):
+        fits = False
+    if not fits:
+        raise InputError("the parts of its policy do not fit together")
+    return policy
+
+
+def _margins(saved: Record, arrays: Arrays) -> Recording | Program:
+    if "margins" in saved:
+        return Recording(*(decode_graph(graph, arrays) for graph in saved["margins"]))
+    steps = [Instruction(name, _restored(given, arrays)) for name, given in saved["instructions"]]
+    if unknown := {step.operation for step in steps} - set(OPERATIONS):
+        raise InputError(f"its policy uses the unknown operation {min(unknown)!r}")
+    return Program(tuple(steps), _restored(saved["output"], arrays))
+
+
+def _certificate_record(certificate: ContinuousCertificate, arrays: Arrays) -> Record:
+    deviation = certificate.deviation
+    saved = {
+        "change": _rule_record(deviation.change, arrays),
+        "free": _stored(1 * deviation.free, arrays),
+        "keep": _stored(deviation.keep, arrays),
+    }
+    for name in (field.name for field in fields(certificate) if field.name != "deviation"):
+        value = getattr(certificate, name)
+        saved[name] = value if name in _WORDS else _stored(value, arrays)
+    return saved
+
+
+def _certificate(saved: Record, arrays: Arrays, policy: Policy) -> ContinuousCertificate:
+    free = _restored(saved["free"], arrays) > 0
+    keep = _restored(saved["keep"], arrays) if "keep" in saved else 1.0
+    return ContinuousCertificate(
+        deviation=Deviation(policy, _rule(saved["change"], arrays), free, policy.feasible, keep),
+        **{
+            name: value if name in _WORDS else _restored(value, arrays)
+            for name, value in saved.items()
+            if name not in ("change", "free", "keep")
+        },
+    )
+
+
+def decode(saved: Record, arrays: Arrays) -> ContinuousSolution:
+    """Without the game the certificate is only what the file says; `certify` checks it afresh."""
+    policy = decode_policy(saved["policy"], arrays)
+    nash = saved["closed_loop"] and _certificate(saved["closed_loop"], arrays, policy)
+    return ContinuousSolution(
+        concept={"nash": Nash(), "potential": PotentialOptimum()}[saved["concept"]],
+        method=str(saved["method"]),
+        stopped=saved["stopped"],
+        policy=policy,
+        certificate=_certificate(saved["certificate"], arrays, policy),
+        game=None,
+        _saved={"bound": _restored(saved["bound"], arrays), "closed_loop": nash},
+        **{
+            name: _restored(saved[name], arrays)
+            for name in ("values", "value_errors", "objective", "objective_error")
+        },
+    )
+
+
+def check_policy_savable(game: ContinuousGame) -> None:
+    recorded(game.feasible)
+
+
+def policy_in_sheet(game: ContinuousGame, sheet: object) -> NoReturn:
+    raise InputError("a table cannot hold a continuous policy; use .eqp or .json")
+
+
+def policy_in_result(game: ContinuousGame, saved: Any) -> tuple[Policy, Concept]:
+    return saved.policy, saved.concept

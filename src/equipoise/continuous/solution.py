@@ -1,0 +1,102 @@
+"""The solution of a continuous game."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+from equipoise.continuous.certify.certificate import ContinuousCertificate
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.policies import Policy
+from equipoise.core.arrays import Floats
+from equipoise.core.concepts import Nash
+from equipoise.core.records import Record, plain
+from equipoise.core.solution import Solution
+from equipoise.core.verbs import certify
+
+if TYPE_CHECKING:
+    from equipoise.continuous.certify.residuals import Residuals
+
+
+def _bound(solution: ContinuousSolution) -> float | None:
+    if solution.objective is None or solution.game is None:
+        return solution._saved.get("bound")
+    if solution.certificate.kind != "estimate" and solution.objective_error == 0:
+        return solution.objective + solution.certificate.gain
+    from equipoise.continuous.plan import potential_bound
+
+    return potential_bound(solution.game)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ContinuousSolution(Solution):
+    """A feedback policy for a continuous game.
+
+    Attributes
+    ----------
+    policy
+        From a state (S,) to all actions (A,), or from (B, S) to (B, A); always feasible.
+    values, value_errors
+        (N,): the players' values from `initial`, and their standard errors.
+    objective, objective_error
+        For a potential optimum, the potential's value from `initial`, and its standard error.
+    bound
+        For a potential optimum, a proven limit on the potential's value, computed on demand: from
+        Riccati equations, or from the convex plan of a concave game if CVXPY is installed.
+    game
+        None once saved and loaded; what is computed on demand is then None unless it was saved.
+    """
+
+    noun = "continuous solution"
+    certificate: ContinuousCertificate
+    policy: Policy
+    value_errors: Floats = field(repr=False)
+    objective_error: float | None
+    game: ContinuousGame | None = field(repr=False)
+    _saved: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    bound: float | None = field(init=False, repr=False, default=cast(Any, cached_property(_bound)))
+
+    @cached_property
+    def residuals(self) -> Residuals | None:
+        """How far play is from the paper's optimality conditions for the concept."""
+        from equipoise.continuous.certify.residuals import residuals
+
+        return None if self.game is None else residuals(self.game, self.policy, self.concept)
+
+    @cached_property
+    def closed_loop(self) -> ContinuousCertificate | None:
+        """The policy's `Nash()` certificate, which a potential optimum may well fail."""
+        if isinstance(self.concept, Nash):
+            return self.certificate
+        if self.game is None:
+            return self._saved.get("closed_loop")
+        verdict = certify(self.game, self.policy, Nash(), tolerance=self.certificate.tolerance)
+        return cast(ContinuousCertificate, verdict)
+
+    @property
+    def start_values(self) -> Floats:
+        return self.values
+
+    def at_hand(self, name: str) -> Any:
+        return vars(self).get(name, self._saved.get(name))
+
+    def verdict(self) -> Record:
+        errors = {"objective_error": self.objective_error}
+        return super().verdict() | _findings(self.certificate) | errors
+
+    def summary(self) -> Record:
+        nash = None if self.concept.independent else self.at_hand("closed_loop")
+        arrays = {
+            "values": self.values,
+            "value_errors": self.value_errors,
+            "worst_state": self.certificate.worst_state,
+            "closed_loop": None if nash is None else {"certified": nash.holds, **_findings(nash)},
+        }
+        return plain(self.verdict() | arrays)
+
+
+def _findings(certificate: ContinuousCertificate) -> Record:
+    names = "gap", "gain", "worst_gain", "violation", "player", "kind", "covers"
+    return {name: getattr(certificate, name) for name in names}

@@ -1,0 +1,1 @@
+"""Solvers of continuous games. They propose rules; the certifier decides."""

@@ -1,0 +1,1 @@
+"""What every kind of game shares. Nothing here imports a kind."""

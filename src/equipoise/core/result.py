@@ -1,0 +1,23 @@
+"""What every result shares."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from equipoise.core.kinds import package
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Result:
+    """A solution, a learned policy or a sweep. Its `noun` picks the back end that presents it."""
+
+    noun: ClassVar[str]
+
+    def plot(self) -> Figure:
+        """A Matplotlib figure of this result; docs/pictures.md lists its panels."""
+        return package("report").plot(self)
+
+    def _repr_html_(self) -> str | None:
+        return package("report").notebook_html(self)

@@ -1,0 +1,179 @@
+"""The calls that take a game of any kind."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar, cast
+
+from equipoise.core.arguments import positive_number, whole_number
+from equipoise.core.certificate import Certificate
+from equipoise.core.concepts import Concept, checked_concept
+from equipoise.core.errors import InputError, NotCertified
+from equipoise.core.game import Game, checked_game
+from equipoise.core.kinds import back_end
+from equipoise.core.methods import Method, Solver, checked_methods
+from equipoise.core.paths import Paths
+from equipoise.core.progress import Budget
+from equipoise.core.solution import Solution
+
+S = TypeVar("S", bound=Solution)
+
+MAX_NUMBERS = 1_000_000_000  # eight gigabytes of paths
+
+
+def solve(
+    game: Game[S],
+    concept: Concept,
+    *,
+    method: Method | Sequence[Method] | None = None,
+    tolerance: float | None = None,
+    seed: int = 0,
+    time_limit: float | None = None,
+) -> S:
+    """Find an equilibrium and have the certifier check it.
+
+    Parameters
+    ----------
+    concept
+        `Correlated`, `CoarseCorrelated` or `Nash` for a finite game; `Nash` or `PotentialOptimum`
+        for a continuous one.
+    method
+        A built-in method, any object with `candidates(game, concept, *, tolerance, seed)`, or a
+        list of them to try in turn; by default `default_methods(game, concept)`.
+    tolerance
+        The largest gap that passes: by default 1e-7 (finite) or 1e-4 (continuous).
+    time_limit
+        A ceiling in seconds. At the limit, or at Ctrl-C, the search ends with its best candidate,
+        whose `stopped` says so.
+
+    Raises
+    ------
+    NotCertified
+        No candidate passed; `.solution` holds the best. Its subclass `Impossible` says that no
+        equilibrium meets the limits of `subject_to`.
+    InputError
+        The game, concept and options do not fit together.
+    """
+    return _solutions(game, concept, 1, method, tolerance, seed, time_limit)[0]
+
+
+def solve_many(
+    game: Game[S],
+    concept: Concept,
+    count: int,
+    *,
+    method: Method | Sequence[Method] | None = None,
+    tolerance: float | None = None,
+    seed: int = 0,
+    time_limit: float | None = None,
+) -> tuple[S, ...]:
+    """Up to `count` distinct certified equilibria of a finite game; otherwise as `solve`.
+
+    Fewer come back where fresh starts keep finding the same ones, which does not prove that
+    there are no others.
+    """
+    count = whole_number("count", count)
+    return _solutions(game, concept, count, method, tolerance, seed, time_limit)
+
+
+def best_candidate(game: Game[S], concept: Concept, **options: Any) -> S:
+    """As `solve`, for callers that read the certificate themselves."""
+    try:
+        return solve(game, concept, **options)
+    except NotCertified as failure:
+        return cast(S, failure.solution)
+
+
+def certify(
+    game: Game[Any],
+    policy: object,
+    concept: Concept,
+    *,
+    tolerance: float | None = None,
+    time_limit: float | None = None,
+) -> Certificate:
+    """Check whether `policy` is an equilibrium, by each player's best deviation.
+
+    Parameters
+    ----------
+    policy
+        For a finite game, `policy[s]` holds joint probabilities in the shape (A1, ..., AN). For a
+        continuous one, it is a solution's policy or a `jax.numpy` function of one state.
+    tolerance
+        The largest gap that passes: by default 1e-7 (finite) or 1e-4 (continuous).
+    time_limit
+        A ceiling in seconds, by default that of `solve`. A check that is cut short passes nothing
+        that it has not proved.
+    """
+    tolerance, budget = _terms(game, concept, tolerance, time_limit)
+    return concept.certify(game, back_end(game).checked_policy(game, policy), tolerance, budget)
+
+
+def assess(
+    game: Game[S],
+    policy: object,
+    concept: Concept,
+    *,
+    method: str,
+    tolerance: float | None = None,
+    time_limit: float | None = None,
+) -> S:
+    """The solution that a given policy amounts to, certified or not."""
+    tolerance, budget = _terms(game, concept, tolerance, time_limit)
+    judge = (kind := back_end(game)).new_judge(game, concept, tolerance, budget)
+    judge.consider(method, kind.checked_policy(game, policy))
+    return cast(S, judge.solution())
+
+
+def simulate(game: Game[Any], policy: object, *, steps: int, runs: int, seed: int = 0) -> Paths:
+    """Play `runs` independent runs of `steps` steps from the game's start.
+
+    The result has `states` (runs, steps + 1, ...), `actions` (runs, steps, ...), `rewards`
+    (runs, steps, N) and the discounted `returns` (runs, N).
+    """
+    kind = back_end(checked_game(game))
+    steps, runs = whole_number("steps", steps), whole_number("runs", runs)
+    seed = whole_number("seed", seed, least=0)
+    if (numbers := steps * runs * game.numbers_a_step) > MAX_NUMBERS:
+        raise InputError(
+            f"{runs:,} runs of {steps:,} steps hold {numbers:,} numbers; the limit is "
+            f"{MAX_NUMBERS:,}, so play them in parts, each with a seed of its own"
+        )
+    return kind.simulate_play(game, kind.checked_policy(game, policy), steps, runs, seed)
+
+
+def _solutions(
+    game: Game[S],
+    concept: Concept,
+    count: int,
+    method: object,
+    tolerance: float | None,
+    seed: int,
+    time_limit: float | None,
+) -> tuple[S, ...]:
+    methods = checked_methods(checked_game(game), checked_concept(concept), method)
+    factor = max((own.time_factor for own in methods if isinstance(own, Solver)), default=1)
+    tolerance, budget = _terms(game, concept, tolerance, time_limit, factor)
+    seed = whole_number("seed", seed, least=0)
+    with budget:
+        judge = back_end(game).new_judge(game, concept, tolerance, budget)
+        found = judge.solutions(methods, seed, count)
+    if not found[0].certified:
+        raise judge.refusal(found[0])
+    return cast(tuple[S, ...], tuple(found))
+
+
+def _terms(
+    game: Game[Any],
+    concept: Concept,
+    tolerance: float | None,
+    time_limit: float | None,
+    time_factor: float = 1,
+) -> tuple[float, Budget]:
+    kind = back_end(checked_game(game))
+    checked_concept(concept).check(game.kind)
+    usual = kind.default_time_limit(game) * time_factor
+    return (
+        kind.DEFAULT_TOLERANCE if tolerance is None else positive_number("tolerance", tolerance),
+        Budget.by_default(usual) if time_limit is None else Budget(time_limit),
+    )

@@ -1,0 +1,192 @@
+"""Games and results in files. The suffix picks the format, whose code loads only when needed."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from equipoise.core.concepts import Concept
+from equipoise.core.errors import InputError
+from equipoise.core.game import Game
+from equipoise.core.kinds import BACK_ENDS, back_end, noun_of, package
+from equipoise.core.storage import (
+    Archive,
+    PathLike,
+    as_path,
+    atomic_write,
+    decoding,
+    is_archive,
+    is_json,
+    read_archive,
+    reading,
+    write_archive,
+)
+
+if TYPE_CHECKING:
+    from equipoise.tables.sheet import Columns, Sheet
+
+TABLE_SUFFIXES = ".csv", ".tsv", ".txt", ".xlsx", ".dta"
+
+_SAVED_SUFFIXES = ".eqp", ".json", ".zip", ".npz"  # the saved format is a zip of NumPy's arrays
+_SUPPORTED = (
+    f"use .eqp or .json for Equipoise's own format, {', '.join(TABLE_SUFFIXES)} for a table, "
+    f"or .nfg for Gambit's"
+)
+# Suffixes for which there is better advice.
+_OTHER_SUFFIXES = {
+    **dict.fromkeys((".xls", ".xlsm", ".xlsb", ".ods"), "a workbook must be an .xlsx file"),
+    **dict.fromkeys((".html", ".htm"), "a page is written by --report, or eq.write_report"),
+    **dict.fromkeys((".png", ".svg", ".pdf"), "a plot is written by --plot, or solution.plot()"),
+    ".gif": "an animation is written by --animate, or eq.animate",
+    ".py": "Python source is neither saved nor loaded; the command line takes FILE.py:NAME",
+    ".efg": "of Gambit's formats only .nfg is supported",
+}
+
+
+def load(path: PathLike | Any) -> Any:
+    """Open a game file, a game table in a data frame, or anything that `save` wrote.
+
+    Tables are `.csv`, `.tsv`, `.txt`, `.xlsx` or `.dta`; Gambit's files are `.nfg`. Any other
+    file must be a saved one. No code in a file is run, and a finite solution is certified anew.
+    """
+    if "pandas" in sys.modules and isinstance(path, sys.modules["pandas"].DataFrame):
+        from equipoise.finite.tables.game_table import read_game
+        from equipoise.tables.frames import sheet_of
+
+        return read_game(sheet_of(path), None)
+    with reading(path) as file:
+        suffix = checked_suffix(file)
+        if suffix in TABLE_SUFFIXES:
+            from equipoise.finite.tables.game_table import read_game
+
+            return read_game(_read_sheet(file), file.stem)
+        if suffix == ".nfg":
+            from equipoise.finite import nfg
+
+            return nfg.read(file)
+        if suffix != ".json" and not is_archive(file):
+            cause = f"{_named(suffix)} tells no format that can be read"
+            if suffix == ".eqp":
+                cause = "the file is damaged, cut short or not one that Equipoise saved"
+            raise InputError(f"{cause}; {_SUPPORTED}")
+    noun, record, arrays = read_archive(path)
+    with reading(path), decoding(f"a saved {noun}"):
+        if noun == "finite game":
+            from equipoise.finite.saving import decode_game
+
+            return decode_game(dict(record), dict(arrays))
+        if noun not in BACK_ENDS or noun.endswith("game"):
+            raise InputError(f"it holds a {noun}, which `load` does not open")
+        return package(BACK_ENDS[noun]).decode(record, arrays)
+
+
+def load_policy(path: PathLike, game: Game[Any]) -> tuple[object, Concept | str | None]:
+    """The policy in a saved result or a table, and its concept or that concept's name."""
+    if checked_suffix(path) in TABLE_SUFFIXES:
+        with reading(path) as file:
+            return back_end(game).policy_in_sheet(game, _read_sheet(file))
+    saved = load(path)
+    if not hasattr(saved, "policy"):
+        raise InputError(f"{path} holds a {noun_of(saved)}, not a solution")
+    if (kind := saved.game_kind) != game.kind:
+        raise InputError(f"{path} holds a {kind} game's policy, but the game is {game.kind}")
+    with reading(path):
+        return back_end(game).policy_in_result(game, saved)
+
+
+def save(game_or_solution: Any, path: PathLike) -> None:
+    """Write a finite game, a solution, a learned result or a sweep, whole or not at all.
+
+    A table's suffix gives the game table, or a result's tidy table; `.nfg` gives Gambit's file.
+    `.json` gives the saved format as JSON, and `.eqp` as a zip.
+    """
+    thing = game_or_solution
+    check_savable(noun_of(thing), path)
+    suffix = checked_suffix(path)
+    if suffix in TABLE_SUFFIXES:
+        _write_table(thing, path, suffix)
+    elif suffix == ".nfg":
+        from equipoise.finite import nfg
+
+        with atomic_write(path) as file:
+            nfg.write(thing, file)
+    elif isinstance(thing, Game):
+        from equipoise.finite.saving import encode_game
+
+        write_archive(path, Archive(thing.noun, *encode_game(cast(Any, thing))), {})
+    else:
+        head = thing.heading() if is_json(path) and thing.noun.endswith("solution") else {}
+        write_archive(path, Archive(thing.noun, *back_end(thing).encode(thing)), head)
+
+
+def to_frame(game_or_solution: Any) -> Any:
+    """A pandas frame of a finite game's table, or of a result's tidy table."""
+    from equipoise.tables.frames import frame_of
+
+    check_savable(noun_of(game_or_solution), "table.csv")
+    return frame_of(_columns(game_or_solution))
+
+
+def check_savable(kind: str, path: PathLike) -> None:
+    """Refuse a format that cannot hold this kind of thing."""
+    suffix = checked_suffix(path)
+    if kind == "continuous game":
+        raise InputError(
+            "a continuous game is Python code, so keep its source; its solutions can be saved"
+        )
+    # The end of a name such as `hunt-0.95` is no suffix.
+    if any(map(str.isalpha, suffix)) and suffix not in (*_SAVED_SUFFIXES, *TABLE_SUFFIXES, ".nfg"):
+        raise InputError(f"cannot write {path}: {_named(suffix)} is not supported; {_SUPPORTED}")
+    if suffix == ".nfg" and kind != "finite game":
+        raise InputError(f"cannot write {path}: an .nfg file holds only a game; use .eqp or .csv")
+
+
+def check_policy_savable(game: Any, path: PathLike | None) -> None:
+    """Refuse, before any work, a game whose policies this file could not hold."""
+    if path and checked_suffix(path) not in TABLE_SUFFIXES:
+        back_end(game).check_policy_savable(game)
+
+
+def checked_suffix(path: PathLike) -> str:
+    suffix = as_path(path).suffix.lower()
+    if suffix in _OTHER_SUFFIXES:
+        raise InputError(f"the suffix {suffix} does not fit here: {_OTHER_SUFFIXES[suffix]}")
+    return suffix
+
+
+def _named(suffix: str) -> str:
+    return f"the suffix {suffix}" if suffix else "a name without a suffix"
+
+
+def _read_sheet(file: Path) -> Sheet:
+    from equipoise.tables import delimited, frames, workbook
+
+    readers = {".xlsx": workbook.read, ".dta": frames.read_stata}
+    return readers.get(file.suffix.lower(), delimited.read)(file)
+
+
+def _write_table(thing: Any, path: PathLike, suffix: str) -> None:
+    from equipoise.core.records import plain
+    from equipoise.tables import delimited, frames, workbook
+    from equipoise.tables.columns import from_rows
+
+    columns = _columns(thing)
+    with atomic_write(path) as file:
+        if suffix == ".xlsx":
+            pages = {"table": columns}
+            if thing.noun.endswith("solution"):
+                pages["verdict"] = from_rows([plain(thing.verdict())])
+            workbook.write(pages, file)
+        elif suffix == ".dta":
+            frames.write_stata(columns, file)
+        else:
+            delimited.write(columns, file, "\t" if suffix == ".tsv" else ",")
+
+
+def _columns(thing: Any) -> Columns:
+    from equipoise.finite.tables.columns import game_columns
+
+    return (
+        game_columns(thing) if noun_of(thing) == "finite game" else back_end(thing).columns(thing)
+    )

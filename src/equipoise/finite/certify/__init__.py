@@ -1,0 +1,1 @@
+"""The certifier of finite games. Nothing here imports a solver."""

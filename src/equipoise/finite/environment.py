@@ -1,0 +1,94 @@
+"""A finite game, played one step at a time."""
+
+from __future__ import annotations
+
+import operator
+from bisect import bisect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete, MultiDiscrete
+
+from equipoise.adapters.play import Outcome, Play
+from equipoise.core.digests import digest
+from equipoise.core.errors import InputError
+from equipoise.finite.game.game import FiniteGame
+
+
+class FinitePlay(Play):
+    def __init__(self, game: FiniteGame, max_steps: int | None, _shared_reward: bool) -> None:
+        super().__init__(game, float(game.discounts.max()), max_steps)
+        self._game = game
+        self._most = game.action_counts.max(axis=0).tolist()
+        self._counts = game.action_counts.tolist()
+        self._masked = bool((game.action_counts != self._most).any())
+        self._offsets = game.offsets.tolist()
+        self._initial = game.initial.cumsum()
+        self._rows: dict[int, tuple[list[float], list[int], list[float]]] = {}
+        self._state = 0
+        self.state_space = Discrete(len(game.states))
+        self.action_spaces = [Discrete(count) for count in self._most]
+        self.joint_space = (
+            MultiDiscrete(self._most) if len(self._most) > 1 else Discrete(self._most[0])
+        )
+        self.metadata["states"] = game.states
+        moves = game.transitions
+        self._sign(game.reward_table, game.initial, moves.data, moves.indices, moves.indptr)
+        self.metadata["rules"] = digest([game.states, game.noise_table])
+
+    def observe(self) -> np.int64:
+        return np.int64(self._state)
+
+    def join(self, actions: Sequence[Any]) -> Sequence[Any]:
+        return actions
+
+    def info(self, player: int | None) -> dict[str, Any]:
+        if not self._masked:
+            return {}
+        masks = tuple(
+            (np.arange(most) < count).astype(np.int8)
+            for most, count in zip(self._most, self._counts[self._state], strict=True)
+        )
+        return {"action_mask": masks if player is None and len(masks) > 1 else masks[player or 0]}
+
+    def _start(self, rng: np.random.Generator) -> None:
+        self._state = int(self._initial.searchsorted(rng.random() * self._initial[-1], "right"))
+
+    def _move(self, joint_action: Any, rng: np.random.Generator) -> Outcome:
+        row = self._row(joint_action)
+        if row not in self._rows:
+            self._rows[row] = self._read(row)
+        rewards, successors, thresholds = self._rows[row]
+        if (stakes := self._game.noise_table) is not None:
+            rewards = (rewards + stakes[row] * (1 if rng.random() < 0.5 else -1)).tolist()
+        drawn = bisect(thresholds, rng.random())
+        if not (terminated := drawn == len(successors)):
+            self._state = successors[drawn]
+        return Outcome(rewards, sum(rewards) / len(rewards), terminated)
+
+    def _row(self, joint_action: Any) -> int:
+        actions = joint_action if isinstance(joint_action, list) else np.ravel(joint_action)
+        within = 0
+        try:
+            counts = self._counts[self._state]
+            for given, count, most in zip(actions, counts, self._most, strict=True):
+                if not 0 <= (action := operator.index(given)) < most:
+                    raise ValueError
+                within = within * count + (action if action < count else count - 1)
+        except (TypeError, ValueError):
+            raise InputError(f"the actions {joint_action} are not in {self.joint_space}") from None
+        return int(self._offsets[self._state] + within)
+
+    def _read(self, row: int) -> tuple[list[float], list[int], list[float]]:
+        """A row as lists, which one step reads far faster than it reads arrays."""
+        moves = self._game.transitions
+        entries = slice(moves.indptr[row], moves.indptr[row + 1])
+        thresholds = moves.data[entries].cumsum()
+        if not self._game.ending[row]:
+            thresholds /= thresholds[-1]
+        rewards = self._game.reward_table[row]
+        return rewards.tolist(), moves.indices[entries].tolist(), thresholds.tolist()
+
+
+new_play = FinitePlay

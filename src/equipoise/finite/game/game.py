@@ -1,0 +1,271 @@
+"""Finite Markov games, held as flat tables with a row per (state, joint action)."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from equipoise.core.arrays import Floats, Integers, frozen
+from equipoise.core.errors import InputError
+from equipoise.core.game import Game
+from equipoise.finite.game import checks, labels, tables
+from equipoise.finite.game.checks import SUM_TOLERANCE
+from equipoise.finite.game.labels import Labels
+from equipoise.finite.game.spreads import Spread, spread_of
+from equipoise.finite.game.tables import ByState
+
+if TYPE_CHECKING:
+    from equipoise.finite.solution import FiniteSolution  # noqa: F401
+
+
+class FiniteGame(Game["FiniteSolution"]):
+    """A discounted Markov game with S states and N players.
+
+    Parameters
+    ----------
+    rewards
+        `rewards[s]` has the shape (N, A1, ..., AN); a list allows action sets that differ by state.
+    transitions
+        `transitions[s]` has the shape (A1, ..., AN, S); or one SciPy sparse matrix with a row per
+        (state, joint action) in C order. A row that sums under 1 may end play.
+    discount
+        One number in [0, 1), or one per player.
+    initial
+        The distribution of the first state; uniform by default.
+    states, players, actions
+        Labels, kept as text. `actions` is one list per player, or such lists for each state.
+    reward_noise
+        Stakes, shaped like `rewards`. In simulation only, one fair coin a step decides whether
+        all players' stakes are added to their rewards or taken from them.
+
+    Attributes
+    ----------
+    reward_table, noise_table, transitions
+        (rows, N), (rows, N) or None, and sparse (rows, S).
+    action_counts, offsets
+        (S, N), and (S + 1,): state s owns the rows from `offsets[s]` up to `offsets[s + 1]`.
+    discounts
+        (N,), also where `discount` is one number.
+    """
+
+    kind = "finite"
+    reward_table: Floats
+    noise_table: Floats | None
+    transitions: sparse.csr_array
+    action_counts: Integers
+    offsets: Integers
+    discounts: Floats
+    initial: Floats
+    states: Labels
+    actions: tuple[tuple[Labels, ...], ...]
+
+    def __init__(
+        self,
+        rewards: ArrayLike | Sequence[ArrayLike],
+        transitions: Any,
+        discount: ArrayLike,
+        initial: ArrayLike | None = None,
+        states: Iterable[Any] | None = None,
+        players: Iterable[Any] | None = None,
+        actions: Sequence[Any] | None = None,
+        *,
+        reward_noise: ArrayLike | Sequence[ArrayLike] | None = None,
+        name: str | None = None,
+        scene: Mapping[str, Any] | None = None,
+    ) -> None:
+        table, counts = tables.reward_table("rewards", rewards)
+        self._set(
+            name=name,
+            scene=copy.deepcopy(scene),
+            action_counts=frozen(counts),
+            offsets=frozen(np.concatenate([[0], counts.prod(axis=1).cumsum()])),
+            states=labels.checked_labels("states", states, len(counts)),
+            players=labels.checked_labels("players", players, counts.shape[1]),
+            actions=labels.action_labels(actions, counts),
+        )
+        self._set(
+            reward_table=checks.checked_rewards(self, "reward", table),
+            noise_table=None if reward_noise is None else checks.checked_noise(self, reward_noise),
+            discounts=checks.checked_discounts(self, discount),
+            transitions=checks.checked_transitions(
+                self, tables.transition_matrix(transitions, counts)
+            ),
+            initial=checks.checked_initial(self, initial),
+        )
+
+    @classmethod
+    def normal_form(
+        cls,
+        payoffs: ArrayLike,
+        players: Iterable[Any] | None = None,
+        actions: Sequence[Any] | None = None,
+        *,
+        name: str | None = None,
+    ) -> FiniteGame:
+        """A one-shot game: `payoffs` has the shape (N, A1, ..., AN), and the discount is 0."""
+        block = tables.as_floats("payoffs", payoffs)
+        if block.ndim < 2 or len(block) != block.ndim - 1 or not block.size:
+            raise InputError(f"payoffs has the shape {block.shape}; it must be (N, A1, ..., AN)")
+        stays = np.broadcast_to(1.0, (1, *block.shape[1:], 1))
+        return cls(block[None], stays, 0.0, players=players, actions=actions, name=name)
+
+    @property
+    def discount(self) -> float | tuple[float, ...]:
+        """One number where the players agree, else one per player."""
+        each = tuple(self.discounts.tolist())
+        return each[0] if len(set(each)) == 1 else each
+
+    @property
+    def numbers_a_step(self) -> int:
+        return 1 + 2 * len(self.players)
+
+    @cached_property
+    def rewards(self) -> ByState:
+        """`rewards[s]` has the shape (N, A1, ..., AN)."""
+        return self.by_state(self.reward_table)
+
+    @cached_property
+    def row_states(self) -> Integers:
+        """The state of each row."""
+        return frozen(np.repeat(np.arange(len(self.states)), np.diff(self.offsets)))
+
+    @cached_property
+    def row_actions(self) -> Integers:
+        """(rows, N): each player's action in each row."""
+        actions = np.empty(self.reward_table.shape, np.int32)
+        within = np.arange(len(actions)) - self.offsets[self.row_states]
+        for player in reversed(range(len(self.players))):
+            within, actions[:, player] = divmod(within, self.action_counts[self.row_states, player])
+        return frozen(actions)
+
+    @cached_property
+    def ending(self) -> Floats:
+        """Each row's chance that play ends."""
+        missing = 1 - self.transitions @ np.ones(len(self.states))
+        return frozen(np.where(missing > SUM_TOLERANCE, missing, 0.0))
+
+    @cached_property
+    def can_end(self) -> bool:
+        return bool(self.ending.any())
+
+    @property
+    def is_one_shot(self) -> bool:
+        """No action changes anything that a player cares about later."""
+        return not self.discounts.any() or (len(self.states) == 1 and not self.can_end)
+
+    @cached_property
+    def reward_ranges(self) -> Floats:
+        """Each player's range of rewards, which includes 0 where its play can end."""
+        low, high = self._reward_limits
+        return frozen(high - low)
+
+    @cached_property
+    def reward_spreads(self) -> tuple[Spread, ...]:
+        """How far apart each player's rewards lie."""
+        players = zip(self.reward_table.T, self.discounts > 0, strict=True)
+        return tuple(spread_of(own, ends=self.can_end and cares) for own, cares in players)
+
+    @cached_property
+    def rarest_chance(self) -> float:
+        """The least chance above 0 of any move, or of an end of play."""
+        ending = self.ending.min(where=self.ending > 0, initial=1.0)
+        return float(self.transitions.data.min(initial=ending))
+
+    @cached_property
+    def reward_shifts(self) -> Floats:
+        """What `unit_rewards` takes from each player's rewards: nothing where play can end."""
+        return frozen(np.where(self.can_end & (self.discounts > 0), 0.0, self._reward_limits[0]))
+
+    @cached_property
+    def unit_rewards(self) -> Floats:
+        """(rows, N): the same incentives, with each player's range of rewards scaled to 1."""
+        scale = np.where(self.reward_ranges > 0, self.reward_ranges, 1.0)
+        return frozen((self.reward_table - self.reward_shifts) / scale)
+
+    def by_state(self, table: np.ndarray) -> ByState:
+        """View a (rows,) table as (A1, ..., AN) per state, or a (rows, K) one as (K, A1, ...)."""
+        return tables.blocks(table, self.action_counts)
+
+    def policy_table(self, policy: Any) -> Floats:
+        """A (rows,) copy of a joint policy whose `policy[s]` has the shape (A1, ..., AN)."""
+        table = np.array(tables.stacked("policy", policy, self.action_counts))
+        if not np.isfinite(table).all():
+            row = int(np.argmin(np.isfinite(table)))
+            raise InputError(f"the policy is {table[row]} in {self.describe_row(row)}")
+        return table
+
+    def distribution_fault(self, policy: Floats) -> tuple[int, str] | None:
+        """A state in which the policy is no distribution, and why."""
+        if not policy[row := int(policy.argmin())] >= -1e-12:
+            reason = f"the policy has the probability {policy[row]:.3g} in {self.describe_row(row)}"
+            return int(self.row_states[row]), reason
+        sums = np.add.reduceat(policy, self.offsets[:-1])
+        if not abs(sums[state := int(np.abs(sums - 1).argmax())] - 1) <= SUM_TOLERANCE:
+            return state, f"the policy sums to {sums[state]:.12g} in state {self.states[state]!r}"
+        return None
+
+    def row_moves(self, player: int) -> Integers:
+        """Each row's pair of a state and this player's action, numbered through the whole game."""
+        counts = self.action_counts[:, player]
+        return np.asarray((counts.cumsum() - counts)[self.row_states] + self.row_actions[:, player])
+
+    def uniform_policy(self) -> Floats:
+        """(rows,): every joint action of a state is as likely as any other."""
+        return self.normalised(np.ones(len(self.reward_table)))
+
+    def normalised(self, weights: Floats) -> Floats:
+        """The policy that is proportional, in each state, to these (rows,) weights."""
+        return np.asarray(weights / np.add.reduceat(weights, self.offsets[:-1])[self.row_states])
+
+    def state_index(self, state: Hashable) -> int:
+        """The index of a state that is given by index or label."""
+        return labels.find("state", state, self._state_positions)
+
+    def player_index(self, player: Hashable) -> int:
+        """The index of a player that is given by index or label."""
+        return labels.find("player", player, {label: i for i, label in enumerate(self.players)})
+
+    def joint_action(self, row: int) -> Labels:
+        """The labels of the actions in a row."""
+        state = int(self.row_states[row])
+        chosen = np.unravel_index(row - self.offsets[state], self.action_counts[state])
+        return tuple(own[action] for own, action in zip(self.actions[state], chosen, strict=True))
+
+    def describe_row(self, row: int) -> str:
+        state = self.states[self.row_states[row]]
+        return f"state {state!r} under the actions ({', '.join(self.joint_action(row))})"
+
+    def __repr__(self) -> str:
+        ends = ", play can end" if self.can_end else ""
+        return (
+            f"FiniteGame({len(self.states)} states, {len(self.players)} players, "
+            f"discount {self.discount}{ends})"
+        )
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        # A copy sent to another process arrives with writable arrays.
+        for value in fields.values():
+            if isinstance(value, np.ndarray):
+                frozen(value)
+        checks.frozen_matrix(fields["transitions"])
+        self._set(**fields)
+
+    @cached_property
+    def _state_positions(self) -> dict[str, int]:
+        return {label: state for state, label in enumerate(self.states)}
+
+    @cached_property
+    def _reward_limits(self) -> tuple[Floats, Floats]:
+        low = np.array([own.min() for own in self.reward_table.T])
+        high = np.array([own.max() for own in self.reward_table.T])
+        ends = self.can_end & (self.discounts > 0)
+        return np.where(ends, np.minimum(low, 0), low), np.where(ends, np.maximum(high, 0), high)
+
+
+checked_policy = FiniteGame.policy_table

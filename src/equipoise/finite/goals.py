@@ -1,0 +1,209 @@
+"""An objective and its limits, turned into numbers for one finite game.
+
+A *measure* is the mean of a cost per row under the discounted occupancy of a policy: a share, or a
+player's mean reward. The *loss* to minimise and each limit's *excess* are sums of terms, and a term
+is the largest of a few linear pieces of the measures. The certifier takes all in their own units,
+and solvers take them scaled to a range of about 1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from equipoise.core import objectives as kinds
+from equipoise.core.arrays import Floats, Integers
+from equipoise.core.concepts import Mediated
+from equipoise.core.errors import InputError
+from equipoise.finite import evaluation
+from equipoise.finite.game.game import FiniteGame
+
+
+class Goal(NamedTuple):
+    """Function 0 is the loss; function 1 + k is the excess of limit k."""
+
+    costs: Floats  # (rows, measures)
+    discounts: Floats  # the different discounts among the measures
+    group: Integers  # each measure's place in `discounts`
+    slopes: Floats  # (pieces, measures)
+    intercepts: Floats  # (pieces,)
+    term_starts: Integers  # term t owns the pieces from term_starts[t] up to term_starts[t + 1]
+    function: Integers  # each term's function
+    constants: Floats  # (functions,)
+    scales: Floats  # (functions,): what each has been divided by
+    unit: float  # the objective is unit * loss + origin
+    origin: float
+
+    def occupancies(self, game: FiniteGame, policy: Floats) -> Floats:
+        """(rows, discounts): each row's share of discounted time."""
+        shares = np.empty((len(game.states), len(self.discounts)))
+        for group, discount in enumerate(self.discounts):
+            shares[:, group] = evaluation.visitation(game, policy, discount)
+        return shares[game.row_states] * policy[:, None]
+
+    def measures(self, occupancies: Floats) -> Floats:
+        return np.asarray(np.einsum("rk,rk->k", occupancies[:, self.group], self.costs))
+
+    def functions(self, measures: Floats) -> Floats:
+        """The loss, then each limit's excess."""
+        terms = np.maximum.reduceat(self.slopes @ measures + self.intercepts, self.term_starts[:-1])
+        return self.constants + np.bincount(self.function, terms, len(self.constants))
+
+    def piece_functions(self) -> Integers:
+        return np.repeat(self.function, np.diff(self.term_starts))
+
+    def prices(self, measures: Floats) -> Floats:
+        """(functions, measures): the slope of each function in each measure."""
+        levels, slopes = self.slopes @ measures + self.intercepts, self.slopes
+        prices = np.zeros((len(self.constants), len(measures)))
+        for function, (first, last) in zip(self.function, pairwise(self.term_starts), strict=True):
+            prices[function] += slopes[first + levels[first:last].argmax()]
+        return prices
+
+    def at(self, game: FiniteGame, policy: Floats) -> Floats:
+        return self.functions(self.measures(self.occupancies(game, policy)))
+
+    def objective(self, loss: float) -> float:
+        return self.unit * float(loss) + self.origin + 0.0  # never -0
+
+    def rescaled(self, costs: Floats, origins: Floats, units: Floats, spans: Floats) -> Goal:
+        """This exact goal, for measures that are `origins + units *` the mean of new `costs`.
+
+        Each function is divided by how far it moves when those means move by `spans`.
+        """
+        firsts, count = self.term_starts[:-1], len(self.constants)
+        slopes, levels = self.slopes * units, self.intercepts + self.slopes @ origins
+        moves = np.maximum.reduceat(np.abs(slopes) @ spans, firsts)
+        scales = np.asarray(np.bincount(self.function, moves, count), float)
+        scales[scales == 0] = 1
+        # Large constants stay out of the pieces, and so out of every program.
+        highest, divisors = np.maximum.reduceat(levels, firsts), scales[self.piece_functions()]
+        offsets = self.constants + np.bincount(self.function, highest, count)
+        return self._replace(
+            costs=np.ascontiguousarray(costs),
+            slopes=slopes / divisors[:, None],
+            intercepts=(levels - np.repeat(highest, np.diff(self.term_starts))) / divisors,
+            constants=np.append(0.0, (offsets / scales)[1:]),
+            scales=scales,
+            unit=self.unit * float(scales[0]),
+            origin=self.unit * float(offsets[0]),
+        )
+
+    def in_unit_rewards(self, game: FiniteGame) -> Goal:
+        """This exact goal, with the range of each cost scaled to 1."""
+        ends = game.can_end & (self.discounts[self.group] > 0)
+        low, high = self.costs.min(axis=0), self.costs.max(axis=0)
+        ranges = np.where(ends, high.clip(0) - low.clip(None, 0), high - low)
+        # A share's costs are 0, 1 or -1, and stay so.
+        shares = np.isin(self.costs, (-1, 0, 1)).all(axis=0)
+        origins, units = np.where(ends | shares, 0, low), np.where(shares, 1.0, ranges)
+        costs = (self.costs - origins) / np.where(units > 0, units, 1)
+        return self.rescaled(costs, origins, units, np.ones(len(units)))
+
+
+class _Piece(NamedTuple):
+    slopes: dict[Hashable, float]  # by measure
+    intercept: float = 0.0
+
+    def times(self, factor: float) -> _Piece:
+        slopes = {measure: factor * slope for measure, slope in self.slopes.items()}
+        return _Piece(slopes, factor * self.intercept)
+
+
+class _Measures:
+    """The measures that objectives have named so far."""
+
+    def __init__(self, game: FiniteGame) -> None:
+        self.game = game
+        self.costs: dict[Hashable, tuple[Floats, float]] = {}
+
+    def pieces(self, term: kinds.Objective) -> list[_Piece]:
+        """The pieces of the loss of one plain objective."""
+        everyone = range(len(self.game.players))
+        match term:
+            case kinds.Safety(states):
+                return [self._share(states)]
+            case kinds.Share(states):
+                return [self._share(states).times(-1)]
+            case kinds.Frequency(states, share):
+                miss = self._share(states)._replace(intercept=-share)
+                return [miss, miss.times(-1)]
+            case kinds.Fairness(these, those):
+                miss = self._share(these, less=those)
+                return [miss, miss.times(-1)]
+            case kinds.Value(player):
+                return [self._values([self.game.player_index(player)]).times(-1)]
+            case kinds.Welfare():
+                return [self._values(everyone).times(-1)]
+            case kinds.Egalitarian():
+                return [self._values([player]).times(-1) for player in everyone]
+        raise InputError(f"{term!r} is no objective that a finite game knows")
+
+    def _share(self, states: Any, less: Any = ()) -> _Piece:
+        game = self.game
+        if not isinstance(game.discount, float):
+            raise InputError(
+                f"a share of discounted time needs one discount, but the players' are "
+                f"{game.discount}: each would count the same play differently. "
+                f"Give them one discount, or choose by their values (Welfare, Egalitarian)"
+            )
+        marks = np.zeros((2, len(game.states)))
+        for mark, named in zip(marks, (states, less), strict=True):
+            mark[[game.state_index(state) for state in named]] = 1
+        key = marks.tobytes()
+        self.costs[key] = (marks[0] - marks[1])[game.row_states], game.discount
+        return _Piece({key: 1.0})
+
+    def _values(self, players: Iterable[int]) -> _Piece:
+        game, slopes = self.game, dict[Hashable, float]()
+        for player in players:
+            discount = float(game.discounts[player])
+            self.costs[player] = game.reward_table[:, player], discount
+            slopes[player] = 1 / (1 - discount)
+        return _Piece(slopes)
+
+
+def exact_goal(game: FiniteGame, concept: Mediated) -> Goal:
+    """The goal in the objective's own units."""
+    measures = _Measures(game)
+
+    def terms_of(objective: kinds.Objective | None, sign: float = 1.0) -> list[list[_Piece]]:
+        weighted = () if objective is None else objective.terms
+        return [[piece.times(sign * w) for piece in measures.pieces(term)] for w, term in weighted]
+
+    functions, levels = [terms_of(concept.objective)], [0.0]
+    for limit in concept.subject_to:
+        upper = 1.0 if limit.relation == "<=" else -1.0
+        functions.append(terms_of(limit.objective, -upper if limit.objective.maximised else upper))
+        levels.append(upper * limit.level)
+    names = list(measures.costs)
+    slopes, intercepts, starts, owners = [], [], [0], []
+    for index, terms in enumerate(functions):
+        for term in terms:
+            slopes += [[piece.slopes.get(name, 0.0) for name in names] for piece in term]
+            intercepts += [piece.intercept for piece in term]
+            starts.append(len(intercepts))
+            owners.append(index)
+    costs = np.empty((len(game.reward_table), len(names)))
+    for column, (cost, _) in enumerate(measures.costs.values()):
+        costs[:, column] = cost
+    # A one-shot game has the same occupancy at every discount.
+    each = [0.0 if game.is_one_shot else own for _, own in measures.costs.values()]
+    discounts, group = np.unique(each, return_inverse=True)
+    sign = -1.0 if concept.objective is not None and concept.objective.maximised else 1.0
+    return Goal(
+        costs=costs,
+        discounts=discounts,
+        group=group.astype(np.int64),
+        slopes=np.array(slopes, float).reshape(len(intercepts), len(names)),
+        intercepts=np.array(intercepts, float),
+        term_starts=np.array(starts, np.int64),
+        function=np.array(owners, np.int64),
+        constants=-np.array(levels),
+        scales=np.ones(len(levels)),
+        unit=sign,
+        origin=0.0,
+    )

@@ -1,0 +1,118 @@
+"""A black box seen as numbered states and joint actions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from equipoise.core.errors import InputError
+from equipoise.learning.blackbox import BlackBox, Reply
+
+MAX_ROWS = 2_000_000
+
+
+class Renumbered(Exception):
+    """The agents turn out to observe different things, so the states have new numbers."""
+
+
+class FiniteView:
+    """The state is the observation that all agents share, or else their observations in C order.
+
+    Attributes
+    ----------
+    axes
+        The sizes of the joint action's axes: one per player, or a `MultiDiscrete` space's.
+    joint
+        Whether the state is the agents' observations together.
+    """
+
+    def __init__(self, box: BlackBox) -> None:
+        self.box = box
+        self._observed = [(int(space.start), int(space.n)) for space in box.view_spaces]
+        self._firsts = np.concatenate([np.ravel(space.start) for space in box.action_spaces])
+        self._sizes = [
+            [int(space.n)] if isinstance(space, Discrete) else space.nvec.ravel().tolist()
+            for space in box.action_spaces
+        ]
+        self.axes = tuple(size for own in self._sizes for size in own)
+        self.action_counts = tuple(map(math.prod, self._sizes))
+        self.width = math.prod(self.axes)
+        self.number_states(joint=len(set(self._observed)) > 1)
+        self._actions = cache(self._decode)
+
+    def number_states(self, joint: bool) -> None:
+        self.joint = joint
+        self.states = math.prod(size for _, size in self._observed[: None if joint else 1])
+        if self.states * self.width > MAX_ROWS:
+            raise InputError(
+                f"the environment has {self.states:,} states and {self.width:,} joint actions; "
+                f"learn takes at most {MAX_ROWS:,} pairs of them"
+            )
+
+    def state_labels(self) -> Sequence[Any]:
+        """The environment's own labels, or else the numbers that it shows as observations."""
+        given = self.box.metadata.get("states")
+        if isinstance(given, tuple | list) and len(given) == self.states:
+            return given
+        first = 0 if self.joint else self._observed[0][0]
+        return range(first, first + self.states)
+
+    def action_labels(self) -> list[Sequence[int]]:
+        """The numbers that `step` takes; a `MultiDiscrete` space's choices count from 0."""
+        firsts = (int(s.start) if isinstance(s, Discrete) else 0 for s in self.box.action_spaces)
+        return [range(k, k + n) for k, n in zip(firsts, self.action_counts, strict=True)]
+
+    def step(self, joint_action: int) -> Reply:
+        return self.box.step(self._actions(joint_action))
+
+    def state(self, reply: Reply) -> int:
+        indices = []
+        for seen, (first, size) in zip(reply.views, self._observed, strict=True):
+            try:
+                index = int(seen) - first
+                sound = 0 <= index < size and index + first == seen
+            except (TypeError, ValueError, OverflowError):
+                sound = False
+            if not sound:
+                raise self.box.fault(
+                    f"the state {seen!r:.200} is no whole number from {first} to {first + size - 1}"
+                )
+            indices.append(index)
+        if self.joint:
+            return int(np.ravel_multi_index(indices, [size for _, size in self._observed]))
+        if len(indices) > 1 and len(set(indices)) > 1:
+            self.number_states(joint=True)
+            raise Renumbered
+        return indices[0]
+
+    def allowed(self, reply: Reply) -> np.ndarray:
+        """The masks of `info["action_mask"]` for all axes, end to end."""
+        masks: list[Any] = []
+        for player, sizes in enumerate(self._sizes):
+            info = reply.infos[player] if reply.infos else None
+            given = info.get("action_mask") if isinstance(info, dict) else None
+            if given is None:
+                given = [np.ones(size) for size in sizes]
+            elif isinstance(self.box.action_spaces[player], Discrete):
+                given = [given]
+            if list(map(np.shape, given)) != [(n,) for n in sizes] or not all(map(np.any, given)):
+                raise self.box.fault(
+                    f"an action mask needs one flag per action and one allowed: {given!r:.200}"
+                )
+            masks.extend(given)
+        return np.concatenate(masks).astype(bool)
+
+    def _decode(self, joint_action: int) -> list[Any]:
+        chosen = np.unravel_index(joint_action, self.axes) + self._firsts
+        parts = np.split(chosen, np.cumsum(list(map(len, self._sizes)))[:-1])
+        return [
+            int(own[0])
+            if isinstance(space, Discrete)
+            else own.astype(space.dtype).reshape(space.shape)
+            for own, space in zip(parts, self.box.action_spaces, strict=True)
+        ]

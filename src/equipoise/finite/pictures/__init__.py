@@ -1,0 +1,1 @@
+"""A finite game's solution in words and pictures."""

@@ -1,0 +1,1 @@
+"""Solvers of finite games. They propose policies; the certifier decides."""

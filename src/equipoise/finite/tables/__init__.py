@@ -1,0 +1,1 @@
+"""The game table: a row for each state and joint action."""

@@ -1,0 +1,65 @@
+"""Finite games and their solutions as columns, ready for any kind of table file."""
+
+from __future__ import annotations
+
+from itertools import chain
+
+import numpy as np
+
+from equipoise.core.arrays import Floats
+from equipoise.finite.game.game import FiniteGame
+from equipoise.finite.solution import FiniteSolution
+from equipoise.finite.tables.layout import EXACT_LABELS
+from equipoise.finite.tables.to_state import to_state_cells
+from equipoise.tables import cells
+from equipoise.tables.columns import verdict_columns
+from equipoise.tables.sheet import Columns
+
+
+def game_columns(game: FiniteGame) -> Columns:
+    """The game table; its first row holds the discounts."""
+    keys = _key_columns(game)
+    states = ["'" + cell if cell == cells.DISCOUNT_ROW else cell for cell in keys.pop("state")]
+    columns: Columns = {"state": [cells.DISCOUNT_ROW, *states]}
+    columns |= {name: ["", *column] for name, column in keys.items()}
+    columns |= _by_player("u", game, np.vstack([game.discounts, game.reward_table]))
+    columns["to_state"] = ["", *to_state_cells(game.transitions, game.states)]
+    if (game.initial != 1 / len(game.states)).any():
+        columns["initial"] = np.concatenate([[np.nan], game.initial[game.row_states]])
+    if game.noise_table is not None:
+        blank = np.full(len(game.players), np.nan)
+        columns |= _by_player("reward_noise", game, np.vstack([blank, game.noise_table]))
+    if any(map(cells.have_twins, {game.states, *chain(*set(game.actions))})):
+        columns[EXACT_LABELS] = ["yes", *[""] * len(states)]
+    return columns
+
+
+def columns(solution: FiniteSolution) -> Columns:
+    """A row per state and joint action. Each row carries the verdict, so that no copy loses it."""
+    game, rows = solution.game, solution.game.row_states
+    columns: Columns = {**_key_columns(game), "probability": solution.policy_table}
+    if solution.visitation is not None:
+        columns["visitation"] = solution.visitation[rows]
+    columns |= _by_player("value", game, solution.values[rows])
+    columns |= _by_player("gain", game, solution.certificate.gains[rows])
+    return columns | verdict_columns(solution, len(rows))
+
+
+def _key_columns(game: FiniteGame) -> dict[str, list[str]]:
+    """The state and each player's action, in every row."""
+    cells.check_writable("state", game.states)
+    cells.check_writable("player", game.players)
+    names = np.array(list(map(cells.cell_of, game.states)), object)
+    columns = {"state": names[game.row_states].tolist()}
+    for player, name in enumerate(game.players):
+        written = {}
+        for own in {menu[player] for menu in game.actions}:
+            cells.check_writable("action", own, may_be_blank=len(own) == 1)
+            written[own] = list(map(cells.cell_of, own))
+        listed = np.array([cell for menu in game.actions for cell in written[menu[player]]], object)
+        columns[f"a_{name}"] = listed[game.row_moves(player)].tolist()
+    return columns
+
+
+def _by_player(prefix: str, game: FiniteGame, table: Floats) -> Columns:
+    return {f"{prefix}_{name}": own for name, own in zip(game.players, table.T, strict=True)}

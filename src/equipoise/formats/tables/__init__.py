@@ -1,1 +1,0 @@
-"""Games and results as tables: text files, workbooks and data frames."""

@@ -1,0 +1,95 @@
+"""Methods for `learn`, besides `DBCPI`, which also serves `solve`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from equipoise.core.arguments import finite_number, positive_number, whole_number
+from equipoise.core.errors import InputError
+from equipoise.finite.methods import DBCPI
+
+
+@dataclass(frozen=True, kw_only=True)
+class DensityLimit:
+    """DBCPI's first baseline: the best welfare whose density error is at most `error`.
+
+    The error is the concept's objective in the paper's units: a share over 1 - discount. The
+    limit can cut off every equilibrium; a round in which it does keeps the policy as it is.
+    """
+
+    error: float = 0.05
+    rounds: DBCPI = field(default_factory=DBCPI)
+
+    def __post_init__(self) -> None:
+        positive_number("error", self.error)
+        _check_rounds(self.rounds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewardPenalty:
+    """DBCPI's second baseline: the best welfare with `penalty` taken from rewards in some states.
+
+    They are the states of the concept's `Safety` objective. The penalty changes the game, so the
+    policy need not be an equilibrium of the true one, on which it is judged.
+    """
+
+    penalty: float = 1.5
+    rounds: DBCPI = field(default_factory=DBCPI)
+
+    def __post_init__(self) -> None:
+        positive_number("penalty", self.penalty)
+        _check_rounds(self.rounds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exa:
+    """Q-learning on grids, averaged over the nearest grid states.
+
+    The defaults are those of the potential-games paper, whose run of 30,000 episodes is
+    `steps=1_500_000`. Constraints enter as its penalty (23), so learning does break them.
+
+    Parameters
+    ----------
+    state_points, action_points
+        Grid points along each axis of the state and of the action.
+    neighbours
+        How many grid states share each decision.
+    rate, rate_decay
+        The learning rate in episode t is `rate / t ** rate_decay`.
+    trace
+        The factor by which eligibility traces decay each step.
+    exploration
+        Each neighbour's chance of voting for a random action.
+    penalty_power, penalty_weight
+        A constraint g costs `penalty_weight * max(0, g) ** penalty_power`. The paper leaves the
+        scale of g open; at a weight of 1, its run ends before the penalty has taught anything.
+    episode_steps
+        An episode is restarted after so many steps, if it has not ended.
+    """
+
+    state_points: int = 10
+    action_points: int = 8
+    neighbours: int = 16
+    rate: float = 5.0
+    rate_decay: float = 0.2
+    trace: float = 0.9
+    exploration: float = 0.05
+    penalty_power: int = 1
+    penalty_weight: float = 30.0
+    episode_steps: int = 50
+
+    def __post_init__(self) -> None:
+        for name in "state_points", "action_points":
+            whole_number(name, getattr(self, name), least=2)
+        for name in "neighbours", "penalty_power", "episode_steps":
+            whole_number(name, getattr(self, name))
+        for name in "rate", "penalty_weight":
+            positive_number(name, getattr(self, name))
+        for name in "rate_decay", "trace", "exploration":
+            if not 0 <= finite_number(name, getattr(self, name)) <= 1:
+                raise InputError(f"{name} must lie in [0, 1], not {getattr(self, name)}")
+
+
+def _check_rounds(rounds: object) -> None:
+    if not isinstance(rounds, DBCPI):
+        raise InputError(f"rounds must be a DBCPI(...), not {rounds!r}")

@@ -1,1 +1,0 @@
-"""The methods that users may choose, and their options, as plain data."""

@@ -1,1 +1,0 @@
-"""What `solve` returns: a policy with its values and its certificate."""

@@ -1,0 +1,1 @@
+"""Tables as text files, workbooks and data frames, whatever they hold."""

@@ -1,0 +1,62 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+CALLEE = """\
+from constants import NUMBER
+from equipoise.core.kernels import kernel
+@kernel
+def inner():
+    return NUMBER
+"""
+CALLER = """\
+from callee import inner, kernel
+@kernel
+def outer():
+    return inner()
+print(outer(), sum(outer.stats.cache_hits.values()) if hasattr(outer, "stats") else "plain")
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Gives the result of a kernel that calls another, and how often the cache served it."""
+    (tmp_path / "caller.py").write_text(CALLER, newline="\r\n")
+    (tmp_path / "callee.py").write_text(CALLEE, newline="\r\n")
+
+    def command(number, before=None, **variables):
+        (tmp_path / "constants.py").write_text(f"NUMBER = {number}")
+        return subprocess.check_output(
+            [sys.executable, "-B", "caller.py"],
+            cwd=tmp_path,
+            env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | variables,
+            preexec_fn=before,
+            text=True,
+        ).strip()
+
+    return command
+
+
+def test_the_cache_is_used_and_survives_damage_and_a_changed_constant(run, tmp_path):
+    assert run(1) == "1 0"
+    for path in (tmp_path / "cache").rglob("*.nbc"):
+        whole = path.read_bytes()
+        path.write_bytes(whole[:200] + bytes(1000) + whole[1200:])
+    assert [run(1), run(1), run(2)] == ["1 0", "1 1", "2 0"]
+
+
+def test_a_failed_write_leaves_no_old_code(run):
+    resource = pytest.importorskip("resource")
+    assert run(1) == "1 0"
+    # Room for Numba's index, but not for the code that it points at.
+    assert run(2, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2500, 2500))) == "2 0"
+    assert run(2) == "2 0"
+
+
+def test_without_compiling(run):
+    assert run(1, NUMBA_DISABLE_JIT="1") == "1 plain"
+    command = [sys.executable, "-m", "equipoise", "solve", "hunt", "--concept", "nash"]
+    shown = subprocess.check_output(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
+    assert shown.startswith(b"CERTIFIED")

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import linprog
+
+import equipoise as eq
+from equipoise.core.kernels import bare_kernel
+from equipoise.finite.solvers.correlated.model import model_of
+from equipoise.finite.solvers.correlated.sweeps.stage import scratch_for, solve_stage
+
+
+@bare_kernel
+def compiled_stage(model, state, scratch, price, slack, policy):
+    return solve_stage(model, state, scratch, price, slack, policy)
+
+
+def deviation_rows(payoffs, informed):
+    for player, own in enumerate(payoffs):
+        told = np.indices(own.shape)[player]
+        for action in range(own.shape[player]):
+            gain = own.take([action], player) - own
+            yield from (gain * (told == t) for t in np.unique(told)) if informed else [gain]
+
+
+@settings(max_examples=100)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([(2, 2), (3, 3), (5, 4), (2, 3, 2), (4,), (1, 3)]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_the_simplex_finds_the_optimum_that_highs_does(seed, actions, informed, ties):
+    rng, players = np.random.default_rng(seed), len(actions)
+    payoffs = rng.normal(size=(players, *actions))
+    payoffs = payoffs.round() if ties else payoffs
+    flat, price = payoffs.reshape(players, -1), rng.random(np.prod(actions))
+    model = model_of(eq.FiniteGame.normal_form(payoffs), informed)
+    scratch, policy = scratch_for(model), np.empty(len(price))
+    scratch.payoffs[:] = flat
+    assert compiled_stage(model, 0, scratch, price, 0.0, policy)
+
+    gains = np.array([row.ravel() for row in deviation_rows(payoffs, informed)])
+    distance = -np.eye(players)
+    rows = np.block([[gains, np.zeros((len(gains), players))], [flat, distance], [-flat, distance]])
+    total = [np.r_[np.ones(len(price)), np.zeros(players)]]
+    best = linprog(np.r_[price, np.ones(players)], rows, np.zeros(len(rows)), total, [1])
+    assert (gains @ policy).max() <= 1e-10
+    assert price @ policy + np.abs(flat @ policy).sum() == pytest.approx(best.fun, abs=1e-7)
