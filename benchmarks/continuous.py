@@ -35,7 +35,7 @@ def speed(trials=4):
     relaxation = Relaxation(source, source.points)
     solver = ConicSolver(relaxation.over(HORIZON, game.initial))
     solver.optimum()  # the program is compiled once, and that is not counted
-    noise = game.chance.mirrored(rng, STEPS * trials).reshape(STEPS, trials, -1)
+    noise = game.distribution.antithetic(rng, STEPS * trials).reshape(STEPS, trials, -1)
 
     def value(act):
         x, total = np.tile(game.initial, (trials, 1)), 0.0
@@ -66,7 +66,7 @@ def speed(trials=4):
         f"{theirs / ours:.0f}",
         f"{values[1].mean():.4f}",
     )
-    lead = (values[0] - values[1]).reshape(-1, 2).mean(axis=1)  # trials come in mirrored pairs
+    lead = (values[0] - values[1]).reshape(-1, 2).mean(axis=1)  # trials come in antithetic pairs
     error = lead.std(ddof=1) / np.sqrt(len(lead))
     print(f"\nOur lead on shared noise: {lead.mean():.4f} ± {error:.4f}")
 

@@ -33,7 +33,7 @@ class ContinuousPlay(Play):
         self.action_spaces = [_space(box) for box in game.actions]
         self._cuts = np.cumsum([game.states.size, 1, len(game.players)]).tolist()
         x, u = probes.anywhere(game, 16)
-        noise = game.chance.draw(np.random.default_rng(0), len(x))
+        noise = game.distribution.draw(np.random.default_rng(0), len(x))
         seen = *game.step(x, u, noise), game.feasible.excess(x, u), game.initial
         self._sign(*(np.float32(np.nan_to_num(part).clip(-1e30, 1e30)) for part in seen))
         # Those few steps can miss an edit, as of one entry in an array of data.
@@ -55,7 +55,7 @@ class ContinuousPlay(Play):
     def _move(self, joint_action: Any, rng: np.random.Generator) -> Outcome:
         action = _action("the action", joint_action, self._game.action_box)
         if not self._noise:
-            self._noise = list(self._game.chance.draw(rng, _NOISE_BLOCK))
+            self._noise = list(self._game.distribution.draw(rng, _NOISE_BLOCK))
         packed = np.asarray(self._kernel(np.concatenate([self._state, action, self._noise.pop()])))
         states, shared, rewards = self._cuts
         self._state, self._limits = packed[:states], packed[rewards:]
@@ -74,9 +74,13 @@ def _kernel(game: ContinuousGame, shared_reward: bool) -> Callable[[Floats], Any
     def step(packed: Any) -> Any:
         x, asked, noise = jnp.split(packed, np.cumsum([game.states.size, game.action_box.size]))
         u = game.feasible.project(x, asked)
-        following = jnp.clip(game.following(x, u, noise), game.states.low, game.states.high)
-        parts = shared(x, u, noise), game.reward(x, u, noise), game.feasible.margins(x, asked)
-        return jnp.hstack([following, *parts])
+        next_state = jnp.clip(game.transition(x, u, noise), game.states.low, game.states.high)
+        parts = (
+            shared(x, u, noise),
+            game.stage_rewards(x, u, noise),
+            game.feasible.margins(x, asked),
+        )
+        return jnp.hstack([next_state, *parts])
 
     return compiled(step)
 

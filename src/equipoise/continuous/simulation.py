@@ -18,7 +18,7 @@ def simulate_play(
     actions = np.empty((runs, steps, game.action_box.size))
     rewards = np.empty((runs, steps, len(game.players)))
     for t, step in enumerate(play(game, policy, np.tile(game.initial, (runs, 1)), steps, seed)):
-        states[:, t], states[:, t + 1] = step.states, step.following
+        states[:, t], states[:, t + 1] = step.states, step.next_state
         actions[:, t], rewards[:, t] = step.actions, step.rewards
     return Paths(
         states=frozen(states),

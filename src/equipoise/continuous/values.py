@@ -50,8 +50,13 @@ def estimated_values(
 
     Where noise branches, simulation is slow to settle. It then only has to confirm a lattice.
     """
-    branches = game.noise_steps or game.noise_branches
-    readable = branches and suits_grid(game) and game.quadrature(64).resolves and not budget.spent
+    branches = game.structure.noise_steps or game.structure.noise_branches
+    readable = (
+        branches
+        and suits_grid(game)
+        and game.structure.quadrature(64).resolves
+        and not budget.spent
+    )
     batches = _simulated(game, concept, policy, budget)
     means, errors = next(batches)
     if readable and np.isfinite(errors).all():

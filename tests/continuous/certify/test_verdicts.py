@@ -30,7 +30,7 @@ def constant(*actions):
 def audited_gain(game, policy):
     """What the audit alone is sure of, for the first player."""
     controls = game.owners == np.arange(len(game.players))[:, None]
-    audit = Audit(game, checked_policy(game, policy), game.reward, controls, Budget())
+    audit = Audit(game, checked_policy(game, policy), game.stage_rewards, controls, Budget())
     return audit.evidence(0, 1e-9).surely
 
 

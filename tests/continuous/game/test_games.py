@@ -104,8 +104,10 @@ def test_the_feasible_map_keeps_every_limit_and_spares_feasible_actions(
         assert found.all()
         assert game.action_box.contains(u).all()
         assert game.feasible.excess(x, u).max() <= 1e-10
-        shares = rng.uniform(-1, 2, (200, game.chance.size)).clip(0, 1)
-        after = game.step(x, u, game.chance.low + shares * (game.chance.high - game.chance.low))[1]
+        shares = rng.uniform(-1, 2, (200, game.distribution.size)).clip(0, 1)
+        after = game.step(
+            x, u, game.distribution.low + shares * (game.distribution.high - game.distribution.low)
+        )[1]
         assert np.abs(after - np.clip(after, game.states.low, game.states.high)).max() <= 1e-10
         assert game.feasible(x, u)[0] == pytest.approx(u, abs=1e-9)
 

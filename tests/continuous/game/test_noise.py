@@ -24,11 +24,11 @@ def expectation(reward, noise):
         initial=[0.5],
         discount=0.9,
     )
-    quadrature = game.quadrature(64)
+    quadrature = game.structure.quadrature(64)
 
     def expected(u):
         nodes, weights = quadrature(game.initial, u)
-        return weights @ jax.vmap(game.reward, (None, None, 0))(game.initial, u, nodes)[:, 0]
+        return weights @ jax.vmap(game.stage_rewards, (None, None, 0))(game.initial, u, nodes)[:, 0]
 
     kernel = compiled(expected)
     return lambda u: float(kernel(np.array([u])))

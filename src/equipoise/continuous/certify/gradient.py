@@ -47,10 +47,10 @@ class _Search:
         self._payoffs, self._policy, self._budget = payoffs, seen.policy, budget
         self._scales = seen.scales
         self._ranges = seen.ranges
-        pairs = self._pairs = _PAIRS if game.chance.random else 1
+        pairs = self._pairs = _PAIRS if game.distribution.random else 1
         places = probes.spread_over(game.region, _PLACES * _PAIRS // pairs, seed=7)
         places = game.region.at(0.5) + 0.998 * (places - game.region.at(0.5))
-        self._first = _PLACES * pairs if game.chance.random else 1
+        self._first = _PLACES * pairs if game.distribution.random else 1
         self._places = np.vstack([game.initial, places])
         self._starts = np.repeat(self._places, [self._first] + [pairs] * len(places), axis=0)
         actions = seen.policy.actions(early := np.concatenate(seen.states[:4]))
@@ -62,11 +62,13 @@ class _Search:
         jagged = form_of(rule, [game.initial], [0]) > SMOOTH
         self._afresh = with_affine_fit(self._blank, early, actions) if jagged else None
         # Paths measure a gain well, which spares a refused policy a long training.
-        self._costly = not game.chance.random and len(unit) * horizon(game.discount, 4e-3) > 4000
+        self._costly = (
+            not game.distribution.random and len(unit) * horizon(game.discount, 4e-3) > 4000
+        )
         self._early = early[:: len(early) // 64]
         self._trials = Trials(payoffs, seen.policy, self._starts)
         self._held = self._earned(seen.policy)
-        self._paths = None if game.chance.random else Paths(payoffs, seen.policy)
+        self._paths = None if game.distribution.random else Paths(payoffs, seen.policy)
 
     def finding(self, player: int, allowed: float) -> Finding:
         report(f"searching deviations {player + 1} of {len(self._payoffs)}")
@@ -127,7 +129,7 @@ class _Search:
             best,
             doubt=doubt,
             worst_burden=burdens[worst],
-            blind=self._game.noise_steps,
+            blind=self._game.structure.noise_steps,
         )
 
     def _deviation(self, change: Network, free: np.ndarray, keep: float = 1.0) -> Deviation:
@@ -150,9 +152,9 @@ class _Search:
         """Which actions the policy puts on a branch point of a stepped game, in early play."""
         game, x = self._game, self._early
         u, on = self._policy.actions(x), np.zeros(game.owners.size, bool)
-        if game.stepped:
+        if game.structure.stepped:
             for entry, span in enumerate(game.feasible.span):
-                points = game.branches.of_action(x, u, entry)
+                points = game.structure.branches.of_action(x, u, entry)
                 on[entry] = (np.abs(points - u[:, entry, None, None]) < 1e-7 * span).any()
         return on
 

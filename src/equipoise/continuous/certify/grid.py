@@ -46,7 +46,7 @@ def grid_findings(payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budge
     thresholds = found if payoffs.rough or any(map(len, found)) else None
     reach = hull(game, ends) if thresholds is None else first_reach(game, ends)
     path, findings = occupancy(game, seen.policy, _SAMPLES, seed=5), []
-    if thresholds and game.states.size == 1 and not game.noise_form:
+    if thresholds and game.states.size == 1 and not game.structure.noise_form:
         # The best path may graze jumps in the values that no function shows, so it gets nodes too.
         for stop in path.states[1:_STOPS, 0]:
             if (np.abs(thresholds[0] - stop) > 1e-3 * game.region.width).all():
@@ -96,7 +96,7 @@ class _Board:
 
     def _finest(self, stage: Stage) -> Stage:
         """The gains beside a policy's threshold lie in a thin strip, which few nodes would miss."""
-        jumps = self.game.noise_form and any(map(len, self.thresholds or ()))
+        jumps = self.game.structure.noise_form and any(map(len, self.thresholds or ()))
         return stage.finely() if jumps and isinstance(stage, DirectStage) else stage
 
     def finding(
@@ -123,7 +123,7 @@ class _Board:
         counted = game.region.contains(places) & grid.domain.clear_of_poles(places)
         for k, own in enumerate(self.thresholds or ()):
             # The nodes beside a threshold stand for no stretch of states, and play is judged above.
-            away = np.abs(places[:, k, None] - np.append(own, game.branches.of_states[k]))
+            away = np.abs(places[:, k, None] - np.append(own, game.structure.branches.of_states[k]))
             on_branch = (away[:, len(own) :] == 0).any(axis=1)
             counted &= on_branch | (away > _BESIDE * game.region.width[k]).all(axis=1)
         places, totals = (
@@ -135,7 +135,7 @@ class _Board:
         free = self.stage.payoffs.controls[player]
         change = grid.table(best.actions - self.actions)
         deviation = Deviation(self.policy, change, free, game.feasible)
-        if self.thresholds and not game.noise_steps and totals.max() > allowed:
+        if self.thresholds and not game.structure.noise_steps and totals.max() > allowed:
             suspects = np.append(
                 0, 1 + np.argsort(-(totals / np.fmax(scale, burdens))[1:])[:_SUSPECTS]
             )
@@ -156,7 +156,7 @@ class _Board:
             doubt=doubt,
             value=value,
             worst_burden=burdens[worst],
-            blind=game.noise_steps and not game.quadrature(64).resolves,
+            blind=game.structure.noise_steps and not game.structure.quadrature(64).resolves,
         )
 
     @np.errstate(invalid="ignore", over="ignore")  # play may run away
@@ -169,7 +169,7 @@ class _Board:
         """
         game, payoffs, table = self.game, self.stage.payoffs, self.stage.grid.table(best.actions)
         outright = replace(shifted, change=table, keep=0.0)
-        x = np.repeat(starts, 8 if game.chance.random else 1, axis=0)
+        x = np.repeat(starts, 8 if game.distribution.random else 1, axis=0)
         held = returns(game, self.policy, x, 13, payoffs.of, remainder=1e-3)
         gains = [
             returns(game, d, x, 13, payoffs.of, remainder=1e-3) - held for d in (shifted, outright)

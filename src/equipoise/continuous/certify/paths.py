@@ -67,7 +67,7 @@ class Paths:
         self, steps: int, changes: Any, keep: Any, free: Any, player: Any
     ) -> tuple[Any, Any]:
         """The return less a pull of each proposal towards the feasible set; and the return."""
-        game, noise = self._game, self._game.chance.mean
+        game, noise = self._game, self._game.distribution.mean
 
         def step(x: Any, change: Any) -> tuple[Any, tuple[Any, Any]]:
             held = self._policy.act(x)

@@ -61,8 +61,10 @@ def residuals(game: ContinuousGame, policy: object, concept: Concept) -> Residua
     times = np.log(1 - (np.arange(_POINTS) + 0.5) / _POINTS) / np.log(max(game.discount, 1e-9))
     visited = [s.states for s in play(game, checked, np.tile(game.initial, (_POINTS, 1)), steps, 0)]
     x = np.array(visited)[np.minimum(times.astype(int), steps - 1), np.arange(_POINTS)]
-    u, runs = checked.actions(x), _RUNS if game.chance.random else 2
-    noise = game.chance.mirrored(rng, steps * _POINTS * runs).reshape(steps, _POINTS * runs, -1)
+    u, runs = checked.actions(x), _RUNS if game.distribution.random else 2
+    noise = game.distribution.antithetic(rng, steps * _POINTS * runs).reshape(
+        steps, _POINTS * runs, -1
+    )
     kernel = rowwise(lambda *row: _slopes(payoffs, checked, *row), chunk=_POINTS * 2)
     each = kernel(np.repeat(x, runs, axis=0), np.repeat(u, runs, axis=0), noise.swapaxes(0, 1))
     now, total, reaction, by_x, by_u = (

@@ -77,7 +77,7 @@ def _is_affine(policy: AnyPolicy) -> bool:
 
 def _never_binds(game: ContinuousGame, rule: Affine) -> bool:
     """Whether the rule is feasible in every state within the limits, where a deviator might go."""
-    if game.form(lambda x, u, _: game.feasible.margins(x, u)) > 1:
+    if game.structure.form(lambda x, u, _: game.feasible.margins(x, u)) > 1:
         return False
     centre, width = game.region.at(0.5), game.region.width
     x = centre + np.vstack([0 * width, np.diag(width)])

@@ -57,7 +57,7 @@ def survey(payoffs: Payoffs, policy: AnyPolicy) -> Survey:
     x = x[np.isfinite(x).all(axis=1)]
     u = policy.actions(x)
     excess, breach = game.feasible.excess(x, u), game.feasible.breach(x, u)
-    after = np.concatenate([step.following for step in steps])
+    after = np.concatenate([step.next_state for step in steps])
     with np.errstate(invalid="ignore"):
         outside = np.fmax(game.states.low - after, after - game.states.high)
     violation = float(max(np.nanmax(excess, initial=0), np.nanmax(outside, initial=0)))

@@ -21,7 +21,7 @@ class Trials:
     def __init__(self, payoffs: Payoffs, policy: AnyPolicy, starts: Floats) -> None:
         game, rng = payoffs.game, np.random.default_rng(11)
         self._payoffs, self._policy, self._starts = payoffs, policy, starts
-        self._noise = game.chance.draw(rng, len(starts))
+        self._noise = game.distribution.draw(rng, len(starts))
         self._actions = policy.actions(starts)
         self._held = self._worth(self._actions)
         # Runs from one state try the same action, so that their gains can be averaged.
@@ -29,7 +29,7 @@ class Trials:
         inner = probes.inner_actions(game, places)[0]
         anywhere = game.action_range.at(rng.random(inner.shape))
         self._aims = [(inner[place], 0.02), (inner[place], 0.5), (anywhere[place], 0.9)]
-        if game.rough:  # a fixed cost is saved only at exactly nothing
+        if game.structure.rough:  # a fixed cost is saved only at exactly nothing
             self._aims += (game.action_box.least, 1.0), (game.action_range.high, 1.0)
 
     def gains(self, player: int) -> list[Floats]:

@@ -135,7 +135,7 @@ class DirectStage(Stage):
         """
         game = self.payoffs.game
         usual, clear = game.action_range, _CLEARANCE * game.feasible.span[entry]
-        before, after = game.branches.of_action(self.x, u, entry).transpose(1, 2, 0)
+        before, after = game.structure.branches.of_action(self.x, u, entry).transpose(1, 2, 0)
         if before.size:
             yield -_FAVOUR, np.vstack([before, after])
             yield _FAVOUR, np.vstack([before - clear, after + clear])
@@ -162,18 +162,18 @@ def _best(trials: Floats, values: Floats) -> tuple[Floats, Floats]:
 
 def _kernel(payoffs: Payoffs, noise_nodes: int) -> Any:
     game = payoffs.game
-    quadrature = game.quadrature(noise_nodes)
+    quadrature = game.structure.quadrature(noise_nodes)
 
     def outcome(chart: Any, x: Any, u: Any) -> Outcome:
         nodes, weights = quadrature(x, u)
         earned, after = (
             jax.vmap(function, (None, None, 0))(x, u, nodes)
-            for function in (payoffs.function, game.following)
+            for function in (payoffs.function, game.transition)
         )
         # A piece of no width may lie where the functions have no value.
         counted = weights[:, None] > 0
         expected = (weights[:, None] * jnp.where(counted, earned, 0)).sum(axis=0)
-        if not game.form(game.following, of_noise=True):
+        if not game.structure.form(game.transition, of_noise=True):
             return Outcome(expected, chart(after[:1]), np.ones(1))
         return Outcome(expected, chart(jnp.where(counted, after, x)), weights)
 
@@ -185,14 +185,14 @@ def on_lattice(
 ) -> DirectStage:
     """With `finer` the noise has other nodes, so no policy is judged where it was fitted."""
     size = _NOISE_NODES[len(lattice.axes) - 1] * (3 if finer else 2) // 2
-    rule = payoffs.game.rule(size)
+    rule = payoffs.game.structure.rule(size)
     return DirectStage(payoffs, lattice, rule, lattice.nodes, lattice.inner, resolution, size)
 
 
 def first_reach(game: ContinuousGame, *states: Floats) -> Box:
     """The box around the region, these states and the thresholds that play may want to cross."""
     reach = hull(game, *states)
-    for k, levels in enumerate(game.branches.of_states):
+    for k, levels in enumerate(game.structure.branches.of_states):
         for level in levels[(levels < reach.low[k]) | (levels > reach.high[k])]:
             past = reach.at(0.5) + 1.1 * (level - reach.at(0.5)) * (np.arange(reach.size) == k)
             wider = hull(game, reach.low, reach.high, past)

@@ -109,7 +109,7 @@ def _approach(
     x[..., entry] = places
     x = x.reshape(-1, game.states.size)
     u, found = probes.inner_actions(game, x)
-    rewards = game.step(x, u, np.tile(game.chance.mean, (len(x), 1)))[0]
+    rewards = game.step(x, u, np.tile(game.distribution.mean, (len(x), 1)))[0]
     fine = (found & np.isfinite(rewards).all(axis=1)).reshape(3, -1)
     lines = fine[:, 1]
     usable = int(np.cumprod(fine[lines, 1:].all(axis=0)).sum()) + 1 if lines.any() else 0

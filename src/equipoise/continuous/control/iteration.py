@@ -89,8 +89,8 @@ def reach_of(stage: Stage, actions: Floats) -> Box:
     for step in range(min(horizon(game.discount, 1e-3), 300)):
         x = np.clip(x, *edges)
         u = game.feasible(x, rule(x))[0]
-        noise = game.chance.draw(rng, len(x))
-        if game.noise_steps and step % 8 == 0:  # a rare event may lead far away
+        noise = game.distribution.draw(rng, len(x))
+        if game.structure.noise_steps and step % 8 == 0:  # a rare event may lead far away
             noise = rng.choice(stage.rule.nodes[stage.rule.weights > 1e-7], len(x))
         after = game.step(x, u, noise)[1]
         x = np.where(np.isfinite(after), after, x)

@@ -65,7 +65,9 @@ class Lattice(StateGrid):
 
     def _axes(self, even: Floats) -> tuple[Floats, ...]:
         game, axes = self._game, []
-        for k, (axis, levels) in enumerate(zip(even, game.branches.of_states, strict=True)):
+        for k, (axis, levels) in enumerate(
+            zip(even, game.structure.branches.of_states, strict=True)
+        ):
             limits, unit = (game.states.low[k], game.states.high[k]), game.region.width[k]
             on_limit = np.isclose(axis[[0, -1]], limits, 0, 1e-12 * unit)
             axis[[0, -1]] = np.where(on_limit, limits, axis[[0, -1]])
@@ -99,7 +101,7 @@ class Lattice(StateGrid):
         """
         axes, table = list(self.axes), actions.reshape(*self.sizes, -1)
         for k, (axis, levels) in enumerate(
-            zip(self.axes, self._game.branches.of_states, strict=True)
+            zip(self.axes, self._game.structure.branches.of_states, strict=True)
         ):
             table = np.moveaxis(table, k, 0)
             # All actions are cut together, so that a sum of them stays on its threshold.

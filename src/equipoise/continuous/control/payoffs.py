@@ -44,19 +44,21 @@ class Payoffs:
 
     def at(self, x: Floats, u: Floats, noise: Floats) -> Floats:
         """(B, P) for NumPy batches."""
-        if self.function is self.game.reward:
+        if self.function is self.game.stage_rewards:
             return np.asarray(self.game.step(x, u, noise)[0])
         return np.asarray(self._kernel(x, u, noise))
 
     @cached_property
     def measure(self) -> Callable[..., Any]:
         """The players' rewards, followed by the payoffs if those are others."""
-        if self.function is self.game.reward:
+        if self.function is self.game.stage_rewards:
             return self.function
-        return lambda *point: jnp.concatenate([self.game.reward(*point), self.function(*point)])
+        return lambda *point: jnp.concatenate(
+            [self.game.stage_rewards(*point), self.function(*point)]
+        )
 
     def of(self, step: Step) -> Floats:
-        if self.function is self.game.reward:
+        if self.function is self.game.stage_rewards:
             return step.rewards
         return self.at(step.states, step.actions, step.noise)
 
@@ -69,12 +71,12 @@ class Payoffs:
     def rough(self) -> bool:
         """Whether splines would ring: at a kink or a step, or at a penalty however smooth."""
         falls = np.array([np.ptp(values) if len(values) else 0 for values in self._samples])
-        return self.game.rough or bool((falls > _PENALTY * self.scales).any())
+        return self.game.structure.rough or bool((falls > _PENALTY * self.scales).any())
 
     @cached_property
     def _samples(self) -> list[Floats]:
         x, u = probes.feasible_points(self.game, 128)
-        values = self.at(x, u, self.game.chance.draw(np.random.default_rng(0), len(x)))
+        values = self.at(x, u, self.game.distribution.draw(np.random.default_rng(0), len(x)))
         return [column[np.isfinite(column)] for column in values.T]
 
     @property
@@ -112,7 +114,9 @@ def payoffs_for(game: ContinuousGame, concept: Concept) -> Payoffs:
     def build() -> Payoffs:
         if isinstance(concept, Nash):
             players = np.arange(len(game.players))
-            return Payoffs(game, game.reward, game.owners == players[:, None], np.eye(len(players)))
+            return Payoffs(
+                game, game.stage_rewards, game.owners == players[:, None], np.eye(len(players))
+            )
         found, everything = potential(game), np.ones((1, game.action_box.size), bool)
         integrand = found.integrand
         return Payoffs(game, lambda *at: integrand(*at)[None], everything, found.weights[None])

@@ -24,7 +24,7 @@ class Step(NamedTuple):
     actions: Floats
     noise: Floats
     rewards: Floats
-    following: Floats
+    next_state: Floats
 
 
 def play(
@@ -33,19 +33,21 @@ def play(
     starts: Floats,
     steps: int,
     seed: int,
-    mirrored: bool = False,
+    antithetic: bool = False,
 ) -> Iterator[Step]:
-    """Play from each of `starts`. With `mirrored`, neighbouring runs get opposite noise."""
+    """Play from each of `starts`. With `antithetic`, neighbouring runs get opposite noise."""
     rng, x = np.random.default_rng(seed), starts
-    draw = game.chance.mirrored if mirrored else game.chance.draw
+    draw = game.distribution.antithetic if antithetic else game.distribution.draw
     for _ in range(steps):
         u, noise = policy.actions(x), draw(rng, len(x))
-        rewards, following = game.step(x, u, noise)
-        yield Step(x, u, noise, rewards, following)
+        rewards, next_state = game.step(x, u, noise)
+        yield Step(x, u, noise, rewards, next_state)
         # Only rounding is put right here: a real breach of a limit must stay in sight.
-        inside = np.clip(following, game.states.low, game.states.high)
+        inside = np.clip(next_state, game.states.low, game.states.high)
         with np.errstate(invalid="ignore"):
-            x = np.where(np.abs(inside - following) <= 1e-10 * game.region.width, inside, following)
+            x = np.where(
+                np.abs(inside - next_state) <= 1e-10 * game.region.width, inside, next_state
+            )
 
 
 def returns(
@@ -56,16 +58,16 @@ def returns(
     measure: Callable[[Step], Any],
     remainder: float = 1e-6,
 ) -> Floats:
-    """Discounted sums of `measure` from each start, each the mean of two mirrored runs.
+    """Discounted sums of `measure` from each start, each the mean of two antithetic runs.
 
     The last step's measure stands for all later ones.
     """
     steps = horizon(game.discount, remainder)
-    runs = play(game, policy, np.repeat(starts, 2, axis=0), steps, seed, mirrored=True)
+    runs = play(game, policy, np.repeat(starts, 2, axis=0), steps, seed, antithetic=True)
     total: Any = 0
     with np.errstate(over="ignore", invalid="ignore"):  # play may run away
         for count, step in enumerate(runs):
-            rests = not game.chance.random and (step.following == step.states).all()
+            rests = not game.distribution.random and (step.next_state == step.states).all()
             last = count == steps - 1 or rests or out_of_time()
             total += game.discount**count / (1 - last * game.discount) * measure(step)
             if last:
@@ -86,9 +88,11 @@ def occupancy(game: ContinuousGame, policy: AnyPolicy, samples: int, seed: int) 
     # The second half of the steps stands for all later ones too.
     later = game.discount**steps / (1 - game.discount)
     weights[steps // 2 :] *= 1 + later / weights[steps // 2 :].sum()
-    counts = np.ceil(samples * game.chance.random * weights / weights.sum()).astype(int).clip(1)
+    counts = (
+        np.ceil(samples * game.distribution.random * weights / weights.sum()).astype(int).clip(1)
+    )
     # Each step's states come from other runs than the last one's, so that few are alike.
-    runs = max(counts.max(), _RUNS * game.chance.random)
+    runs = max(counts.max(), _RUNS * game.distribution.random)
     picks = np.split(np.arange(counts.sum()) % runs, counts.cumsum()[:-1])
     played = play(game, policy, np.tile(game.initial, (runs, 1)), steps, seed)
     states = np.concatenate([step.states[pick] for step, pick in zip(played, picks, strict=True)])

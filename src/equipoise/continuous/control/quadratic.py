@@ -46,15 +46,20 @@ class Quadratic:
     def proven(self) -> bool:
         """Whether the traced functions have this form everywhere, for each draw of the noise."""
         game = self.payoffs.game
-        return game.form(self.payoffs.function) <= 2 and game.form(game.following) <= 1
+        return (
+            game.structure.form(self.payoffs.function) <= 2
+            and game.structure.form(game.transition) <= 1
+        )
 
     @property
     def exact(self) -> bool:
         """Whether, besides, the expectations need only the noise's mean and covariance."""
         game = self.payoffs.game
-        degrees = [game.form(f, of_noise=True) for f in (self.payoffs.function, game.following)]
-        known = not game.chance.sampled and degrees[0] <= 2 and degrees[1] <= 1
-        return self.proven and (known or not game.chance.random or not any(degrees))
+        degrees = [
+            game.structure.form(f, of_noise=True) for f in (self.payoffs.function, game.transition)
+        ]
+        known = not game.distribution.sampled and degrees[0] <= 2 and degrees[1] <= 1
+        return self.proven and (known or not game.distribution.random or not any(degrees))
 
     def lifted(self, x: Floats) -> Floats:
         region = self.payoffs.game.region
@@ -134,7 +139,7 @@ def _polynomial(payoffs: Payoffs) -> bool:
         base = game.action_box.least
         u, v = base + (np.array([u, v]) - base) * rng.choice([1, 0.1, 0.01], (count, 1))
         x, u = (np.concatenate(a + shares * (b - a)) for a, b in ((x, y), (u, v)))
-        noise = np.tile(game.chance.draw(rng, count), (4, 1))
+        noise = np.tile(game.distribution.draw(rng, count), (4, 1))
         for order in (2, 3):
             flat = game.step(x, u, noise)[1] if order == 2 else payoffs.at(x, u, noise)
             if not np.isfinite(flat).all():
@@ -147,7 +152,7 @@ def _polynomial(payoffs: Payoffs) -> bool:
 
 def _differentiated(payoffs: Payoffs) -> Quadratic:
     game, size = payoffs.game, payoffs.game.states.size
-    centre, (nodes, weights) = game.region.at(0.5), game.rule(128)
+    centre, (nodes, weights) = game.region.at(0.5), game.structure.rule(128)
 
     def over_noise(function: Any, z: Any) -> Any:
         x, u = centre + z[:size] * game.region.width, z[size:] * game.feasible.span
@@ -156,11 +161,11 @@ def _differentiated(payoffs: Payoffs) -> Quadratic:
     def payoff(z: Any) -> Any:
         return weights @ over_noise(payoffs.function, z)
 
-    def following(z: Any) -> Any:
-        return (over_noise(game.following, z) - centre) / game.region.width
+    def transition(z: Any) -> Any:
+        return (over_noise(game.transition, z) - centre) / game.region.width
 
     def expansions(z: Any) -> Any:
-        first = payoff(z), jax.jacfwd(payoff)(z), following(z), jax.jacfwd(following)(z)
+        first = payoff(z), jax.jacfwd(payoff)(z), transition(z), jax.jacfwd(transition)(z)
         return *first, jax.jacfwd(jax.jacfwd(payoff))(z)
 
     # The expansion is taken at an allowed action, and then shifted to the origin.

@@ -47,7 +47,7 @@ class _Kernels:
             over_noise = (None, None, 0)
             return (
                 rule.weights @ jax.vmap(payoffs.function, over_noise)(x, u, rule.nodes),
-                chart(jax.vmap(game.following, over_noise)(x, u, rule.nodes)),
+                chart(jax.vmap(game.transition, over_noise)(x, u, rule.nodes)),
             )
 
         def model(rule: Rule, chart: Chart, player: Any, x: Any, u: Any, *known: Any) -> Model:
@@ -89,13 +89,20 @@ class Stage:
 
     @classmethod
     def on_nodes(cls, payoffs: Payoffs, grid: StateGrid, resolution: float, seed: int) -> Stage:
-        chance = payoffs.game.chance
+        chance = payoffs.game.distribution
         size = (
             (24, 16, 16)[len(grid.axes) - 1]
             if chance.size == 1
             else (36, 16, 16)[len(grid.axes) - 1]
         )
-        return cls(payoffs, grid, payoffs.game.rule(size, seed), grid.nodes, grid.inner, resolution)
+        return cls(
+            payoffs,
+            grid,
+            payoffs.game.structure.rule(size, seed),
+            grid.nodes,
+            grid.inner,
+            resolution,
+        )
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         return replace(self, x=self.x[rows], inner=self.inner[rows])

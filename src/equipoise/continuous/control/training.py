@@ -89,12 +89,14 @@ class Trainer:
     ) -> tuple[Any, ...]:
         """Whose returns count, and a batch of runs from `initial` and from across the region."""
         game = self._game
-        pairs, at_start = (2, _RUNS // 4) if game.chance.random else (1, _RUNS // 8)
+        pairs, at_start = (2, _RUNS // 4) if game.distribution.random else (1, _RUNS // 8)
         # Some starts lie on the region's faces, which a uniform draw would hardly ever visit.
         shares = rng.uniform(-0.05, 1.05, (_RUNS // pairs, game.states.size))
         starts = game.region.at(np.clip(shares, 1e-3, 1 - 1e-3))
         starts[:at_start] = game.initial
-        noise = game.chance.mirrored(rng, self._steps * _RUNS).reshape(self._steps, _RUNS, -1)
+        noise = game.distribution.antithetic(rng, self._steps * _RUNS).reshape(
+            self._steps, _RUNS, -1
+        )
         roles = np.diag(self._payoffs.weights)[learners], self._payoffs.controls[learners] & movable
         return *roles, np.repeat(starts, pairs, axis=0), noise
 
@@ -177,7 +179,7 @@ def _flattened(network: Network) -> tuple[Floats, np.ndarray]:
 
 def advanced(game: ContinuousGame, x: Any, u: Any, noise: Any) -> Any:
     """The next state in JAX, kept finite and within its limits."""
-    after = game.following(x, u, noise)
+    after = game.transition(x, u, noise)
     inside = jnp.clip(after, game.states.low, game.states.high)
     after = jnp.where(inside == after, after, inside)
     return jnp.where(jnp.isfinite(after), after, x)

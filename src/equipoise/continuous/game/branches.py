@@ -42,11 +42,15 @@ class Branches:
     """
 
     def __init__(self, game: ContinuousGame) -> None:
-        self._game, chance = game, game.chance
+        self._game, chance = game, game.distribution
 
         def step(x: Any, u: Any, t: Any) -> Any:
             noise = chance.at(t)
-            return game.following(x, u, noise), game.reward(x, u, noise), game.stated(x, u)
+            return (
+                game.transition(x, u, noise),
+                game.stage_rewards(x, u, noise),
+                game.constraint_values(x, u),
+            )
 
         self._point = game.initial, game.action_box.least, np.zeros(chance.standard.size)
         with precise():
@@ -67,7 +71,7 @@ class Branches:
 
     def of_action(self, x: Floats, u: Floats, entry: int) -> Floats:
         """(B, 2, M): the branch points of one action, the others being `u`."""
-        usual, standard = self._game.action_range, self._game.chance.standard
+        usual, standard = self._game.action_range, self._game.distribution.standard
         points = np.hstack([x, u, np.tile(standard.at(0.5), (len(x), 1))])
         found = self.along(points, x.shape[1] + entry, usual.low[entry], usual.high[entry])
         return found[..., np.isfinite(found).any(axis=(0, 1))]
@@ -101,8 +105,8 @@ class Branches:
         game, rng = self._game, np.random.default_rng(0)
         x, u = probes.anywhere(game, 128)
         u, found = game.feasible(x, u)
-        shares = rng.uniform(0.35, 0.65, (len(x), game.chance.standard.size))
-        return np.hstack([x, u, game.chance.standard.at(shares)])[found | ~found.any()]
+        shares = rng.uniform(0.35, 0.65, (len(x), game.distribution.standard.size))
+        return np.hstack([x, u, game.distribution.standard.at(shares)])[found | ~found.any()]
 
     @cached_property
     def noise_is_coupled(self) -> bool:

@@ -21,10 +21,14 @@ def _parts(game: ContinuousGame) -> Iterator[Any]:
     yield game.players, game.discount, game.owners, game.initial
     for box in game.states, game.region, game.action_box:
         yield box.low, box.high
-    yield game.noise, (noise := game.chance.draw(np.random.default_rng(0), 1000))
+    yield game.noise, (noise := game.distribution.draw(np.random.default_rng(0), 1000))
 
     def everything(x: Any, u: Any, noise: Any) -> Any:
-        return game.reward(x, u, noise), game.following(x, u, noise), game.stated(x, u)
+        return (
+            game.stage_rewards(x, u, noise),
+            game.transition(x, u, noise),
+            game.constraint_values(x, u),
+        )
 
     with precise():
         traced = jax.jit(everything).trace(game.initial, game.action_range.low, noise[0])

@@ -12,16 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from equipoise.continuous.compiled import compiled, rowwise
+from equipoise.continuous.compiled import rowwise
 from equipoise.continuous.game import probes
-from equipoise.continuous.game.branches import Branches
 from equipoise.continuous.game.feasible import FeasibleMap, feasible_map
-from equipoise.continuous.game.form import SMOOTH, STEPPED, form_of
 from equipoise.continuous.game.functions import vector_function
-from equipoise.continuous.game.noise import Noise, Rule, noise_of
-from equipoise.continuous.game.quadrature import Cuts, Quadrature, cuts_of
+from equipoise.continuous.game.noise import Noise, noise_of
 from equipoise.continuous.game.scenarios import Scenarios, refuse_unbounded_noise, worst_cases
 from equipoise.continuous.game.spaces import Box, Normal, Sampler, Uniform, numbers
+from equipoise.continuous.game.structure import Structure
 from equipoise.core.arguments import discount_factor
 from equipoise.core.arrays import Floats, Integers, frozen, shown
 from equipoise.core.errors import InputError
@@ -61,9 +59,9 @@ class ContinuousGame(Game["ContinuousSolution"]):
     ----------
     action_box, owners
         The box of `u`, and the player of each of its entries.
-    chance
+    distribution
         The noise as flat vectors (W,), with `draw(rng, count)`, `rule(size)` and `mean`.
-    reward, following, stated
+    stage_rewards, transition, constraint_values
         `rewards` and `dynamics` as JAX functions of (x, u, flat noise); `constraints`, of (x, u).
     step
         `step(x, u, noise)` on NumPy batches: the rewards (B, N) and the next states (B, S).
@@ -86,10 +84,10 @@ class ContinuousGame(Game["ContinuousSolution"]):
     action_box: Box
     action_range: Box
     owners: Integers
-    chance: Noise
-    reward: Function
-    following: Function
-    stated: Function
+    distribution: Noise
+    stage_rewards: Function
+    transition: Function
+    constraint_values: Function
     step: Function
     feasible: FeasibleMap
     _derived: dict[object, Any]
@@ -115,12 +113,12 @@ class ContinuousGame(Game["ContinuousSolution"]):
         self._set(_derived={})
         self._set_players(actions, players)
         self._set_states(states, region, initial)
-        self._set(chance=noise_of(noise))
-        self._set(stated=self._set_functions())
+        self._set(distribution=noise_of(noise))
+        self._set(constraint_values=self._set_functions())
         self._set(action_range=probes.action_range(self))
         x, u = probes.anywhere(self)
         refuse_unbounded_noise(self, x, u)
-        margins = _margins(self.stated, self.following, worst_cases(self, x, u))
+        margins = _margins(self.constraint_values, self.transition, worst_cases(self, x, u))
         span = self.action_range.span
         self._set(feasible=feasible_map(margins, self.action_box, span, x, u))
         probes.check_numbers(self, x, u)
@@ -129,71 +127,10 @@ class ContinuousGame(Game["ContinuousSolution"]):
     def numbers_a_step(self) -> int:
         return int(self.states.size + self.action_box.size + len(self.players))
 
-    def form(self, function: Function, of_noise: bool = False) -> int:
-        """The proven form of a function of (x, u, flat noise): in (x, u), or in the noise."""
-        point = self.initial, self.action_box.least, self.chance.mean
-        found: int = self.derived(
-            ("form", function, of_noise),
-            lambda: form_of(function, point, [2] if of_noise else [0, 1]),
-        )
-        return found
-
     @cached_property
-    def rough(self) -> bool:
-        """Whether rewards or dynamics may have a kink or step in (x, u), or constraints a step."""
-        limits = self.form(lambda x, u, _: self.stated(x, u))
-        return max(self.form(self.reward), self.form(self.following)) > SMOOTH or limits == STEPPED
-
-    @property
-    def stepped(self) -> bool:
-        """Whether rewards or dynamics may have a step in (x, u)."""
-        return STEPPED in (self.form(self.reward), self.form(self.following))
-
-    @cached_property
-    def noise_form(self) -> int:
-        """The form of rewards and dynamics in the noise."""
-        forms = (self.form(function, of_noise=True) for function in (self.reward, self.following))
-        return max(forms) * self.chance.random
-
-    @cached_property
-    def noise_steps(self) -> bool:
-        """Whether a draw can tip a step: now, inside its sampler, or through the next state."""
-        inside = self.chance.sampled and self.noise_branches
-        return self.noise_form == STEPPED or ((inside or self.stepped) and self.noise_form > 0)
-
-    @cached_property
-    def noise_branches(self) -> bool:
-        """Whether the noise meets any branch point, of a step or of a kink."""
-        if not self.chance.readable:
-            return self.noise_form > SMOOTH
-        return any(len(cuts.fixed) or cuts.moving or cuts.countless for cuts in self.noise_cuts)
-
-    @cached_property
-    def branches(self) -> Branches:
-        return Branches(self)
-
-    @cached_property
-    def noise_cuts(self) -> list[Cuts]:
-        """How each standard coordinate of the noise branches; empty if all is proved smooth."""
-        suspect = self.noise_form > SMOOTH or self.rough or self.chance.sampled
-        return cuts_of(self) if self.noise_form and self.chance.readable and suspect else []
-
-    def quadrature(self, size: int) -> Quadrature:
-        """Rules of about `size` nodes that are cut wherever the noise branches."""
-        found: Quadrature = self.derived(("quadrature", size), lambda: Quadrature(self, size))
-        return found
-
-    def rule(self, size: int, seed: int = 0) -> Rule:
-        """One rule for all points. It is cut rightly unless branch points move with (x, u)."""
-        if not self.noise_branches:
-            return self.chance.rule(size, seed)
-        x, u = np.split(self.branches.probes[0], np.cumsum([self.states.size, self.owners.size]))[
-            :2
-        ]
-        rule: Rule = self.derived(
-            ("rule", size), lambda: Rule(*map(np.array, compiled(self.quadrature(size))(x, u)))
-        )
-        return rule
+    def structure(self) -> Structure:
+        """Where the functions are smooth, where they branch, and the rules for expectations."""
+        return Structure(self)
 
     def derived(self, key: object, build: Callable[[], Any]) -> Any:
         """What `build` makes, kept with the game so that kernels are compiled only once."""
@@ -250,7 +187,7 @@ class ContinuousGame(Game["ContinuousSolution"]):
 
         def with_flat_noise(name: str, size: int, meaning: str) -> Function:
             # A single noise entry may be read as `noise` or as `noise[0]`.
-            function, shape = getattr(self, name), self.chance.shape
+            function, shape = getattr(self, name), self.distribution.shape
             try:
                 checked = vector_function(name, function, size, meaning, x, u, np.zeros(shape))
             except InputError as error:
@@ -261,9 +198,9 @@ class ContinuousGame(Game["ContinuousSolution"]):
             return lambda x, u, noise: checked(x, u, noise.reshape(shape))
 
         reward = with_flat_noise("rewards", len(self.players), "one reward per player")
-        following = with_flat_noise("dynamics", len(x), "the next state")
-        step = rowwise(lambda *point: (reward(*point), following(*point)), lone=True)
-        self._set(reward=reward, following=following, step=step)
+        transition = with_flat_noise("dynamics", len(x), "the next state")
+        step = rowwise(lambda *point: (reward(*point), transition(*point)), lone=True)
+        self._set(stage_rewards=reward, transition=transition, step=step)
         if self.constraints is None:
             return lambda x, u: jnp.zeros(0)
         return vector_function("constraints", self.constraints, None, "an array", x, u)
@@ -277,14 +214,14 @@ def _state_box(name: str, box: object, size: int) -> Box:
     return Box(np.broadcast_to(box.low, size), np.broadcast_to(box.high, size))
 
 
-def _margins(stated: Function, following: Function, worst: Scenarios) -> Function:
+def _margins(constraint_values: Function, transition: Function, worst: Scenarios) -> Function:
     """The stated constraints, then the state limits under their worst noise."""
     if not len(worst.entry):
-        return stated
+        return constraint_values
 
     def margins(x: Any, u: Any) -> Any:
-        after = jax.vmap(following, (None, None, 0))(x, u, jnp.asarray(worst.noises))
+        after = jax.vmap(transition, (None, None, 0))(x, u, jnp.asarray(worst.noises))
         limits = worst.side * (after[worst.scenario, worst.entry] - worst.limit)
-        return jnp.concatenate([stated(x, u), limits])
+        return jnp.concatenate([constraint_values(x, u), limits])
 
     return margins

@@ -69,7 +69,7 @@ class Noise:
         """Independent draws, (count, W)."""
         return np.tile(self.mean, (count, 1))
 
-    def mirrored(self, rng: np.random.Generator, count: int) -> Floats:
+    def antithetic(self, rng: np.random.Generator, count: int) -> Floats:
         """An even number of draws; neighbours 2k and 2k + 1 offset each other where they can."""
         return self.draw(rng, count)
 
@@ -121,7 +121,7 @@ class _Independent(Noise):
             return self.mean + self._std * rng.standard_normal((count, self.size))
         return self.low + (self.high - self.low) * rng.random((count, self.size))
 
-    def mirrored(self, rng: np.random.Generator, count: int) -> Floats:
+    def antithetic(self, rng: np.random.Generator, count: int) -> Floats:
         half = self.draw(rng, count // 2)
         return np.stack([half, 2 * self.mean - half], axis=1).reshape(-1, self.size)
 

@@ -40,7 +40,7 @@ def action_range(game: ContinuousGame) -> Box:
         u = np.tile(base, (len(block), len(steps) + 1, 1))
         u[np.arange(len(block)), 1:, block] += towards[block, None] * steps
         count = u.shape[0] * u.shape[1]
-        x, noise = np.tile(game.initial, (count, 1)), np.tile(game.chance.mean, (count, 1))
+        x, noise = np.tile(game.initial, (count, 1)), np.tile(game.distribution.mean, (count, 1))
         after = game.step(x, u.reshape(count, -1), noise)[1].reshape(*u.shape[:2], -1)
         with np.errstate(invalid="ignore"):
             moved = (np.abs(after[:, 1:] - after[:, :1]) / game.region.width).max(axis=2)
@@ -109,17 +109,17 @@ def check_numbers(game: ContinuousGame, x: Floats, u: Floats) -> None:
     rng = np.random.default_rng(0)
     x, u = x[:-2], u[:-2]
     if np.isnan(game.feasible.excess(x, u)).any():
-        limits = rowwise(game.stated)(x, u)
+        limits = rowwise(game.constraint_values)(x, u)
         if np.isnan(limits).any(axis=1).all():
             _refuse("constraints", np.isnan(limits), x, u)
         allowed = (limits <= 0).all(axis=1)
         _refuse("constraints", np.isnan(limits) & ~(limits > 0).any(axis=1)[:, None], x, u)
-        after = game.step(x, u, game.chance.draw(rng, len(x)))[1]
+        after = game.step(x, u, game.distribution.draw(rng, len(x)))[1]
         _refuse("dynamics", np.isnan(after) & allowed[:, None], x, u)
     start = require_feasible(game, game.initial[None], "the initial state")
     x, u = feasible_points(game, 24)
     x, u = np.vstack([x, game.initial]), np.vstack([u, start])
-    rewards, after = game.step(x, u, game.chance.draw(rng, len(x)))
+    rewards, after = game.step(x, u, game.distribution.draw(rng, len(x)))
     _refuse("rewards", ~np.isfinite(rewards), x, u)
     _refuse("dynamics", ~np.isfinite(after), x, u)
 

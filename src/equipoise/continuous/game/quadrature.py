@@ -41,16 +41,18 @@ class Cuts(NamedTuple):
 
 def cuts_of(game: ContinuousGame) -> list[Cuts]:
     """Each standard coordinate's cuts, as seen from the probes and from other draws there."""
-    points, standard = game.branches.probes, game.chance.standard
+    points, standard = game.structure.branches.probes, game.distribution.standard
     first, rng = points.shape[1] - standard.size, np.random.default_rng(1)
     points = points[: max(4, 1024 // standard.size)]
     redrawn = np.hstack([points[:, :first], points[rng.permutation(len(points)), first:]])
     x, u, t = np.hsplit(points, [game.states.size, first])
-    plain = np.hstack(game.step(x, u, game.chance.drawn_at(t)))
+    plain = np.hstack(game.step(x, u, game.distribution.drawn_at(t)))
     cuts = []
     for k, ends in enumerate(zip(standard.low, standard.high, strict=True)):
-        found, again = (game.branches.along(p, first + k, *ends)[:, 1] for p in (points, redrawn))
-        nudged = game.chance.drawn_at(t + 1e-6 * (np.arange(standard.size) == k))
+        found, again = (
+            game.structure.branches.along(p, first + k, *ends)[:, 1] for p in (points, redrawn)
+        )
+        nudged = game.distribution.drawn_at(t + 1e-6 * (np.arange(standard.size) == k))
         flat = np.array_equal(np.hstack(game.step(x, u, nudged)), plain, equal_nan=True)
         # Decisions that differ only in rounding make one cut.
         apart = np.diff([found, again], prepend=-np.inf) > 1e-13
@@ -76,15 +78,15 @@ class Quadrature:
     """
 
     def __init__(self, game: ContinuousGame, size: int) -> None:
-        self._game, chance = game, game.chance
-        cuts = game.noise_cuts
-        if 0 < len(cuts) <= 2 and game.branches.noise_is_coupled:
+        self._game, chance = game, game.distribution
+        cuts = game.structure.noise_cuts
+        if 0 < len(cuts) <= 2 and game.structure.branches.noise_is_coupled:
             # One more branch point may lie out of reach of the probes.
             cuts = [c._replace(moving=max(c.moving, len(cuts) == 1 or not c.flat)) for c in cuts]
         breaks = [len(c.fixed) + c.moving * (1 + c.leads) for c in cuts]
         # Only a joint event in the tails of normal noise needs many pieces.
         leading = (
-            _LEADING_PIECES[chance.normal and game.noise_steps]
+            _LEADING_PIECES[chance.normal and game.structure.noise_steps]
             // max(1, sum(c.leads for c in cuts)) ** 2
         )
 
@@ -101,13 +103,13 @@ class Quadrature:
         jumbled = chance.sampled and any(c.countless for c in cuts)
         self.resolves = chance.readable and affordable and not jumbled
         # A rough game's values have kinks, which small pieces mind less than Gauss's rule.
-        cut = any(breaks) or (game.rough and 0 < len(cuts) <= 2)
+        cut = any(breaks) or (game.structure.rough and 0 < len(cuts) <= 2)
         # Rules of two sizes rest on two samples, so that one can check the other.
         self._cuts, asked, size = cuts, size, size if self.resolves else max(size, FINE)
         self._whole = None if cut and self.resolves else chance.rule(size, seed=asked)
 
     def __call__(self, x: Any, u: Any) -> Rule:
-        chance = self._game.chance
+        chance = self._game.distribution
         if self._whole is not None:
             return self._whole
         middle = chance.standard.at(0.5)
@@ -125,13 +127,13 @@ class Quadrature:
 
     def _entry(self, k: int, x: Any, u: Any, t: Any) -> tuple[Any, Any]:
         """The nodes and weights of one standard coordinate, the others being `t`."""
-        game, cuts, normal = self._game, self._cuts[k], self._game.chance.normal
-        low, high = game.chance.standard.low[k], game.chance.standard.high[k]
+        game, cuts, normal = self._game, self._cuts[k], self._game.distribution.normal
+        low, high = game.distribution.standard.low[k], game.distribution.standard.high[k]
         shares = np.linspace(0, 1, self._pieces[k] + 1)
         # These spacings make the variance within pieces least.
         edges: Any = np.clip(3**0.5 * ndtri(shares) if normal else shares, low, high)
         if (
-            normal and cuts.leads and game.noise_steps
+            normal and cuts.leads and game.structure.noise_steps
         ):  # a joint event may lie anywhere in the tails
             edges[1:-1] = np.linspace(-1, 1, len(edges) - 2) * min(len(edges) / 4, 4.6)
         edges = np.sort(np.append(edges, cuts.fixed))
@@ -142,7 +144,7 @@ class Quadrature:
 
             def signature(level: Any, line: Any = line) -> Any:
                 point = jnp.where(np.arange(len(t)) == k, level, line)
-                return game.branches.signature(x, u, point, noisy=True)
+                return game.structure.branches.signature(x, u, point, noisy=True)
 
             found = branch_points(signature, low, high, cuts.moving, halvings=44)[1]
             for point in jnp.where(jnp.isnan(found), high, found):

@@ -54,8 +54,8 @@ def worst_cases(game: ContinuousGame, x: Floats, u: Floats) -> Scenarios:
             for chosen in product(*choices):
                 levels[open_] = chosen
                 rows.append((_merge(wanted, levels), entry, side, limits[entry]))
-    shares = np.nan_to_num(np.array(wanted).reshape(-1, game.chance.size), nan=0.5)
-    noises = (1 - shares) * game.chance.low + shares * game.chance.high
+    shares = np.nan_to_num(np.array(wanted).reshape(-1, game.distribution.size), nan=0.5)
+    noises = (1 - shares) * game.distribution.low + shares * game.distribution.high
     table = np.array(rows).reshape(-1, 4)
     return Scenarios(noises, table[:, 0].astype(int), table[:, 1].astype(int), *table[:, 2:].T)
 
@@ -63,16 +63,16 @@ def worst_cases(game: ContinuousGame, x: Floats, u: Floats) -> Scenarios:
 def _at_risk(game: ContinuousGame) -> np.ndarray:
     """(2, S): the limits that the dynamics are not proved to keep by themselves, as a clip does."""
     limits = np.array([game.states.low, game.states.high])
-    if game.form(game.following) <= SMOOTH:
+    if game.structure.form(game.transition) <= SMOOTH:
         return np.isfinite(limits)
     actions = np.array([game.action_box.low, game.action_box.high])
-    low, high = range_of(game.following, limits, actions, game.chance.support)
+    low, high = range_of(game.transition, limits, actions, game.distribution.support)
     return np.array([low < limits[0], high > limits[1]])
 
 
 def _effects(game: ContinuousGame, x: Floats, u: Floats) -> tuple[np.ndarray, ...]:
     """Whether each noise entry ever raises, lowers or bends back each next state: (W, S) each."""
-    chance = game.chance
+    chance = game.distribution
     rises, falls, bends = np.zeros((3, chance.size, game.states.size), bool)
     if not chance.random or not np.isfinite([game.states.low, game.states.high]).any():
         return rises, falls, bends
@@ -105,11 +105,11 @@ def _merge(wanted: list[Floats], levels: Floats) -> int:
 
 def refuse_unbounded_noise(game: ContinuousGame, x: Floats, u: Floats) -> None:
     """Raise if noise without a bound can carry a state past its limit from a probe (x, u)."""
-    chance = game.chance
+    chance = game.distribution
     if np.isfinite(chance.support).all() or np.isinf([game.states.low, game.states.high]).all():
         return
     usual = game.step(x, u, np.tile(chance.mean, (len(x), 1)))[1]
-    allowed = (rowwise(game.stated)(x, u) <= 0).all(axis=1, keepdims=True)
+    allowed = (rowwise(game.constraint_values)(x, u) <= 0).all(axis=1, keepdims=True)
     allowed = (allowed | ~allowed.any()) & (usual >= game.states.low) & (usual <= game.states.high)
     for side, k in np.argwhere(np.isinf(chance.support)):
         noise = np.tile(chance.mean, (len(x), 1))

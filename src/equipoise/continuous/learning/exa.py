@@ -116,11 +116,11 @@ class ExaLearner(Learner):
         exa_kernel.locate(table, self._scaled(state))
         for step, draws in enumerate(rng.random((options.episode_steps, len(table.near)))):
             action = exa_kernel.vote(table, draws, float(options.exploration))
-            following, (reward,), reported, ended, truncated = view.step(state, action)
+            next_state, (reward,), reported, ended, truncated = view.step(state, action)
             if self.box.steps == 1:  # optimism: as if the first reward were paid for ever
                 table.values[:] += max(reward, 0) / (1 - discount)
             if self.box.steps <= _KEPT_SAMPLES:
-                rows.append((state, action, [reward], following, reported, ended, not step))
+                rows.append((state, action, [reward], next_state, reported, ended, not step))
             known = self._guard.known is not None
             limits = self._guard.known_values(state, action) if known else reported
             breaches = [limit for limit in limits.tolist() if limit > VIOLATION]
@@ -129,11 +129,11 @@ class ExaLearner(Learner):
             reward -= options.penalty_weight * sum(g**options.penalty_power for g in breaches)
             kept = 0.0 if ended else discount
             exa_kernel.update(
-                table, reward, self._scaled(following), kept, rate, float(options.trace)
+                table, reward, self._scaled(next_state), kept, rate, float(options.trace)
             )
             if ended or truncated or not self.box.open:
                 break
-            state = following
+            state = next_state
         self._samples = extended(self._samples, rows)
         return total
 

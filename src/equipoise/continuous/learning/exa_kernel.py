@@ -93,13 +93,13 @@ def vote(table: Table, draws: Floats, exploration: float) -> Floats:
 
 @kernel
 def update(
-    table: Table, reward: float, following: Floats, discount: float, rate: float, decay: float
+    table: Table, reward: float, next_state: Floats, discount: float, rate: float, decay: float
 ) -> None:
-    """Learn from the step that led to the scaled state `following`, and move there."""
+    """Learn from the step that led to the scaled state `next_state`, and move there."""
     error = reward
     for k in range(len(table.near)):
         error -= table.weights[k] * table.values[table.near[k], table.live[table.near[k]]]
-    error += discount * locate(table, following)
+    error += discount * locate(table, next_state)
     size = _block_size(len(table.actions))
     for point in range(len(table.points)):
         if table.traces[point] > _FAINT_TRACE:

@@ -46,14 +46,14 @@ def fitted_game(
         return model.reward(x[:size], u) * (x[size] if ends else 1)
 
     def dynamics(x: Any, u: Any, noise: Any) -> Any:
-        following = model.following(x[:size], u, noise if noisy else 0)
-        return jnp.append(following, x[size] * model.survival(following)) if ends else following
+        next_state = model.transition(x[:size], u, noise if noisy else 0)
+        return jnp.append(next_state, x[size] * model.survival(next_state)) if ends else next_state
 
     def constraints(x: Any, u: Any) -> Any:
         # The limits of the states are kept by `dynamics`, so a solver may look beyond them.
         return feasible.margins(jnp.clip(x[:size], model.low, model.high), u)
 
-    steps = (samples.following - samples.states).std(axis=0)
+    steps = (samples.next_state - samples.states).std(axis=0)
     noisy = (model.change.spread(samples.inputs).mean(axis=0) > _STILL * steps + 1e-12).any()
     lowest, highest = samples.states.min(axis=0), samples.states.max(axis=0)
     highest = np.where(highest > lowest, highest, lowest + 1e-6 * (1 + np.abs(lowest)))

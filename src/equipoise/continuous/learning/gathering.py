@@ -81,9 +81,9 @@ class Gatherer:
                     return  # a dead end: a new episode is the only move that breaks nothing
                 raise InputError(f"no action keeps the constraints at the start, {shown(state)}")
             action = view.rounded(action)
-            following, rewards, limits, ended, truncated = view.step(state, action)
-            yield state, action, rewards, following, limits, ended, not step
+            next_state, rewards, limits, ended, truncated = view.step(state, action)
+            yield state, action, rewards, next_state, limits, ended, not step
             broken = (limits > VIOLATION).any()
             if ended or truncated or (broken and self._refit_is_due(step + 1)):
                 return
-            state = following
+            state = next_state

@@ -37,7 +37,7 @@ class Model(NamedTuple):
     def reward(self, x: Any, u: Any) -> Any:
         return self.rewards.mean(x.__array_namespace__().concat([x, u], axis=-1))
 
-    def following(self, x: Any, u: Any, noise: Any) -> Any:
+    def transition(self, x: Any, u: Any, noise: Any) -> Any:
         """`noise` has the shape of a state, and unit variance."""
         xp = x.__array_namespace__()
         inputs = xp.concat([x, u], axis=-1)
@@ -89,7 +89,7 @@ class Fit(NamedTuple):
             # A long run can drift from the samples, to where the model promises anything.
             rewards = model.reward(x, u).clip(lowest - spare, highest + spare)
             total += weights @ rewards
-            x = model.following(x, u, self.noise(rng, 1, _RUNS)[0])
+            x = model.transition(x, u, self.noise(rng, 1, _RUNS)[0])
             weights *= discount * model.survival(x)
         # The last reward stands for all later ones.
         return np.asarray(total + (weights / (1 - discount * model.survival(x))) @ rewards) / _RUNS
@@ -99,15 +99,15 @@ def fit_model(view: ContinuousView, taken: Samples, rng: np.random.Generator) ->
     # An environment may do anything on a step that breaks a constraint.
     feasible = ~taken.broken
     samples = taken.where(feasible) if feasible.sum() > 3 * len(view.input_low) else taken
-    visited = np.vstack([samples.states, samples.following])
+    visited = np.vstack([samples.states, samples.next_state])
     lowest, highest = visited.min(axis=0), visited.max(axis=0)
     reach = 2 * (highest - lowest)
-    inputs, changes = samples.inputs, samples.following - samples.states
+    inputs, changes = samples.inputs, samples.next_state - samples.states
     change = fit(inputs, changes, view.input_low, rng).pruned()
     model = Model(
         fit(inputs, samples.rewards, view.input_low, rng),
         change,
-        fit_odds(samples.following, samples.ended) if samples.ended.any() else None,
+        fit_odds(samples.next_state, samples.ended) if samples.ended.any() else None,
         np.clip(view.state_low, lowest - reach, lowest),
         np.clip(view.state_high, highest, highest + reach),
     )

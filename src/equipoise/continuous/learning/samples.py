@@ -17,7 +17,7 @@ class Samples(NamedTuple):
     states: Floats
     actions: Floats
     rewards: Floats
-    following: Floats
+    next_state: Floats
     limits: Floats
     ended: np.ndarray
     first: np.ndarray

@@ -112,12 +112,12 @@ class Trainer:
 
         def advance(x: Any, noise: Any) -> tuple[Any, Any]:
             u = jax.vmap(self.feasible.project)(x, actor(x))
-            return model.following(x, u, noise), (x, u)
+            return model.transition(x, u, noise), (x, u)
 
         last, (x, u) = jax.lax.scan(advance, starts, noise)
-        following = jnp.concatenate([x[1:], last[None]])
+        next_state = jnp.concatenate([x[1:], last[None]])
         rewards = model.reward(x, u).sum(axis=-1)
-        kept = self._discount * model.survival(following) * jnp.ones_like(rewards)
+        kept = self._discount * model.survival(next_state) * jnp.ones_like(rewards)
         weights = jnp.cumprod(jnp.concatenate([jnp.ones_like(kept[:1]), kept]), axis=0)
         judge = critic._replace(layers=still(critic.layers), bypass=still(critic.bypass))
         closing = judge(last)[:, 0]

@@ -18,7 +18,7 @@ _UNBOUNDED = 1e30  # environments write "no limit" as the largest 32-bit number
 class Move(NamedTuple):
     """One step. `limits` is `info["constraints"]`, empty where there is none."""
 
-    following: Floats
+    next_state: Floats
     rewards: list[float]
     limits: Floats
     terminated: bool
@@ -71,8 +71,8 @@ class ContinuousView:
 
     def step(self, state: Floats, action: Floats) -> Move:
         reply = self.box.step(self._split(action))
-        following = self._state(reply.views) if reply.views else state
-        return Move(following, reply.rewards, self._limits(reply), *reply[3:])
+        next_state = self._state(reply.views) if reply.views else state
+        return Move(next_state, reply.rewards, self._limits(reply), *reply[3:])
 
     def _split(self, action: Floats) -> list[Any]:
         places = zip(self._cuts, self._cuts[1:], self.box.action_spaces, strict=False)

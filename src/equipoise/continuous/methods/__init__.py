@@ -89,7 +89,7 @@ class Grid(_FromRules):
         given, game = (payoffs, self, tolerance, budget), payoffs.game
         splines, lattices = grid_rules(*given), lattice_rules(*given)
         # Splines often serve at a kink too, and a lattice finds far basins; on one axis, cheaply.
-        if payoffs.rough and (game.stepped or game.states.size == 1):
+        if payoffs.rough and (game.structure.stepped or game.states.size == 1):
             return _alternating(lattices, splines)
         if payoffs.rough or game.states.size == 1:
             return _alternating(splines, lattices)

@@ -50,7 +50,9 @@ class Cycles:
         self.changes, focus = _changes(source, rng, self.players, turns)
         anywhere = rng.integers(source.owned.shape[1], size=(2, _BLOCK))
         focus = np.vstack([anywhere, focus[:, :_BLOCK], focus[:1, :_BLOCK]])
-        self._starts, self._noises = telling_points(game, rng, focus, may_branch(game, game.reward))
+        self._starts, self._noises = telling_points(
+            game, rng, focus, may_branch(game, game.stage_rewards)
+        )
         self._ends = rng.integers(_BLOCK, size=count)
         self._shares = np.ones(count)
         self._usable = self._shortened()
@@ -176,7 +178,11 @@ def verdict(cycles: Cycles, tolerance: float) -> Verdict:
     sizes = fine.sizes + np.nan_to_num(drawn.sizes)
     accuracy = min(10 * float(np.nanquantile(errors / (sizes + 1e-300), 0.99)), _SAMPLING)
     game, accuracy = source.game, max(accuracy, _CHANCES * source.breaks_move)
-    if not (game.quadrature(128).resolves if source.breaks_move else game.chance.readable):
+    if not (
+        game.structure.quadrature(128).resolves
+        if source.breaks_move
+        else game.distribution.readable
+    ):
         accuracy = _SAMPLING
     fine = fine._replace(sizes=sizes, errors=fine.errors + 10 * errors)
     return _judged(cycles, values, fine, max(tolerance, accuracy))

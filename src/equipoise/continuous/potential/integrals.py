@@ -137,7 +137,7 @@ def line_integral(source: Ownership, weights: Floats) -> Form:
     u, found = probes.inner_actions(game, x)
     points = np.vstack([np.hstack(probes.feasible_points(game, 64)), np.hstack([x, u])[found]])
     corners = np.concatenate(np.where(form.held, form.reference, points[:, None]))
-    if np.isfinite(source.at(corners, np.tile(game.chance.mean, (len(corners), 1)))).all():
+    if np.isfinite(source.at(corners, np.tile(game.distribution.mean, (len(corners), 1)))).all():
         return form
     return _straight(source, weights)
 

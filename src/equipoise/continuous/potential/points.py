@@ -24,7 +24,7 @@ def telling_points(
     Most have the entries in that column set in turn to an end of their range, 0, another entry's
     value or, with `branching`, one side of a point where the game's functions branch.
     """
-    count, states, chance = focus.shape[1], game.states.size, game.chance
+    count, states, chance = focus.shape[1], game.states.size, game.distribution
     x, u = probes.feasible_points(game, int(np.clip(10_000 / game.action_box.size, 8, 64)))
     z = np.hstack([x, u])[np.arange(count) % len(x)]
     size, rows = z.shape[1], np.arange(count)
@@ -61,8 +61,10 @@ def telling_points(
 
 def may_branch(game: ContinuousGame, function: Callable[..., Any]) -> bool:
     """Whether a function of (x, u, noise) may have a kink or a step, even inside a sampler."""
-    in_noise = game.form(function, of_noise=True)
-    return max(game.form(function), in_noise) > SMOOTH or bool(in_noise and game.chance.sampled)
+    in_noise = game.structure.form(function, of_noise=True)
+    return max(game.structure.form(function), in_noise) > SMOOTH or bool(
+        in_noise and game.distribution.sampled
+    )
 
 
 def feasible(game: ContinuousGame, z: Floats) -> np.ndarray:
@@ -84,7 +86,7 @@ def _sides(
     low = np.append(np.maximum(game.states.low, (low - 3 * width)[:states]), low[states:])
     high = np.append(np.minimum(game.states.high, (high + 3 * width)[:states]), high[states:])
     low, high, rows = low[entry], high[entry], np.arange(len(entry))
-    found = game.branches.along(points, entry, low, high)[:, 1]
+    found = game.structure.branches.along(points, entry, low, high)[:, 1]
     picked = (np.isfinite(found).sum(axis=1) * rng.random(len(rows))).astype(int)
     aside = rng.choice([-_ASIDE, _ASIDE], len(rows)) * width[entry]
     return np.asarray(np.clip(found[rows, picked] + aside, low, high))

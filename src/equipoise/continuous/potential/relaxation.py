@@ -46,7 +46,7 @@ class ConcaveGame:
     """
 
     def __init__(self, game: ContinuousGame) -> None:
-        self.game, integrand, mean = game, potential(game).integrand, game.chance.mean
+        self.game, integrand, mean = game, potential(game).integrand, game.distribution.mean
         self.low = np.concatenate([game.states.low, game.action_box.low])
         self.high = np.concatenate([game.states.high, game.action_box.high])
         x, u = probes.feasible_points(game, 64)
@@ -56,7 +56,7 @@ class ConcaveGame:
         states = game.states.size
 
         def step(x: Any, u: Any) -> Any:
-            outcome = integrand(x, u, mean)[None], game.following(x, u, mean)
+            outcome = integrand(x, u, mean)[None], game.transition(x, u, mean)
             return jnp.concatenate([*outcome, game.feasible.margins(x, u)])
 
         try:
@@ -182,14 +182,14 @@ class Relaxation:
 
 def mean_noise_gives_means(game: ContinuousGame) -> bool:
     """Whether the traced potential and dynamics prove it, by being affine in each noise entry."""
-    integrand, chance = potential(game).integrand, game.chance
+    integrand, chance = potential(game).integrand, game.distribution
     states, actions = game.states.size, game.action_box.size
     if not chance.random:
         return True
 
     def outcome(x: Any, rest: Any) -> Any:
         point = x, rest[:actions], rest[actions:]
-        return jnp.append(integrand(*point), game.following(*point))
+        return jnp.append(integrand(*point), game.transition(*point))
 
     try:
         program = program_of(outcome, states, actions + chance.size)

@@ -62,7 +62,7 @@ def lattice_rules(
 def _steered(game: ContinuousGame) -> np.ndarray:
     """The entries of the state that the actions move by degrees, unlike a clock or a regime."""
     x, u = probes.feasible_points(game, 32)
-    noise = np.tile(game.chance.mean, (len(x), 1))
+    noise = np.tile(game.distribution.mean, (len(x), 1))
     nudge = 1e-7 * game.feasible.span * np.random.default_rng(0).random(u.shape)
     return np.asarray((game.step(x, u + nudge, noise)[1] != game.step(x, u, noise)[1]).any(axis=0))
 

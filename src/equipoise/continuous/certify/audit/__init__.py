@@ -73,7 +73,7 @@ class Audit:
         steps = min(self._rollouts.steps_until(1e-3), _LONGEST_SCREENING)
         changes, runs = (
             plain_changes(game, free, self._rollouts.action, rng),
-            128 if game.noise_steps else 8,
+            128 if game.structure.noise_steps else 8,
         )
         runs = max(runs * min(steps, 100) // steps // 2 * 2, 4)
         children, scores = changes, np.zeros(0)

@@ -71,8 +71,8 @@ def plain_changes(
     alone = rng.permutation(np.flatnonzero(free))[:_MOST_ALONE]
     masks = [np.arange(len(free)) == entry for entry in alone]
     rows = [(mask, *move) for mask in masks + [free] * bool(free.sum() > 1) for move in moves]
-    for entry, mask in zip(alone, masks, strict=True) if game.rough else ():
-        points = game.branches.of_action(game.initial[None], action[None], entry).ravel()
+    for entry, mask in zip(alone, masks, strict=True) if game.structure.rough else ():
+        points = game.structure.branches.of_action(game.initial[None], action[None], entry).ravel()
         rows += [(mask, 0, point + 0 * span) for point in points]
     keep = np.array([np.where(mask, factor, 1.0) for mask, factor, _ in rows])
     level = np.array([mask * level for mask, _, level in rows])

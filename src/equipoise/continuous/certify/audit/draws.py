@@ -18,18 +18,20 @@ _TAILS = 10.0 ** -np.array([1, 2, 3, 4, 5, 6.5, 8.5, 11])
 
 def strata_of(game: ContinuousGame, action: Floats) -> dict[int, Floats]:
     """The edges, as cumulative chances, for each coordinate of the noise that can branch."""
-    standard, strata = game.chance.standard, {}
-    for k, cuts in enumerate(game.noise_cuts):
+    standard, strata = game.distribution.standard, {}
+    for k, cuts in enumerate(game.structure.noise_cuts):
         if (
             len(cuts.fixed)
             or cuts.moving
             or cuts.countless
-            or any(map(len, game.branches.of_states))
+            or any(map(len, game.structure.branches.of_states))
         ):
             point = np.concatenate([game.initial, action, standard.at(0.5)])[None]
             entry = point.size - standard.size + k
-            found = game.branches.along(point, entry, standard.low[k], standard.high[k])[0, 1]
-            shares = (ndtr(found) if game.chance.normal else found)[np.isfinite(found)]
+            found = game.structure.branches.along(point, entry, standard.low[k], standard.high[k])[
+                0, 1
+            ]
+            shares = (ndtr(found) if game.distribution.normal else found)[np.isfinite(found)]
             # A deviation moves a threshold a little, so the stretches beside it count most.
             beside = shares + np.outer([-0.3, 0, 0.3], np.minimum(shares, 1 - shares))
             strata[k] = np.unique([0, 1, *_TAILS, *(1 - _TAILS), *beside.ravel()])
@@ -47,7 +49,7 @@ class Draws:
         steps: int,
         rng: np.random.Generator,
     ) -> None:
-        self._chance, self._strata, self._runs, self._rng = game.chance, strata, runs, rng
+        self._chance, self._strata, self._runs, self._rng = game.distribution, strata, runs, rng
         self._odds = game.discount ** np.arange(steps) + 1e-3 / steps
         self._odds /= self._odds.sum()
         self._step = np.where(rng.random(runs) < 0.5, rng.choice(steps, runs, p=self._odds), -1)
@@ -62,7 +64,7 @@ class Draws:
         """(steps, runs, W)."""
         chance, rng, start = self._chance, self._rng, self._drawn
         if not self._strata:
-            return chance.mirrored(rng, steps * self._runs).reshape(steps, self._runs, -1)
+            return chance.antithetic(rng, steps * self._runs).reshape(steps, self._runs, -1)
         half = rng.random((steps, self._runs // 2, 1, chance.standard.size))
         shares = np.concatenate([half, 1 - half], axis=2).reshape(steps, self._runs, -1)
         self._drawn += steps

@@ -69,7 +69,7 @@ class Rollouts:
         self, changes: Changes, runs: int, steps: int, rng: np.random.Generator, budget: Budget
     ) -> Returns:
         """The last block of steps stands for all later ones."""
-        game, runs = self.game, runs if self.game.chance.random else 1
+        game, runs = self.game, runs if self.game.distribution.random else 1
         count, blocks = len(changes.first) * runs, -(-min(steps, _LONGEST) // _BLOCK)
         rows = np.resize(np.arange(count), (-(-count // ROWS), ROWS))
         chunks = [changes.take(chunk // runs) for chunk in rows]
@@ -91,7 +91,7 @@ class Rollouts:
                 sizes.append(fading**block * np.median(size[:runs], axis=0))
                 outside = max(outside, np.fmax.reduce(breach.ravel()[:runs], initial=0))
                 moving = np.abs(x - before) > 1e-14 * game.region.width
-                rests = not (game.chance.random or moving.any() or start < timed)
+                rests = not (game.distribution.random or moving.any() or start < timed)
                 if rests or (budget.spent and block >= 3):
                     break
             later = fading ** (block + 1) / (1 - fading)
@@ -116,8 +116,8 @@ class Rollouts:
         if self._held is not None and (self._whole or out_of_time()):
             return self._held
         game, rng = self.game, self.draws(0)
-        steps = horizon(game.discount, 1e-5 if game.chance.random else 1e-10)
-        if game.rough:
+        steps = horizon(game.discount, 1e-5 if game.distribution.random else 1e-10)
+        if game.structure.rough:
             steps = min(horizon(game.discount, 1e-18), steps + 2000)
         with Budget() as budget:
             self._held = self.play(no_change(game), self.runs_for(steps), steps, rng, budget)
@@ -127,7 +127,7 @@ class Rollouts:
     def runs_for(self, steps: int) -> int:
         """Rare events call for many runs, but a long run averages over much noise by itself."""
         return ROWS * int(
-            np.clip(4000 // steps, 1, 16 if self.strata and self.game.noise_steps else 1)
+            np.clip(4000 // steps, 1, 16 if self.strata and self.game.structure.noise_steps else 1)
         )
 
     def draws(self, stream: int) -> np.random.Generator:
@@ -142,7 +142,7 @@ class Rollouts:
             u = game.feasible.project(x, change.proposal(x, held), change.free, False)
             feasible = (game.feasible.margins(x, u) <= 1e-10 * game.feasible.scale).all()
             u = jnp.where(feasible & (time >= change.first) & (time < change.last), u, held)
-            after = game.following(x, u, noise)
+            after = game.transition(x, u, noise)
             inside = jnp.clip(after, limits.low, limits.high)
             return inside, (
                 self._measure(x, u, noise),
