@@ -24,43 +24,25 @@ _Result = TypeVar("_Result")
 
 # Sums may be reordered, so that loops vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-_OPTIONS: dict[str, Any] = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": _FAST_MATH,
-    "no_cfunc_wrapper": True,
-}
-_BARE: dict[str, Any] = _OPTIONS | {"_nrt": False}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
 _THREAD_NAME = "equipoise-kernel"
 _single = ContextVar("single", default=False)
 
 
-def _jit(function: _Function, options: dict[str, Any]) -> _Function:
+def kernel(function: _Function) -> _Function:
+    """Compile on first use, cache on disk, and run without the interpreter lock."""
     try:
-        dispatcher = numba.njit(cache=True, **options)(function)
+        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no folder can be written: compile in each process
-        return cast(_Function, numba.njit(**options)(function))
+        return cast(_Function, numba.njit(**_OPTIONS)(function))
     if dispatcher is not function:  # as it is under NUMBA_DISABLE_JIT
         dispatcher.compile = SealedCache(dispatcher).compile
     return cast(_Function, dispatcher)
 
 
-def kernel(function: _Function) -> _Function:
-    """Compile on first use, cache on disk, and run without the interpreter lock."""
-    return _jit(function, _OPTIONS)
-
-
-def bare_kernel(function: _Function) -> _Function:
-    """A kernel that allocates nothing and so counts no references.
-
-    Counting costs an atomic operation per array and call, which would outweigh small kernels.
-    """
-    return _jit(function, _BARE)
-
-
 def inner_kernel(function: _Function) -> _Function:
-    """A bare kernel that only other kernels call, which saves compiling its way in from Python."""
-    return cast(_Function, register_jitable(**_BARE)(function))
+    """A kernel that only other kernels call. Inlining it spares the counting of references."""
+    return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 def cores() -> int:

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import equipoise as eq
-from equipoise.core.kernels import bare_kernel
+from equipoise.core.kernels import kernel
 from equipoise.finite.solvers.correlated.model import model_of
 from equipoise.finite.solvers.correlated.sweeps.stage import scratch_for, solve_stage
 
 
-@bare_kernel
+@kernel
 def compiled_stage(model, state, scratch, price, slack, policy):
     return solve_stage(model, state, scratch, price, slack, policy)
 

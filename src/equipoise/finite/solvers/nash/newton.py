@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, gmres
 
 from equipoise.core.arrays import Floats
-from equipoise.core.kernels import bare_kernel, kernel
+from equipoise.core.kernels import kernel
 from equipoise.finite.solvers.nash.layout import Layout
 from equipoise.finite.solvers.nash.stage import continuations, expand
 from equipoise.finite.solvers.tableau import invert
@@ -127,7 +127,7 @@ def _eliminate(
     return sign
 
 
-@bare_kernel
+@kernel
 def _assemble(layout: Layout, weights: Floats, matrix: Floats) -> None:
     states, players = len(layout.bounds), len(layout.discounts)
     indptr, successors, chances = layout.indptr, layout.successors, layout.chances

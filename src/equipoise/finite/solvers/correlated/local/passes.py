@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.core.arrays import Floats
-from equipoise.core.kernels import bare_kernel, inner_kernel
+from equipoise.core.kernels import inner_kernel, kernel
 from equipoise.finite.goals import Goal
 from equipoise.finite.solvers.correlated.model import Model, fill_payoffs
 
@@ -40,7 +40,7 @@ class Descent(NamedTuple):
     selfish: np.ndarray  # (S,)
 
 
-@bare_kernel
+@kernel
 def run_passes(
     model: Model, goal: Goal, initial: Floats, at: Descent, settings: Floats, margin: float
 ) -> None:

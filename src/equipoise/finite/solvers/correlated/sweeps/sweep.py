@@ -7,7 +7,7 @@ to another equilibrium first appeals to its successors.
 from __future__ import annotations
 
 from equipoise.core.arrays import Floats, Integers
-from equipoise.core.kernels import bare_kernel, inner_kernel
+from equipoise.core.kernels import inner_kernel, kernel
 from equipoise.finite.solvers.correlated.model import Model, fill_payoffs
 from equipoise.finite.solvers.correlated.sweeps.appeal import appeal
 from equipoise.finite.solvers.correlated.sweeps.memory import (
@@ -25,7 +25,7 @@ LEAST_JUMP = 0.02  # of a player's range of rewards
 _APPEALS = 4.0
 
 
-@bare_kernel
+@kernel
 def sweep(
     model: Model,
     states: Integers,
