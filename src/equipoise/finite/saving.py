@@ -93,7 +93,7 @@ def decode(record: Record, arrays: Arrays) -> FiniteSolution:
         duals = Duals(*(arrays[f"dual_{name}"] for name in Duals._fields))
         judge.prove(duals, game.uniform_policy())
     elif record["bound"] is not None and judge.has_objective:  # version 1 kept no duals
-        from equipoise.finite.solvers.correlated.choosing import bound_again
+        from equipoise.finite.solvers.correlated.bounds import bound_again
 
         bound_again(judge, float(record["bound"]))
     return replace(judge.solution(), stopped=record["stopped"])

@@ -25,7 +25,6 @@ from equipoise.finite.learning.dbcpi import Method, PolicyIteration
 from equipoise.finite.learning.explorer import Explorer
 from equipoise.finite.methods import DBCPI
 from equipoise.finite.solvers.correlated.incentives import incentives_of
-from equipoise.finite.solvers.correlated.model import model_of
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.methods import DensityLimit, RewardPenalty
 from equipoise.learning.verb import learn
@@ -126,7 +125,7 @@ def _measures(
         float(game.discounts[0]),
     )
     q = evaluation.action_values(game, solution.values, game.reward_table)
-    incentives = incentives_of(model_of(game, True), np.arange(len(policy)))
+    incentives = incentives_of(game, True, np.arange(len(policy)))
     weighted = incentives.gains(q) * _occupancy(game, policy)[incentives.told]
     regret = np.bincount(incentives.constraint, weighted, 1).max().clip(0)
     inflow = (1 - discount) * game.initial + discount * claimed @ game.transitions

@@ -41,10 +41,15 @@ def against(game: FiniteGame, player: int, policy: Floats) -> Choice:
     return one_side(game, others, own, policy)
 
 
+def strides_of(game: FiniteGame) -> Integers:
+    """(S, N): the rows between one action of a player and its next."""
+    return np.asarray(np.diff(game.offsets)[:, None] // game.action_counts.cumprod(axis=1))
+
+
 def sides_of(game: FiniteGame, player: int) -> tuple[Integers, Integers]:
     """For each row, a number for the player's move and one for the others' joint move."""
     own = game.row_moves(player)
-    stride = game.action_counts[:, player + 1 :].prod(axis=1)[game.row_states]
+    stride = strides_of(game)[game.row_states, player]
     return own, np.arange(len(own)) - stride * game.row_actions[:, player]
 
 

@@ -23,7 +23,7 @@ from equipoise.finite.learning.explorer import Explorer
 from equipoise.finite.learning.learner import FiniteLearner, estimated_game
 from equipoise.finite.learning.tally import Batch
 from equipoise.finite.methods import DBCPI
-from equipoise.finite.solvers.correlated.programs.occupancy import OccupancyProgram, policy_of
+from equipoise.finite.solvers.correlated.occupancy import OccupancyProgram, policy_of
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.learner import Task
 from equipoise.learning.methods import DensityLimit, RewardPenalty

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from equipoise.finite.solvers.correlated import choosing
+from equipoise.finite.solvers.correlated import bounds, choosing
 from equipoise.finite.solvers.correlated.finding import find_equilibrium
 from equipoise.finite.solvers.correlated.programs.dbcpi import dbcpi
 from equipoise.finite.solvers.correlated.task import Task
@@ -20,7 +20,7 @@ from equipoise.finite.solvers.search import Search
 def search_correlated(search: Search, method: Any, rng: np.random.Generator, vary: bool) -> None:
     """Offer candidates until the search is over. With `vary`, seek any, not the natural one."""
     task = Task(search, rng, vary)
-    plan = choosing.bound_by_planner(task) if task.chooses else search.policy
+    plan = bounds.bound_by_planner(task) if task.chooses else search.policy
     if hasattr(method, "iterations"):
         dbcpi(task, method.iterations)
         if search.refocus():
@@ -33,7 +33,7 @@ def search_correlated(search: Search, method: Any, rng: np.random.Generator, var
         if task.chooses and search.has_equilibrium and not search.over:
             for view in search.views_for_choice():
                 if view.goal is not task.goal:
-                    plan = choosing.bound_by_planner(task := Task(search, rng, vary))
+                    plan = bounds.bound_by_planner(task := Task(search, rng, vary))
                     if not vary:
                         choosing.try_programs(task)
                 choosing.choose(task, plan, method.effort)

@@ -9,10 +9,10 @@ import numpy as np
 from equipoise.core import progress
 from equipoise.core.arrays import Floats
 from equipoise.finite import evaluation
+from equipoise.finite.solvers.correlated import column_generation as mixtures
 from equipoise.finite.solvers.correlated.local import descent
 from equipoise.finite.solvers.correlated.local.linearisation import Linearisation
 from equipoise.finite.solvers.correlated.local.newton import Newton, closest
-from equipoise.finite.solvers.correlated.programs import mixtures
 from equipoise.finite.solvers.correlated.sweeps import settling
 from equipoise.finite.solvers.correlated.sweeps.sweeper import Sweeper, nearest_equilibria
 from equipoise.finite.solvers.correlated.task import SMALL, TINY, Task

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.core.arrays import Floats, Integers
-from equipoise.finite.solvers.correlated.model import Model
+from equipoise.finite.certify.choices import strides_of
+from equipoise.finite.game.game import FiniteGame
 
 
 class Incentives(NamedTuple):
@@ -32,17 +33,16 @@ class Incentives(NamedTuple):
         return payoffs[self.played, self.player] - payoffs[self.told, self.player]
 
 
-def incentives_of(model: Model, rows: Integers) -> Incentives:
+def incentives_of(game: FiniteGame, informed: bool, rows: Integers) -> Incentives:
     """The entries of these rows; a policy is taken to give the other rows no probability."""
-    players, most = model.counts.shape[1], int(model.counts.max())
-    states = np.searchsorted(model.offsets, rows, side="right") - 1
-    own, other = model.actions[rows], np.arange(most)
+    counts, states, own = game.action_counts, game.row_states[rows], game.row_actions[rows]
+    players, other = len(game.players), np.arange(most := int(counts.max()))
     place, player, action = np.nonzero(
-        (other < model.counts[states][..., None]) & (other != own[..., None])
+        (other < counts[states, :, None]) & (other != own[..., None])
     )
     state, told, signal = states[place], rows[place], own[place, player]
-    played = told + (action - signal) * model.strides[state, player]
-    key = ((state * players + player) * most + signal * model.informed) * most + action
+    played = told + (action - signal) * strides_of(game)[state, player]
+    key = ((state * players + player) * most + signal * informed) * most + action
     keys, constraint = np.unique(key, return_inverse=True)
-    deviations = np.unravel_index(keys, (len(model.counts), players, most, most))
+    deviations = np.unravel_index(keys, (len(counts), players, most, most))
     return Incentives(constraint, player, told, played, np.stack(deviations, axis=1))

@@ -42,7 +42,7 @@ class Linearisation:
             own = game.row_moves(player)
             usable &= np.bincount(own, policy)[own] > 0
         self.rows = np.flatnonzero(usable)
-        self._incentives = entries = incentives_of(task.model, self.rows)
+        self._incentives = entries = incentives_of(game, task.model.informed, self.rows)
         self._column = np.searchsorted(self.rows, entries.told)
         owners = np.empty(entries.constraints, int)
         owners[entries.constraint] = game.row_states[entries.told]

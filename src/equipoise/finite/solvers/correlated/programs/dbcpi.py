@@ -6,7 +6,7 @@ import numpy as np
 
 from equipoise.core import progress
 from equipoise.finite import evaluation
-from equipoise.finite.solvers.correlated.programs.occupancy import OccupancyProgram
+from equipoise.finite.solvers.correlated.occupancy import OccupancyProgram
 from equipoise.finite.solvers.correlated.sweeps.sweeper import completed
 from equipoise.finite.solvers.correlated.task import Task
 

@@ -11,7 +11,7 @@ from equipoise.core.arrays import Floats, Integers
 from equipoise.core.kernels import in_parallel
 from equipoise.finite import evaluation
 from equipoise.finite.solvers.correlated.model import blocks_of
-from equipoise.finite.solvers.correlated.programs.occupancy import policy_of
+from equipoise.finite.solvers.correlated.occupancy import policy_of
 from equipoise.finite.solvers.correlated.sweeps.memory import Memory, Settings
 from equipoise.finite.solvers.correlated.sweeps.stage import scratch_for
 from equipoise.finite.solvers.correlated.sweeps.sweep import JUMPS, sweep

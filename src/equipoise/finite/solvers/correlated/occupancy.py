@@ -12,7 +12,6 @@ from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.goals import Goal
 from equipoise.finite.solvers import goal_program
 from equipoise.finite.solvers.correlated.incentives import incentives_of
-from equipoise.finite.solvers.correlated.model import model_of
 from equipoise.finite.solvers.goal_program import Body, Entries
 from equipoise.finite.solvers.program import Answer, Program
 
@@ -31,7 +30,7 @@ class OccupancyProgram:
             )
         discount = [*self._goal.discounts, *game.discounts][0]
         rows = np.arange(len(game.reward_table))
-        self.incentives = incentives_of(model_of(game, informed), rows)
+        self.incentives = incentives_of(game, informed, rows)
         moves = game.transitions.tocoo()
         self._flow = [
             Entries(game.row_states, rows, np.ones(len(rows))),

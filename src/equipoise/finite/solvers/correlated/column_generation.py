@@ -17,7 +17,7 @@ from equipoise.finite.certify.choices import Choice
 from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.goals import Goal
 from equipoise.finite.solvers import goal_program
-from equipoise.finite.solvers.correlated.programs.occupancy import policy_of
+from equipoise.finite.solvers.correlated.occupancy import policy_of
 from equipoise.finite.solvers.goal_program import Body, Entries
 from equipoise.finite.solvers.planning import cheapest
 from equipoise.finite.solvers.program import Program

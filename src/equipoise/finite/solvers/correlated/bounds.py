@@ -5,15 +5,44 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.core.arrays import Floats
-from equipoise.finite.certify.bounds import least_gains, value_limits
+from equipoise.finite.certify.bounds import Duals, least_gains, value_limits
 from equipoise.finite.certify.choices import any_row
+from equipoise.finite.judge import FiniteJudge
 from equipoise.finite.solvers import planning
-from equipoise.finite.solvers.correlated.programs.occupancy import OccupancyProgram, policy_of
+from equipoise.finite.solvers.correlated import column_generation as mixtures
+from equipoise.finite.solvers.correlated.occupancy import OccupancyProgram, policy_of
 from equipoise.finite.solvers.correlated.sweeps.sweeper import completed
 from equipoise.finite.solvers.correlated.task import Task
+from equipoise.finite.solvers.search import Search
 
 _STRATEGIES_TRIED = 3
 _LARGEST = 1e9  # units: the most that a program can tell apart
+
+
+def bound_by_planner(task: Task) -> Floats:
+    """The best policy of a planner who ignores incentives, which no equilibrium beats."""
+    game, search = task.game, task.search
+    choice = any_row(game)
+    start = choice(np.zeros(len(search.policy)))
+    mixture = mixtures.best_mixture(game, task.goal, choice, start, task.budget)
+    if mixture.pieces is not None:
+        if search.has_objective:
+            search.prove(Duals(mixture.pieces), mixture.cheapest)
+        if mixture.breaks_limits:
+            ray = mixture.pieces * (task.goal.piece_functions() > 0)
+            search.prove(Duals(ray), mixture.cheapest)
+    return mixture.policy
+
+
+def bound_again(judge: FiniteJudge, claimed: float) -> None:
+    """Prove a bound afresh, by no more programs than it takes to reach the `claimed` one."""
+    other = FiniteJudge(judge.game, judge.concept, judge.tolerance, judge.budget)
+    other.consider(judge.method, judge.policy)  # the programs' own candidates go to this one
+    bound_by_planner(task := Task(Search(other), np.random.default_rng(0), vary=False))
+    precision = judge.standing.precision
+    if other.least_loss < judge.goal.unit * claimed - precision:
+        bound_by_incentives(task)
+    judge.floor = other.floor
 
 
 def bound_by_incentives(task: Task) -> None:
