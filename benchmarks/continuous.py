@@ -12,8 +12,7 @@ import numpy as np
 
 import equipoise as eq
 from benchmarks.tables import heading, show
-from equipoise.continuous.plan import convex_plan
-from equipoise.continuous.potential.plan import ConicSolver
+from equipoise.continuous.plan import ConicSolver, convex_plan
 from equipoise.continuous.potential.relaxation import ConcaveGame, Relaxation
 from equipoise.core.verbs import best_candidate
 from tests.fixtures import continuous_families as families

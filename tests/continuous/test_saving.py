@@ -10,12 +10,11 @@ from jax.scipy import special
 import equipoise as eq
 from equipoise.cli import main
 from equipoise.continuous.compiled import rowwise
-from equipoise.continuous.game.graphs import Recording
+from equipoise.continuous.game.graphs import Recording, decode_graph, encode_graph
 from equipoise.continuous.game.operations import OPERATIONS, Operation
 from equipoise.continuous.game.policies import Affine, Padded, Policy
 from equipoise.continuous.game.recording import Unrecordable, record
-from equipoise.continuous.saving.graphs import decode_graph, encode_graph
-from equipoise.continuous.saving.policies import decode_policy, encode_policy
+from equipoise.continuous.saving import decode_policy, encode_policy
 from equipoise.core.storage import Archive, read_archive, write_archive
 
 MATRIX, KNOTS = np.arange(6.0).reshape(2, 3), np.array([-1, 0, 1.5])

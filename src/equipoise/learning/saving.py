@@ -21,7 +21,7 @@ def encode(learned: result.Learned) -> tuple[Record, Arrays]:
     record["concept"] = encode_concept(learned.concept)
     record["history"] = [point._asdict() for point in learned.history]
     if callable(learned.policy):
-        from equipoise.continuous.saving.policies import encode_policy
+        from equipoise.continuous.saving import encode_policy
 
         record["policy"], arrays = encode_policy(learned.policy)
     else:
@@ -44,7 +44,7 @@ def decode(record: Record, arrays: Arrays) -> result.Learned:
         )
         policy: Any = blocks(frozen(arrays["policy"]), arrays["policy_shapes"])
     else:
-        from equipoise.continuous.saving.policies import decode_policy
+        from equipoise.continuous.saving import decode_policy
 
         policy = decode_policy(record["policy"], dict(arrays))
     return result.Learned(

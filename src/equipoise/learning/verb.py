@@ -106,7 +106,7 @@ def learn_game(game: Game, concept: Concept, *, steps: int, **options: Any) -> L
     if isinstance(rules.discount, tuple):
         raise InputError(f"learning takes one discount, but the players' are {rules.discount}")
     if not isinstance(rules, FiniteGame) and len(rules.feasible.scale):
-        from equipoise.continuous.game.snapshots import Snapshot
+        from equipoise.continuous.game.functions import Snapshot
 
         # As a snapshot it is not taken for a user's compiled code, which costs JAX's caches.
         shapes = rules.initial.shape, (rules.action_box.size,)

@@ -8,7 +8,7 @@ import pytest
 
 import equipoise as eq
 from equipoise.continuous.game.policies import Affine, Policy
-from equipoise.continuous.saving.policies import decode_policy, encode_policy
+from equipoise.continuous.saving import decode_policy, encode_policy
 
 X, U, NOISE = jnp.array([0.5]), jnp.array([0.2, 0.3]), jnp.zeros(2)
 

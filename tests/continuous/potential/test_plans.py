@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import equipoise as eq
 from equipoise import convex_plan
 from equipoise.continuous.certify.duality import proven_maximum
-from equipoise.continuous.potential.plan import ConicSolver
+from equipoise.continuous.plan import ConicSolver
 from equipoise.continuous.potential.relaxation import ConcaveGame, Relaxation
 
 

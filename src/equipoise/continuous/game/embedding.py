@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from equipoise.continuous.compiled import precise
-from equipoise.continuous.game.snapshots import Snapshot
+from equipoise.continuous.game.functions import Snapshot
 
 
 def is_traced(*arguments: Any) -> bool:

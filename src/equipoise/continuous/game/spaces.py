@@ -50,7 +50,7 @@ def _check_order(kind: str, low: Floats, high: Floats) -> None:
 class _Unshared:
     """An array that is a new view at each reading, so that our traces share none with the user's.
 
-    `snapshots.py` says why they must not.
+    `functions.py` says why they must not.
     """
 
     def __set_name__(self, owner: type, name: str) -> None:

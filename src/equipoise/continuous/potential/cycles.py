@@ -15,8 +15,7 @@ from scipy import ndimage
 
 from equipoise.continuous.compiled import rowwise
 from equipoise.continuous.potential.conditions import chained_weights
-from equipoise.continuous.potential.ownership import Ownership
-from equipoise.continuous.potential.points import feasible, may_branch, telling_points
+from equipoise.continuous.potential.ownership import Ownership, feasible, may_branch, telling_points
 from equipoise.continuous.potential.witness import Witness, named
 from equipoise.core.arrays import Floats, Integers, frozen
 from equipoise.core.errors import InputError

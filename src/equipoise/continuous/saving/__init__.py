@@ -1,1 +1,0 @@
-"""Continuous policies and solutions in saved files."""
