@@ -7,10 +7,10 @@ from .continuous.game.spaces import Box as Box
 from .continuous.game.spaces import Normal as Normal
 from .continuous.game.spaces import Sampler as Sampler
 from .continuous.game.spaces import Uniform as Uniform
-from .continuous.methods import Gradient as Gradient
-from .continuous.methods import Grid as Grid
-from .continuous.methods import Penalty as Penalty
-from .continuous.methods import Riccati as Riccati
+from .continuous.methods.gradient import Gradient as Gradient
+from .continuous.methods.gradient import Penalty as Penalty
+from .continuous.methods.grid import Grid as Grid
+from .continuous.methods.riccati import Riccati as Riccati
 from .continuous.plan import convex_plan as convex_plan
 from .continuous.potential import potential as potential
 from .continuous.solution import ContinuousSolution as ContinuousSolution

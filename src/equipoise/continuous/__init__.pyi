@@ -1,6 +1,7 @@
 from .certify import DEFAULT_TOLERANCE as DEFAULT_TOLERANCE
 from .certify import certify_policy as certify_policy
 from .certify import default_time_limit as default_time_limit
+from .control.play import simulate_play as simulate_play
 from .environment import new_play as new_play
 from .game.policies import checked_policy as checked_policy
 from .judge import new_judge as new_judge
@@ -14,5 +15,4 @@ from .saving import encode as encode
 from .saving import fingerprint as fingerprint
 from .saving import policy_in_result as policy_in_result
 from .saving import policy_in_sheet as policy_in_sheet
-from .simulation import simulate_play as simulate_play
 from .tables import columns as columns

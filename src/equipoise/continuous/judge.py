@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
-import numpy as np
-
-from equipoise.continuous.certify import DEFAULT_SECONDS, ELSEWHERE
+from equipoise.continuous.certify import ELSEWHERE
 from equipoise.continuous.certify.certificate import ContinuousCertificate
+from equipoise.continuous.control.payoffs import Payoffs, payoffs_for
+from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
-from equipoise.continuous.game.policies import Policy
+from equipoise.continuous.game.policies import AnyRule, Policy
 from equipoise.continuous.solution import ContinuousSolution
-from equipoise.continuous.values import estimated_values, exact_values
+from equipoise.continuous.values import policy_values
 from equipoise.core.arrays import frozen
 from equipoise.core.concepts import Concept
 from equipoise.core.errors import InputError
+from equipoise.core.methods import Candidates, Solver
 from equipoise.core.progress import Budget
 from equipoise.core.search import Judge
 
+Rules = Iterator[AnyRule]
 _SEARCHING_SHARE = 0.6  # of the time; the rest is the certifier's
 _NARROW = 0.8  # of the tolerance
 
@@ -32,6 +35,21 @@ class ContinuousJudge(Judge[ContinuousGame, Policy, ContinuousCertificate]):
         seconds = _SEARCHING_SHARE * budget.seconds_left
         self.searching = Budget(max(seconds, 1e-9) if seconds < math.inf else None)
         self._considered = 0
+
+    @property
+    def payoffs(self) -> Payoffs:
+        return payoffs_for(self.game, self.concept)
+
+    def candidates(self, method: Solver[ContinuousJudge], rules: Rules) -> Candidates:
+        """A method's rules, from a state to actions, which are made feasible and so policies."""
+        game = self.game
+        probes.require_feasible(game, probes.spread_over(game.region, 512), "the region's state")
+        while True:
+            with self.searching:
+                rule = next(rules, None)
+            if rule is None:
+                return
+            yield type(method).__name__, Policy(rule, game.feasible, game.states.size, game.states)
 
     def consider(self, method: str, policy: Policy) -> bool:
         self._considered += 1
@@ -59,15 +77,9 @@ class ContinuousJudge(Judge[ContinuousGame, Policy, ContinuousCertificate]):
                 "quadratic rewards with a maximum, affine dynamics and constraints that never bind"
             )
         stopped = None if certificate.holds else self.budget.stopped or self.searching.stopped
-        problem = self.game, self.concept, self.policy
         players, planned = len(self.game.players), not self.concept.independent
-        exact = exact_values(*problem) if certificate.kind != "estimate" else None
-        with Budget.by_default(DEFAULT_SECONDS) as budget:
-            means, errors = (
-                estimated_values(*problem, budget)
-                if exact is None
-                else (exact, np.zeros_like(exact))
-            )
+        proven = certificate.kind != "estimate"
+        means, errors = policy_values(self.game, self.concept, self.policy, proven)
         return ContinuousSolution(
             concept=self.concept,
             certificate=certificate,

@@ -8,7 +8,6 @@ from scipy.optimize import brentq
 import equipoise as eq
 from equipoise.continuous.certify.audit import Audit
 from equipoise.continuous.game.policies import checked_policy
-from equipoise.core.progress import Budget
 from equipoise.report.facts import headline
 from tests.fixtures.continuous_idioms import IDIOMS, draw
 
@@ -30,7 +29,7 @@ def constant(*actions):
 def audited_gain(game, policy):
     """What the audit alone is sure of, for the first player."""
     controls = game.owners == np.arange(len(game.players))[:, None]
-    audit = Audit(game, checked_policy(game, policy), game.stage_rewards, controls, Budget())
+    audit = Audit(game, checked_policy(game, policy), game.stage_rewards, controls)
     return audit.evidence(0, 1e-9).surely
 
 

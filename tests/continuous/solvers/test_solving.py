@@ -7,7 +7,7 @@ from scipy.optimize import nnls
 
 import equipoise as eq
 from equipoise.continuous.certify.residuals import residuals
-from equipoise.continuous.control.newton import newton_steps
+from equipoise.continuous.control.active_set import newton_steps
 from tests.fixtures import continuous_families as families
 from tests.fixtures import continuous_oracle as oracle
 

@@ -9,10 +9,10 @@ from equipoise.continuous.certify.certificate import ContinuousCertificate, Find
 from equipoise.continuous.certify.riccati import riccati_findings
 from equipoise.continuous.certify.survey import ROUNDING, Survey, survey
 from equipoise.continuous.control.grids import suits_grid
-from equipoise.continuous.control.payoffs import Payoffs, payoffs_for
+from equipoise.continuous.control.payoffs import payoffs_for
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import AnyPolicy
-from equipoise.core.arrays import Floats, frozen, shown
+from equipoise.core.arrays import frozen, shown
 from equipoise.core.concepts import Concept
 from equipoise.core.progress import Budget, report
 
@@ -29,26 +29,25 @@ def default_time_limit(game: ContinuousGame) -> float:
 def certify_policy(
     game: ContinuousGame, policy: AnyPolicy, concept: Concept, tolerance: float, budget: Budget
 ) -> ContinuousCertificate:
-    payoffs = payoffs_for(game, concept)
     with budget:
-        seen = survey(payoffs, policy)
-        search, findings = _search(payoffs, seen, tolerance * seen.scales, budget)
-        defect = seen.defect
-        if defect is None and _gaps(findings, seen).max() <= tolerance and not budget.spent:
-            findings = _audited(payoffs, seen, findings, tolerance, budget)
+        seen = survey(payoffs_for(game, concept), policy, tolerance)
+        search, findings = _search(seen)
+        within = ([found.gain for found in findings] / seen.scales).max() <= tolerance
+        if within and seen.defect is None and not budget.spent:
+            findings = _audited(seen, findings, tolerance)
         cut_short = budget.spent
-    gains, gap = _gaps(findings, seen) * seen.scales, float(_gaps(findings, seen).max())
-    worst = np.nan_to_num([found.worst_gain for found in findings], nan=np.inf, posinf=np.inf)
-    worst_gaps = worst / np.fmax(seen.ranges, [found.worst_burden for found in findings])
-    player, far = int(np.argmax(gains)), int(np.argmax(worst_gaps))
+    gains = np.array([found.gain for found in findings])
+    gap, player, defect = float((gains / seen.scales).max()), int(gains.argmax()), seen.defect
+    far_gaps, far_gains, far_states = zip(*map(Finding.worst, findings, seen.ranges), strict=True)
+    far = int(np.argmax(far_gaps))
     if gap <= tolerance and defect is None:
-        defect = next((found.doubt for found in findings if found.doubt), None)
+        defect = next((found.defect for found in findings if found.defect), None)
         if cut_short:
             defect = "the search for deviations was cut short"
-        elif worst_gaps[far] > ELSEWHERE * tolerance:
+        elif far_gaps[far] > ELSEWHERE * tolerance:
             defect = (
-                f"from the state {shown(findings[far].worst_state)} a deviation gains "
-                f"{worst[far]:.3g}, a gap of {worst_gaps[far]:.2g}"
+                f"from the state {shown(far_states[far])} a deviation gains "
+                f"{far_gains[far]:.3g}, a gap of {far_gaps[far]:.2g}"
             )
     return ContinuousCertificate(
         holds=gap <= tolerance and defect is None,
@@ -62,56 +61,45 @@ def certify_policy(
         defect=defect,
         gains=frozen(gains),
         spreads=frozen(seen.scales * (1 - game.discount)),
-        worst_gain=float(worst.max()),
-        worst_gap=float(worst_gaps[far]),
-        worst_state=frozen(np.array(findings[int(worst.argmax())].worst_state)),
+        worst_gain=max(far_gains),
+        worst_gap=far_gaps[far],
+        worst_state=frozen(np.array(far_states[np.argmax(far_gains)])),
         violation=seen.violation,
         search=search,
     )
 
 
-def _gaps(findings: list[Finding], seen: Survey) -> Floats:
-    gains = np.nan_to_num([found.gain for found in findings], nan=np.inf, posinf=np.inf)
-    return np.asarray(gains / seen.scales)
-
-
-def _search(
-    payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budget
-) -> tuple[str, list[Finding]]:
+def _search(seen: Survey) -> tuple[str, list[Finding]]:
     """The strongest search that applies. Each is imported only when needed."""
-    if findings := riccati_findings(payoffs, seen, allowed):
+    if findings := riccati_findings(seen):
         return "Riccati equations", findings
-    if suits_grid(payoffs.game):
+    if suits_grid(seen.payoffs.game):
         from equipoise.continuous.certify.grid import grid_findings
 
-        return "dynamic programming on a grid", grid_findings(payoffs, seen, allowed, budget)
+        return "dynamic programming on a grid", grid_findings(seen)
     from equipoise.continuous.certify.gradient import gradient_findings
 
-    return "gradient ascent, a local search", gradient_findings(payoffs, seen, allowed, budget)
+    return "gradient ascent, a local search", gradient_findings(seen)
 
 
-def _audited(
-    payoffs: Payoffs, seen: Survey, findings: list[Finding], tolerance: float, budget: Budget
-) -> list[Finding]:
+def _audited(seen: Survey, findings: list[Finding], tolerance: float) -> list[Finding]:
     """The findings, made worse wherever simulation contradicts them."""
     report("simulating simple deviations")
-    game, audited = payoffs.game, []
-    audit = Audit(game, seen.policy, payoffs.measure, payoffs.controls, budget)
+    payoffs, audited = seen.payoffs, []
+    audit = Audit(payoffs.game, seen.policy, payoffs.measure, payoffs.controls)
     for player, found in enumerate(findings):
-        allowed, doubt = tolerance * seen.scales[player], found.doubt
+        allowed, defect = seen.allowed[player], found.defect
         evidence, value = audit.evidence(player, allowed, found.blind), audit.values[player]
         misfit = abs(value - (value if found.value is None else found.value))
         if audit.outside > ROUNDING:
-            doubt = "rare noise carries play past the state limits"
+            defect = "rare noise carries play past the state limits"
         elif not misfit - 6 * audit.errors[player] <= _MISFIT * tolerance * seen.ranges[player]:
-            doubt = f"the search misses what the policy earns in simulation, {value:.6g}"
+            defect = f"the search misses what the policy earns in simulation, {value:.6g}"
         elif found.blind and evidence.possibly > _MISFIT * allowed:
-            doubt = "noise enters through steps, and simulation cannot rule out a gain"
-        found = found._replace(doubt=doubt)
+            defect = "noise enters through steps, and simulation cannot rule out a gain"
         if evidence.surely > max(allowed, found.gain):
+            gains = np.append(evidence.surely, found.gains[1:])
             deviation = evidence.deviation or found.deviation
-            found = found._replace(gain=evidence.surely, deviation=deviation, kind="estimate")
-        if found.gain > found.worst_gain:
-            found = found._replace(worst_gain=found.gain, worst_state=game.initial, worst_burden=0)
-        audited.append(found)
+            found = found._replace(gains=gains, deviation=deviation, kind="estimate")
+        audited.append(found._replace(defect=defect))
     return audited

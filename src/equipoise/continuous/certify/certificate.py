@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+import numpy as np
+
+from equipoise.continuous.game.policies import AnyPolicy
 from equipoise.core.arrays import Floats
 from equipoise.core.certificate import Certificate
 
@@ -50,27 +53,36 @@ class ContinuousCertificate(Certificate):
 
 
 class Finding(NamedTuple):
-    """One player's best deviation, and its gains from the start and from its best state.
+    """One player's best deviation, and its `gains` from `states`, the first being the start.
 
     Attributes
     ----------
-    doubt
+    burdens
+        How much less can be earned from each state than from the start. Where a huge penalty is
+        due whatever the player does, gains are measured against that.
+    defect
         Why a small gain proves nothing, if the search did not finish.
     value
         What the search takes the policy to earn from the start, if it has a figure of its own.
-    worst_burden
-        How much less can be earned from `worst_state` than from the start. Where a huge penalty
-        is due whatever the player does, gains are measured against that.
     blind
         Whether noise enters through steps that the search could not follow.
     """
 
-    gain: float
-    worst_gain: float
-    worst_state: Floats
-    deviation: Any
-    kind: Literal["exact", "bound", "estimate"] = "estimate"
-    doubt: str | None = None
+    states: Floats
+    gains: Floats
+    burdens: Floats
+    deviation: AnyPolicy
+    defect: str | None = None
     value: float | None = None
-    worst_burden: float = 0.0
     blind: bool = False
+    kind: Literal["exact", "bound", "estimate"] = "estimate"
+
+    @property
+    def gain(self) -> float:
+        return float(np.fmin(self.gains[0], np.inf))  # NaN counts as infinite
+
+    def worst(self, scale: float) -> tuple[float, float, Floats]:
+        """The largest gap from any of the states, with that gain and that state."""
+        gains, scales = np.fmin(self.gains, np.inf), np.fmax(scale, self.burdens)
+        k = np.argmax(gains / scales)
+        return float(gains[k] / scales[k]), float(gains[k]), self.states[k]

@@ -2,55 +2,59 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from equipoise.continuous.certify.certificate import Finding
-from equipoise.continuous.certify.paths import Paths
+from equipoise.continuous.certify.shooting import Shooting
 from equipoise.continuous.certify.survey import Survey
-from equipoise.continuous.certify.trials import Trials
 from equipoise.continuous.control.networks import new_network, with_affine_fit
-from equipoise.continuous.control.payoffs import Payoffs
-from equipoise.continuous.control.play import mean_and_error, returns
+from equipoise.continuous.control.play import mean_and_error
 from equipoise.continuous.control.training import Trainer, schedule
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.form import SMOOTH, form_of
-from equipoise.continuous.game.policies import AnyPolicy, Deviation, Network
+from equipoise.continuous.game.policies import Deviation, Network
 from equipoise.core.arrays import Floats
 from equipoise.core.game import horizon
 from equipoise.core.kernels import in_parallel
-from equipoise.core.progress import Budget, report
-
-_BOLD, _FINE, _WIDE = schedule(120, 1e-2), schedule(180, 1e-3), schedule(180, 1e-2)
-_FAR = 3e-3  # the gap past which a policy is far from any equilibrium
-_SURE = 0.8  # the share of a gain that the search is trusted to find
-_INWARDS = 0.3
-_TRIAL_ERRORS = 5  # few runs and many trials call for a wide margin
-_PLACES, _PAIRS = 32, 8  # states of the region, and pairs of runs from each
+from equipoise.core.progress import out_of_time, report
 
 
-def gradient_findings(
-    payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budget
-) -> list[Finding]:
-    search = _Search(payoffs, seen, budget)
+class _Settings(NamedTuple):
+    bold: Floats = schedule(120, 1e-2)  # the rates of the first search
+    fine: Floats = schedule(180, 1e-3)  # of its refinement
+    wide: Floats = schedule(180, 1e-2)  # and of the search in large units
+    far: float = 3e-3  # the gap past which that is made
+    inwards: float = 0.3  # the share of the way to a middling action at which it starts
+    sure: float = 0.8  # the share of a gain that the search is trusted to find
+    trial_errors: float = 5  # few runs and many trials of one step call for a wide margin
+    places: int = 32  # states of the region
+    pairs: int = 8  # of runs from each
+
+
+_SETTINGS = _Settings()
+
+
+def gradient_findings(seen: Survey) -> list[Finding]:
     # XLA runs so small a step on one core, and without the interpreter lock.
-    return in_parallel(lambda player: search.finding(player, allowed[player]), range(len(payoffs)))
+    return in_parallel(_Search(seen).finding, range(len(seen.payoffs)))
 
 
 class _Search:
     """Runs from the game's start and from across its region, which all deviations share."""
 
-    def __init__(self, payoffs: Payoffs, seen: Survey, budget: Budget) -> None:
-        game = self._game = payoffs.game
-        self._payoffs, self._policy, self._budget = payoffs, seen.policy, budget
-        self._scales = seen.scales
-        self._ranges = seen.ranges
-        pairs = self._pairs = _PAIRS if game.distribution.random else 1
-        places = probes.spread_over(game.region, _PLACES * _PAIRS // pairs, seed=7)
+    def __init__(self, seen: Survey) -> None:
+        payoffs, game = seen.payoffs, seen.payoffs.game
+        self._seen, self._payoffs, self._game, self._policy = seen, payoffs, game, seen.policy
+        pairs = self._pairs = _SETTINGS.pairs if game.distribution.random else 1
+        places = probes.spread_over(
+            game.region, _SETTINGS.places * _SETTINGS.pairs // pairs, seed=7
+        )
         places = game.region.at(0.5) + 0.998 * (places - game.region.at(0.5))
-        self._first = _PLACES * pairs if game.distribution.random else 1
+        self._first = _SETTINGS.places * pairs if game.distribution.random else 1
         self._places = np.vstack([game.initial, places])
         self._starts = np.repeat(self._places, [self._first] + [pairs] * len(places), axis=0)
         actions = seen.policy.actions(early := np.concatenate(seen.states[:4]))
@@ -62,90 +66,102 @@ class _Search:
         jagged = form_of(rule, [game.initial], [0]) > SMOOTH
         self._afresh = with_affine_fit(self._blank, early, actions) if jagged else None
         # Paths measure a gain well, which spares a refused policy a long training.
-        self._costly = (
-            not game.distribution.random and len(unit) * horizon(game.discount, 4e-3) > 4000
-        )
+        long = len(unit) * horizon(game.discount, 4e-3) > 4000
+        self._paths = None if game.distribution.random else Shooting(payoffs, seen.policy)
+        self._costly = long and self._paths is not None
         self._early = early[:: len(early) // 64]
-        self._trials = Trials(payoffs, seen.policy, self._starts)
-        self._held = self._earned(seen.policy)
-        self._paths = None if game.distribution.random else Paths(payoffs, seen.policy)
+        self._held = payoffs.returns(seen.policy, self._starts, seed=8)
+        self._set_trials()
 
-    def finding(self, player: int, allowed: float) -> Finding:
+    def _set_trials(self) -> None:
+        """Other first actions: each aim is approached by a share of the way."""
+        game, x, rng = self._game, self._starts, np.random.default_rng(11)
+        self._noise, self._actions = game.distribution.draw(rng, len(x)), self._policy.actions(x)
+        self._held_q = self._payoffs.q_values(self._policy, x, self._actions, self._noise)
+        # Runs from one state try the same action, so that their gains can be averaged.
+        places, place = np.unique(x, axis=0, return_inverse=True)
+        inner = probes.inner_actions(game, places)[0]
+        anywhere = game.action_range.at(rng.random(inner.shape))
+        self._aims = [(inner[place], 0.02), (inner[place], 0.5), (anywhere[place], 0.9)]
+        if game.structure.rough:  # a fixed cost is saved only at exactly nothing
+            self._aims += (game.action_box.least, 1.0), (game.action_range.high, 1.0)
+
+    def _trials(self, player: int) -> Iterator[Floats]:
+        """For each aim, what one step towards it gains in each run.
+
+        That sees on a plateau, and on a limit where a root is singular, where a gradient is blind.
+        """
+        x, held, free = self._starts, self._actions, self._payoffs.controls[player]
+        for aim, share in self._aims:
+            outer = self._game.feasible(x, np.where(free, aim, held), free)[0]
+            u, kept = self._game.feasible(x, held + share * (outer - held), free)
+            first = np.where(kept[:, None], u, held)
+            q = self._payoffs.q_values(self._policy, x, first, self._noise)
+            yield (q - self._held_q)[:, player]
+
+    @np.errstate(invalid="ignore")  # play may run away
+    def finding(self, player: int) -> Finding:
         report(f"searching deviations {player + 1} of {len(self._payoffs)}")
-        free = self._payoffs.controls[player]
+        free, allowed = self._payoffs.controls[player], self._seen.allowed[player]
+        bold, fine = _SETTINGS.bold, _SETTINGS.fine
         best, most = self._deviation(self._blank, free), -np.inf
         sure = np.zeros(len(self._places))  # the most that is surely gained from each place
 
         def climb(trainer: Trainer, start: Network, rates: Floats, keep: float = 1.0) -> Network:
             nonlocal best, most, sure
-            trained = trainer.train(
-                start, [player], rates, 10 + len(rates), self._budget, keep=keep, movable=free
-            )
-            if self._budget.spent:
+            seed = 10 + len(rates)
+            trained = trainer.train(start, [player], rates, seed, keep=keep, movable=free)
+            if out_of_time():
                 return start
             tried = self._deviation(trained, free, keep)
-            with np.errstate(invalid="ignore"):
-                gains = (self._earned(tried) - self._held)[:, player]
+            gains = (self._payoffs.returns(tried, self._starts, seed=8) - self._held)[:, player]
             # The largest of many noisy means would overstate, so each is lowered by its error.
             found = np.append(self._sure(gains, 0)[0], self._sure(gains, 2)[1:])
             best = tried if found[0] > max(most, 0) else best
             most, sure = max(most, found[0]), np.maximum(sure, found)
             return trained
 
-        for gains in () if self._budget.spent else self._trials.gains(player):
-            sure = np.maximum(sure, self._sure(gains, _TRIAL_ERRORS))
-        if self._paths is not None and not self._budget.spent:
-            sure[0] = max(sure[0], self._paths.gain(player, self._budget))
+        for gains in () if out_of_time() else self._trials(player):
+            sure = np.maximum(sure, self._sure(gains, _SETTINGS.trial_errors))
+        if self._paths is not None and not out_of_time():
+            sure[0] = max(sure[0], self._paths.gain(player))
         if not (self._costly and sure[0] > allowed):
-            climb(self._near, self._blank, _BOLD)
-            climb(self._near, cast(Network, best.change), _FINE)
+            climb(self._near, self._blank, bold)
+            climb(self._near, cast(Network, best.change), fine)
             if self._afresh is not None:
-                climb(self._near, climb(self._near, self._afresh, _BOLD, 0.0), _FINE, 0.0)
+                climb(self._near, climb(self._near, self._afresh, bold, 0.0), fine, 0.0)
             if most < -allowed and (free & self._on_a_step).any():
                 # Any smooth change falls off a step. Such actions are left to the other searches.
                 if not (free := free & ~self._on_a_step).any():
                     most = 0.0
                 else:
-                    climb(self._near, climb(self._near, self._blank, _BOLD), _FINE)
+                    climb(self._near, climb(self._near, self._blank, bold), fine)
             for finer in 10, 100:  # with many actions, even the fine steps jitter too much
                 if most < -allowed:
-                    climb(self._near, self._blank, _FINE / finer)
+                    climb(self._near, self._blank, fine / finer)
             free = self._payoffs.controls[player]
-            if sure[0] > _FAR * self._scales[player]:
-                climb(*self._far, _WIDE)
-        doubt = None
-        if sure[0] > _SURE * allowed:
-            doubt = "the gain is too near the tolerance for a local search"
+            if sure[0] > _SETTINGS.far * self._seen.scales[player]:
+                climb(*self._far, _SETTINGS.wide)
+        defect = None
+        if sure[0] > _SETTINGS.sure * allowed:
+            defect = "the gain is too near the tolerance for a local search"
         elif most < -allowed:
-            doubt = "the search for deviations ended worse off than it began, so it shows nothing"
+            defect = "the search for deviations ended worse off than it began, so it shows nothing"
         reachable = self._sure(self._held[:, player], 0) + sure
-        with np.errstate(invalid="ignore"):
-            burdens = np.nan_to_num(reachable[0] - reachable, posinf=0)
-        worst = np.argmax(sure / np.fmax(self._ranges[player], burdens))
-        return Finding(
-            sure[0],
-            sure[worst],
-            self._places[worst],
-            best,
-            doubt=doubt,
-            worst_burden=burdens[worst],
-            blind=self._game.structure.noise_steps,
-        )
+        burdens = np.nan_to_num(reachable[0] - reachable, posinf=0)
+        blind = self._game.structure.noise_steps
+        return Finding(self._places, sure, burdens, best, defect, blind=blind)
 
     def _deviation(self, change: Network, free: np.ndarray, keep: float = 1.0) -> Deviation:
         return Deviation(self._policy, change, free, self._game.feasible, keep)
-
-    def _earned(self, policy: AnyPolicy) -> Floats:
-        return returns(self._game, policy, self._starts, 8, self._payoffs.of, remainder=1e-4)
 
     def _sure(self, gains: Floats, errors: float) -> Floats:
         """Each place's mean gain, less so many standard errors; undefined gains count as losses."""
         from_start = mean_and_error(gains[: self._first, None])
         elsewhere = mean_and_error(gains[self._first :].reshape(-1, self._pairs).T)
         mean, error = np.hstack([from_start, elsewhere])
-        return np.asarray(
-            np.where(np.isnan(mean), -np.inf, mean) - errors * np.nan_to_num(error, posinf=0)
-        )
+        mean = np.where(np.isnan(mean), -np.inf, mean)
+        return np.asarray(mean - errors * np.nan_to_num(error, posinf=0))
 
     @cached_property
     def _on_a_step(self) -> np.ndarray:
@@ -164,5 +180,5 @@ class _Search:
         game, x = self._game, self._places
         way = probes.inner_actions(game, x)[0] - self._policy.actions(x)
         unit = np.maximum(self._blank.unit, np.abs(way).mean(axis=0))
-        start = with_affine_fit(self._blank._replace(unit=unit), x, _INWARDS * way)
+        start = with_affine_fit(self._blank._replace(unit=unit), x, _SETTINGS.inwards * way)
         return Trainer(self._payoffs, start, self._policy), start

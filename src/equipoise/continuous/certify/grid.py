@@ -1,203 +1,168 @@
-"""Best responses by dynamic programming, for up to three states."""
+"""Best responses by policy iteration, for up to three states.
+
+A gain is the discounted sum, along the policy's own play, of one step's regret against the best
+response's values (the performance difference lemma; Kakade and Langford, ICML 2002). The gains at
+the nodes give most of it. Regrets at the states of play add what lies between the nodes.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from equipoise.continuous.certify.certificate import Finding
 from equipoise.continuous.certify.survey import Survey
-from equipoise.continuous.certify.trials import Trials
-from equipoise.continuous.control.direct_search import DirectStage, first_reach, on_lattice
-from equipoise.continuous.control.domains import hull
-from equipoise.continuous.control.grids import StateGrid
-from equipoise.continuous.control.iteration import (
-    Response,
-    best_response,
-    evaluate,
-    evaluate_one,
-    wider_reach,
-)
+from equipoise.continuous.control.direct_search import DirectStage
+from equipoise.continuous.control.grids import hull
 from equipoise.continuous.control.jumps import thresholds_of
-from equipoise.continuous.control.lattices import Lattice
-from equipoise.continuous.control.payoffs import Payoffs
-from equipoise.continuous.control.play import Occupancy, mean_and_error, occupancy, returns
-from equipoise.continuous.control.stages import Stage
+from equipoise.continuous.control.lattices import Lattice, first_reach
+from equipoise.continuous.control.newton import NewtonStage
+from equipoise.continuous.control.play import mean_and_error, occupancy
+from equipoise.continuous.control.policy_iteration import Iterate, Stage
+from equipoise.continuous.control.splines import SplineGrid
 from equipoise.continuous.game import probes
-from equipoise.continuous.game.policies import AnyPolicy, Deviation
-from equipoise.continuous.game.spaces import Box
+from equipoise.continuous.game.policies import Deviation, Table
 from equipoise.core.arrays import Floats
-from equipoise.core.progress import Budget, report
-
-_SIDES = 201, 45, 17  # odd, so that few nodes are those of a solver's grid
-_SAMPLES, _SUSPECTS = 1024, 127
-_LATTICE_SIDES = 301, 33, 13
-_BESIDE = 2e-12  # the most that a node beside a threshold is from it, as a share of the region
-_STOPS = 16
+from equipoise.core.progress import report
 
 
-def grid_findings(payoffs: Payoffs, seen: Survey, allowed: Floats, budget: Budget) -> list[Finding]:
-    game = payoffs.game
-    visited = seen.states.reshape(-1, game.states.size)
-    ends = np.nanquantile(np.clip(visited, -1e100, 1e100), [0.001, 0.999], axis=0)
-    found = thresholds_of(seen.policy, game.region, visited)
-    # A jump in the policy makes the values rough, even in a smooth game.
-    thresholds = found if payoffs.rough or any(map(len, found)) else None
-    reach = hull(game, ends) if thresholds is None else first_reach(game, ends)
-    path, findings = occupancy(game, seen.policy, _SAMPLES, seed=5), []
-    if thresholds and game.states.size == 1 and not game.structure.noise_form:
-        # The best path may graze jumps in the values that no function shows, so it gets nodes too.
-        for stop in path.states[1:_STOPS, 0]:
-            if (np.abs(thresholds[0] - stop) > 1e-3 * game.region.width).all():
-                thresholds[0] = np.append(thresholds[0], stop)
-    resolution = 3e-4 * (allowed * (1 - game.discount) / payoffs.scales).min()
-    board = _Board(payoffs, seen.policy, reach, resolution, thresholds)
-    for player in range(len(payoffs)):
-        report(f"searching deviations {player + 1} of {len(payoffs)}")
-        precision = 0.03 * allowed[player] * (1 - game.discount)
-        for widenings in range(4):
-            best = best_response(
-                board.stage, board.actions, board.values[player], player, precision, budget
-            )
-            wider = wider_reach(board.stage, best.actions)
-            if wider is None or widenings == 3 or budget.spent:
-                break
-            board = _Board(payoffs, seen.policy, wider, resolution, thresholds)
-        findings.append(board.finding(player, best, path, allowed[player], seen.ranges[player]))
-    return findings
+class _Settings(NamedTuple):
+    """Sides are for one, two and three states."""
+
+    spline_sides: tuple[int, ...] = 201, 45, 17  # odd, so that few nodes are a solver's too
+    lattice_sides: tuple[int, ...] = 301, 33, 13
+    widenings: int = 3  # for each player
+    samples: int = 1024  # states of play, at which regrets are exact
+    stops: int = 16  # the first steps of a path without noise, which get nodes
+    suspects: int = 127  # states from which a lattice's gains are simulated
+    beside: float = 2e-12  # the most that a node beside a threshold is from it, in regions
 
 
-class _Board:
-    """A policy's actions and values on a grid."""
+_SETTINGS = _Settings()
 
-    def __init__(
-        self,
-        payoffs: Payoffs,
-        policy: AnyPolicy,
-        reach: Box,
-        resolution: float,
-        thresholds: list[Floats] | None,
-    ) -> None:
-        self.game, self.policy = payoffs.game, policy
-        size = self.game.states.size
-        self.thresholds = thresholds
-        if thresholds is not None:
-            lattice = Lattice(self.game, reach, _LATTICE_SIDES[size - 1], 0, thresholds)
-            self.stage: Stage = on_lattice(payoffs, lattice, resolution, finer=True)
-        else:
-            splines = StateGrid(self.game, reach, _SIDES[size - 1])
-            self.stage = Stage.on_nodes(payoffs, splines, resolution, seed=1)
-        grid = self.stage.grid
+
+def grid_findings(seen: Survey) -> list[Finding]:
+    return list(map(_Search(seen).finding, range(len(seen.payoffs))))
+
+
+class _Search:
+    """A policy's actions and values on a grid, which widens to hold each best response."""
+
+    def __init__(self, seen: Survey) -> None:
+        payoffs, game, size = seen.payoffs, seen.payoffs.game, seen.states.shape[-1]
+        self.seen, self.game, self.policy = seen, game, seen.policy
+        self.path = occupancy(game, seen.policy, _SETTINGS.samples, seed=5)
+        visited = seen.states.reshape(-1, size)
+        ends = np.nanquantile(np.clip(visited, -1e100, 1e100), [0.001, 0.999], axis=0)
+        resolution = 3e-4 * (seen.allowed * (1 - game.discount) / payoffs.scales).min()
+        self.thresholds = levels = thresholds_of(seen.policy, game.region, visited)
+        # A jump in the policy makes the values rough, even in a smooth game.
+        if not (payoffs.rough or any(map(len, levels))):
+            self.thresholds = []
+            splines = SplineGrid(game, hull(game, ends), _SETTINGS.spline_sides[size - 1])
+            self._move_to(NewtonStage.of(payoffs, splines, resolution, seed=1))
+            return
+        if size == 1 and not game.structure.noise_form:
+            # The best path may graze jumps in the values that no function shows.
+            for stop in self.path.states[1 : _SETTINGS.stops, 0]:
+                if (np.abs(levels[0] - stop) > 1e-3 * game.region.width).all():
+                    levels[0] = np.append(levels[0], stop)
+        side = _SETTINGS.lattice_sides[size - 1]
+        lattice = Lattice(game, first_reach(game, ends), side, thresholds=levels)
+        self._move_to(DirectStage.of(payoffs, lattice, resolution, finer=True))
+
+    def _move_to(self, stage: Stage) -> None:
+        # The gains beside a policy's threshold lie in a thin strip, which few nodes would miss.
+        jumps = self.game.structure.noise_form and any(map(len, self.thresholds))
+        self.stage = stage
+        self.finest = stage.finely() if jumps and isinstance(stage, DirectStage) else stage
         # Beyond where it plays, a policy need not be feasible.
-        self.actions = self.stage.allowed(policy.actions(grid.nodes), payoffs.everyone, grid.inner)
-        guess = np.zeros((len(payoffs), len(grid.nodes)))
-        self.values = evaluate(self.stage, self._finest(self.stage).outcome(self.actions), guess)
+        self.actions = stage.allowed(self.policy.actions(stage.x))
+        self.values = self.finest.evaluate(self.actions)
 
-    def _finest(self, stage: Stage) -> Stage:
-        """The gains beside a policy's threshold lie in a thin strip, which few nodes would miss."""
-        jumps = self.game.structure.noise_form and any(map(len, self.thresholds or ()))
-        return stage.finely() if jumps and isinstance(stage, DirectStage) else stage
+    def _best_response(self, player: int) -> Iterate:
+        def respond(stage: Stage, _start: Table | None) -> Iterate:
+            if stage is not self.stage:
+                self._move_to(stage)
+            return stage.best_response(self.actions, self.values[player], player, precision)
 
-    def finding(
-        self, player: int, best: Response, path: Occupancy, allowed: float, scale: float
-    ) -> Finding:
-        """The gain is the discounted sum, along the policy's own play, of one step's regret.
+        precision = 0.03 * self.seen.allowed[player] * (1 - self.game.discount)
+        best = self.stage.within_reach(respond, None, _SETTINGS.widenings)[1]
+        if self.finest is self.stage:
+            return best
+        return best._replace(values=self.finest.evaluate(best.actions, best.values, player))
 
-        The gains at the nodes give most of it. Regrets at the states of play add what lies between
-        the nodes, which a grid alone would miss.
-        """
-        game, grid = self.game, self.stage.grid
-        if (finest := self._finest(self.stage)) is not self.stage:
-            best = best._replace(values=evaluate_one(finest, best.actions, player, best.values))
-        gains = best.values - self.values[player]
-        between = probes.spread_over(game.region, _SAMPLES // 2, seed=6)
+    def finding(self, player: int) -> Finding:
+        report(f"searching deviations {player + 1} of {len(self.values)}")
+        best, allowed = self._best_response(player), self.seen.allowed[player]
+        game, grid, path = self.game, self.stage.grid, self.path
+        between = probes.spread_over(game.region, _SETTINGS.samples // 2, seed=6)
         sane = (np.abs(path.states) < 1e100).all(axis=1)
-        x = np.vstack([path.states[sane], between])
-        level, missed = self._regrets(player, best, gains, x)
-        found = level[0] + path.weights[sane] @ missed[: sane.sum()] if sane.all() else np.inf
-        gain = max(found, 0.0)
+        level, missed = self._regrets(player, best, np.vstack([path.states[sane], between]))
+        found = level[0] + path.weights @ missed[: len(path.states)] if sane.all() else np.inf
 
-        places = np.vstack([x[-len(between) :], grid.nodes])
-        totals = np.concatenate([(level + missed)[-len(between) :], gains])
-        counted = game.region.contains(places) & grid.domain.clear_of_poles(places)
-        for k, own in enumerate(self.thresholds or ()):
+        states = np.vstack([between, grid.nodes])
+        gains = np.append((level + missed)[-len(between) :], best.values - self.values[player])
+        counted = game.region.contains(states) & grid.domain.clear_of_poles(states)
+        for k, own in enumerate(self.thresholds):
             # The nodes beside a threshold stand for no stretch of states, and play is judged above.
-            away = np.abs(places[:, k, None] - np.append(own, game.structure.branches.of_states[k]))
+            away = np.abs(states[:, k, None] - np.append(own, game.structure.branches.of_states[k]))
             on_branch = (away[:, len(own) :] == 0).any(axis=1)
-            counted &= on_branch | (away > _BESIDE * game.region.width[k]).all(axis=1)
-        places, totals = (
-            np.vstack([game.initial, places[counted]]),
-            np.append(gain, totals[counted]),
-        )
-        reachable = grid.at(grid.spline(best.values), grid.chart(places))
+            counted &= on_branch | (away > _SETTINGS.beside * game.region.width[k]).all(axis=1)
+        states = np.vstack([game.initial, states[counted]])
+        gains = np.append(max(found, 0.0), gains[counted])
+        reachable = grid.interpolated(best.values, states)
         burdens = reachable[0] - reachable
-        free = self.stage.payoffs.controls[player]
-        change = grid.table(best.actions - self.actions)
+        free, change = self.seen.payoffs.controls[player], grid.table(best.actions - self.actions)
         deviation = Deviation(self.policy, change, free, game.feasible)
-        if self.thresholds and not game.structure.noise_steps and totals.max() > allowed:
-            suspects = np.append(
-                0, 1 + np.argsort(-(totals / np.fmax(scale, burdens))[1:])[:_SUSPECTS]
-            )
-            deviation, most = self._simulated(player, best, deviation, places[suspects])
-            totals[suspects[1:]] = np.fmin(totals[suspects], most)[1:]
-        worst = np.argmax(totals / np.fmax(scale, burdens))
-        value = grid.at(grid.spline(self.values[player]), grid.chart(game.initial[None]))[0]
-        doubt = None
-        if not (np.isfinite(best.values).all() and best.left <= 30 * allowed):
-            doubt = "the search for deviations did not settle"
+        if self.thresholds and not game.structure.noise_steps and gains.max() > allowed:
+            gaps = gains / np.fmax(self.seen.ranges[player], burdens)
+            suspects = 1 + np.argsort(-gaps[1:])[: _SETTINGS.suspects]
+            deviation, most = self._simulated(player, best, deviation, states[[0, *suspects]])
+            gains[suspects] = np.fmin(gains[suspects], most[1:])
+        value, defect = grid.interpolated(self.values[player], states[:1])[0], None
+        if not (np.isfinite(best.values).all() and best.regret <= 30 * allowed):
+            defect = "the search for deviations did not settle"
         elif not found >= -allowed:
-            doubt = "the grid does not capture this policy's values, so its search shows nothing"
-        return Finding(
-            gain,
-            totals[worst],
-            places[worst],
-            deviation,
-            doubt=doubt,
-            value=value,
-            worst_burden=burdens[worst],
-            blind=game.structure.noise_steps and not game.structure.quadrature(64).resolves,
-        )
+            defect = "the grid does not capture this policy's values, so its search shows nothing"
+        blind = game.structure.noise_steps and not game.structure.quadrature(64).resolves
+        return Finding(states, gains, burdens, deviation, defect, value, blind)
 
     @np.errstate(invalid="ignore", over="ignore")  # play may run away
     def _simulated(
-        self, player: int, best: Response, shifted: Deviation, starts: Floats
+        self, player: int, best: Iterate, shifted: Deviation, starts: Floats
     ) -> tuple[Deviation, Floats]:
         """The better form of the best response, and the most that it may gain from each start.
 
         In the cell of a kink in the values, a lattice can see a gain that play does not bear out.
         """
-        game, payoffs, table = self.game, self.stage.payoffs, self.stage.grid.table(best.actions)
-        outright = replace(shifted, change=table, keep=0.0)
-        x = np.repeat(starts, 8 if game.distribution.random else 1, axis=0)
-        held = returns(game, self.policy, x, 13, payoffs.of, remainder=1e-3)
-        gains = [
-            returns(game, d, x, 13, payoffs.of, remainder=1e-3) - held for d in (shifted, outright)
-        ]
+        payoffs, grid, policy = self.seen.payoffs, self.stage.grid, self.policy
+        outright = replace(shifted, change=grid.table(best.actions), keep=0.0)
+        x = np.repeat(starts, 8 if self.game.distribution.random else 1, axis=0)
+        held, *earned = (payoffs.returns(own, x, 13, 1e-3) for own in (policy, shifted, outright))
         # A flaw between the nodes shows only in the first step.
-        stage = replace(self.stage, x=x, inner=probes.inner_actions(game, x)[0])
-        u, spline = self.policy.actions(x), stage.grid.spline(best.values)
-        trials = Trials(payoffs, self.policy, x)
-        gains.append(trials.gains_of(stage.explore(u, player, spline, np.random.default_rng(0))[0]))
-        means, errors = mean_and_error(np.array(gains)[..., player].reshape(3, len(starts), -1).T)
+        u, spline = policy.actions(x), grid.spline(best.values)
+        better = self.stage.at(x).explore(u, player, spline, np.random.default_rng(0))[0]
+        noise = self.game.distribution.draw(np.random.default_rng(11), len(x))
+        after, before = (payoffs.q_values(policy, x, first, noise) for first in (better, u))
+        gains = np.array([*(earned - held), after - before])[..., player]
+        means, errors = mean_and_error(gains.reshape(3, len(starts), -1).T)
         most = np.fmax.reduce(means + 4 * errors, axis=1)
         return outright if means[0, 1] > means[0, 0] else shifted, most
 
-    def _regrets(
-        self, player: int, best: Response, gains: Floats, x: Floats
-    ) -> tuple[Floats, Floats]:
+    def _regrets(self, player: int, best: Iterate, x: Floats) -> tuple[Floats, Floats]:
         """The grid's gain at each state, and what one exact step from there adds to it."""
-        grid, u = self.stage.grid, self.policy.actions(x)
-        stage = replace(self.stage, x=x, inner=probes.inner_actions(self.game, x)[0])
-        values, spline = grid.spline(best.values), grid.spline(gains)
-        outcome = stage.outcome(u)
+        stage, grid, u = self.stage.at(x), self.stage.grid, self.policy.actions(x)
+        values, gains = grid.spline(best.values), grid.spline(best.values - self.values[player])
         change = grid.table(best.actions - self.actions)(x)
-        start = stage.allowed(u + change, stage.payoffs.controls[player], u)
+        start = stage.allowed(u + change, u, stage.payoffs.controls[player])
         most = stage.explore(start, player, values, np.random.default_rng(0))[1]
-        held = stage.worth(outcome, player, values)
+        held = stage.q_values(ahead := stage.lookahead(u), player, values)
         with np.errstate(invalid="ignore"):
             regret = np.where(most > held, most - held, 0)
-        level = grid.at(spline, grid.chart(x))
-        if (finest := self._finest(stage)) is not stage:
-            outcome = finest.outcome(u)
-        return level, regret + stage.onward(outcome, spline) - level
+        level = grid.at(gains, grid.chart(x))
+        if self.finest is not self.stage:
+            ahead = replace(self.finest, x=x).lookahead(u)
+        return level, regret + stage.onward(ahead, gains) - level

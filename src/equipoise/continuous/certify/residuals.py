@@ -52,19 +52,14 @@ class Residuals:
 
 def residuals(game: ContinuousGame, policy: object, concept: Concept) -> Residuals:
     """The players' conditions for `Nash()`, and the potential's for `PotentialOptimum()`."""
-    checked, payoffs, rng = (
-        checked_policy(game, policy),
-        payoffs_for(game, concept),
-        np.random.default_rng(0),
-    )
+    checked, payoffs = checked_policy(game, policy), payoffs_for(game, concept)
     steps = min(horizon(game.discount, 1e-4), 500)
     times = np.log(1 - (np.arange(_POINTS) + 0.5) / _POINTS) / np.log(max(game.discount, 1e-9))
     visited = [s.states for s in play(game, checked, np.tile(game.initial, (_POINTS, 1)), steps, 0)]
     x = np.array(visited)[np.minimum(times.astype(int), steps - 1), np.arange(_POINTS)]
     u, runs = checked.actions(x), _RUNS if game.distribution.random else 2
-    noise = game.distribution.antithetic(rng, steps * _POINTS * runs).reshape(
-        steps, _POINTS * runs, -1
-    )
+    noise = game.distribution.antithetic(np.random.default_rng(0), steps * _POINTS * runs)
+    noise = noise.reshape(steps, _POINTS * runs, -1)
     kernel = rowwise(lambda *row: _slopes(payoffs, checked, *row), chunk=_POINTS * 2)
     each = kernel(np.repeat(x, runs, axis=0), np.repeat(u, runs, axis=0), noise.swapaxes(0, 1))
     now, total, reaction, by_x, by_u = (
@@ -78,9 +73,9 @@ def residuals(game: ContinuousGame, policy: object, concept: Concept) -> Residua
         own, binding = payoffs.controls[player], near[k] & np.isfinite(by_u[k]).all(axis=1)
         wanted, normals = (total[k, player] * span)[own], (by_u[k][binding] * span)[:, own].T
         if np.isfinite(wanted).all():
-            prices = nnls(normals, wanted)[0] if binding.any() else np.zeros(0)
-            drift = (prices @ by_x[k][binding] + total[k, player] @ reaction[k]) * width
-            errors = drift, wanted - normals @ prices, prices @ excess[k][binding]
+            duals = nnls(normals, wanted)[0] if binding.any() else np.zeros(0)
+            drift = (duals @ by_x[k][binding] + total[k, player] @ reaction[k]) * width
+            errors = drift, wanted - normals @ duals, duals @ excess[k][binding]
             scale = np.linalg.norm((now[k, player] * span)[own]) + 0.01 * payoffs.scales[player]
             sizes[player, k] = [np.linalg.norm(error) / scale for error in errors]
     costate, stationarity, slackness = np.sqrt(np.nanmean(sizes**2, axis=1)).max(axis=0).tolist()

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from equipoise.continuous.certify.certificate import Finding
 from equipoise.continuous.certify.survey import Survey
-from equipoise.continuous.control.payoffs import Payoffs
 from equipoise.continuous.control.play import play
-from equipoise.continuous.control.quadratic import Quadratic, quadratic_model, surroundings
+from equipoise.continuous.control.riccati import Quadratic, quadratic_model, surroundings
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.form import form_of
 from equipoise.continuous.game.game import ContinuousGame
@@ -19,21 +16,20 @@ from equipoise.core.arrays import Floats
 from equipoise.core.game import horizon
 
 
-def riccati_findings(payoffs: Payoffs, seen: Survey, allowed: Floats) -> list[Finding] | None:
+def riccati_findings(seen: Survey) -> list[Finding] | None:
     """None unless this settles the matter.
 
     The form of the game must be proved. So must the policy's, for more than an estimate.
 
     Constraints can only hinder a deviator. So where they bind its best response, the gain without
-    them is a bound, which is of use if it is within the `allowed` gain.
+    them is a bound, which is of use if it is within the allowed gain.
     """
-    game, model = payoffs.game, quadratic_model(payoffs)
-    if model is None or not model.proven:
+    payoffs, game, model = seen.payoffs, seen.payoffs.game, quadratic_model(seen.payoffs)
+    if model is None or not model.proven():
         return None
     x = probes.spread_over(game.region, 4096)
-    feedback: Any = np.linalg.lstsq(model.lifted(x), seen.policy.actions(x) / game.feasible.span)[
-        0
-    ].T
+    scaled = seen.policy.actions(x) / game.feasible.span
+    feedback = np.linalg.lstsq(model.lifted(x), scaled)[0].T.astype(float)
     rule, visited = model.rule(feedback), seen.states.reshape(-1, game.states.size)
     if not _follows(model, seen.policy, rule, np.vstack([x, visited])):
         return None
@@ -41,30 +37,27 @@ def riccati_findings(payoffs: Payoffs, seen: Survey, allowed: Floats) -> list[Fi
     around = around[probes.inner_actions(game, around)[1]]
     linear = _follows(model, seen.policy, rule, around)
     proven = linear and model.exact and _is_affine(seen.policy) and _never_binds(game, rule)
-    nobody = np.zeros(len(payoffs), bool)
-    held = model.settle(feedback, nobody)
+    held, findings = model.evaluate(feedback), []
     corners = game.region.at(np.random.default_rng(0).integers(2, size=(4096, game.states.size)))
     places = np.vstack([game.initial, corners])  # a gain is convex, so largest at a corner
-    findings = []
     for player, free in enumerate(payoffs.controls):
-        if (
-            held is None
-            or (best := model.settle(feedback, np.arange(len(payoffs)) == player)) is None
-        ):
+        if (best := model.settle(feedback, np.arange(len(payoffs)) == player)) is None:
             return None
-        gains = model.worth(best[1] - held[1], places)[:, player]
+        gains = model.values_at(best[1] - held, places)[:, player]
         gains = np.where(np.isnan(gains), np.inf, np.maximum(gains, 0))
         deviation = Deviation(seen.policy, model.rule(best[0] - feedback), free, game.feasible)
         steps = play(game, deviation, seen.states[0], min(horizon(game.discount, 0.01), 50), seed=2)
         path = np.concatenate([step.states for step in steps])
         unhindered = _follows(model, deviation, model.rule(best[0]), path)
-        if not unhindered and not (linear and gains.max() <= allowed[player]):
+        if not unhindered and not (linear and gains.max() <= seen.allowed[player]):
             return None
-        attained = gains.max() <= 1e-9 * allowed[player] or _never_binds(game, model.rule(best[0]))
-        kind: Any = "estimate" if not proven else "exact" if attained else "bound"
-        value = model.worth(held[1], game.initial[None])[0, player]
-        worst = gains.max(), places[gains.argmax()]
-        findings.append(Finding(gains[0], *worst, deviation, kind, value=value))
+        value = model.values_at(held, game.initial[None])[0, player]
+        found = Finding(places, gains, np.zeros(len(places)), deviation, value=value)
+        if proven:
+            slight = gains.max() <= 1e-9 * seen.allowed[player]
+            attained = slight or _never_binds(game, model.rule(best[0]))
+            found = found._replace(kind="exact" if attained else "bound")
+        findings.append(found)
     return findings
 
 
@@ -91,5 +84,5 @@ def _never_binds(game: ContinuousGame, rule: Affine) -> bool:
 
 def _follows(model: Quadratic, policy: AnyPolicy, rule: Affine, x: Floats) -> bool:
     x = x[(np.abs(x) < 1e100).all(axis=1)]
-    size = model.payoffs.game.feasible.span + np.abs(x) @ np.abs(rule.slopes).T
+    size = model.game.feasible.span + np.abs(x) @ np.abs(rule.slopes).T
     return bool((np.abs(policy.actions(x) - rule(x)) <= 1e-11 * size).all())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +17,19 @@ from equipoise.core.arrays import Floats, shown
 from equipoise.core.game import horizon
 from equipoise.core.progress import out_of_time
 
-_RUNS = 512
-_STRETCH = 30  # the most that a spread may be of the spread in the first steps
-_OUTLYING = 100  # a run whose losses are this many times the usual meets a penalty
-_STAKES = 50  # the most that a scale may be of the stake: a gain of 1% is then two tolerances
-_FROM_START, _LUCKY = 64, 4
 ROUNDING = 1e-7  # the relative breach that passes; constants typed as 32-bit floats err by less
+
+
+class _Settings(NamedTuple):
+    runs: int = 512
+    from_start: int = 64  # of those runs
+    lucky: int = 4  # the largest of these, which are left out so that luck cannot raise the stake
+    stretch: float = 30  # the most that a spread may be of the spread in the first steps
+    outlying: float = 100  # a run whose losses are this many times the usual meets a penalty
+    stakes: float = 50  # the most that a scale may be of the stake; 1% is then two tolerances
+
+
+_SETTINGS = _Settings()
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,29 +39,32 @@ class Survey:
     `states` (T, runs, S) are visited from `initial` in the first runs and from across the region
     in the others. `ranges` (P,) are the spreads of the payoffs along them, over 1 - discount.
     `scales` are the same, but capped by what is at stake in play from `initial`.
+    A gain from there passes if it is within `allowed`.
     """
 
+    payoffs: Payoffs
     policy: AnyPolicy
     states: Floats
     ranges: Floats
     scales: Floats
+    allowed: Floats
     violation: float
     defect: str | None
 
 
-def survey(payoffs: Payoffs, policy: AnyPolicy) -> Survey:
-    game = payoffs.game
-    starts = probes.spread_over(game.region, _RUNS, seed=3)
-    starts[:_FROM_START] = game.initial
+def survey(payoffs: Payoffs, policy: AnyPolicy, tolerance: float) -> Survey:
+    game, runs, first = payoffs.game, _SETTINGS.runs, _SETTINGS.from_start
+    starts = probes.spread_over(game.region, runs, seed=3)
+    starts[:first] = game.initial
     probes.require_feasible(game, starts, "the region's state")
-    repaired = Deviation(policy, lambda x: 0.0, payoffs.everyone, game.feasible)
+    repaired = Deviation(policy, lambda x: 0.0, np.ones(game.owners.size, bool), game.feasible)
     played = play(game, repaired, starts, min(horizon(game.discount, 0.01), 300), seed=1)
     steps = [next(played), *takewhile(lambda _: not out_of_time(), played)]
     states = np.array([step.states for step in steps])
 
     # Out of time nothing can pass, so the first states suffice for the figures.
-    x = np.vstack([*states, probes.spread_over(game.region, 8 * _RUNS, seed=4)])
-    x = x[:_RUNS] if out_of_time() else x
+    x = np.vstack([*states, probes.spread_over(game.region, 8 * runs, seed=4)])
+    x = x[:runs] if out_of_time() else x
     x = x[np.isfinite(x).all(axis=1)]
     u = policy.actions(x)
     excess, breach = game.feasible.excess(x, u), game.feasible.breach(x, u)
@@ -71,36 +82,37 @@ def survey(payoffs: Payoffs, policy: AnyPolicy) -> Survey:
 
     earned = np.array([payoffs.of(step) for step in steps])
     if defect is None and (lost := ~np.isfinite(earned).all(axis=(0, 2))).any():
-        defect = (
-            f"play from the state {shown(starts[lost.argmax()])} meets a reward that is not finite"
-        )
+        start = shown(starts[lost.argmax()])
+        defect = f"play from the state {start} meets a reward that is not finite"
     # Where play earns a constant, rounding must not count as a gap.
     least = 1e-5 * payoffs.scales / (1 - game.discount)
     discounts = game.discount ** np.arange(len(steps))
     each = zip(earned.T, payoffs.scales, strict=True)
     ranges = np.maximum([_range(game, own, usual) for own, usual in each], least)
     with np.errstate(over="ignore", invalid="ignore"):
-        sizes = np.abs([step.rewards[:_FROM_START] for step in steps]) @ payoffs.shares.T
+        sizes = np.abs([step.rewards[:first] for step in steps]) @ payoffs.shares.T
         # Later steps count as the least of the last ones, in case rewards die out.
         later = sizes[-8:].min(axis=0) * game.discount ** len(steps) / (1 - game.discount)
-        # The largest runs are left out, so that luck cannot raise the stake.
-        stakes = np.sort(np.tensordot(discounts, sizes, 1) + later, axis=0)[:-_LUCKY].mean(axis=0)
-    scales = np.fmin(ranges, np.maximum(_STAKES * stakes, least))
-    return Survey(repaired if defect else policy, states, ranges, scales, violation, defect)
+        sums = np.sort(np.tensordot(discounts, sizes, 1) + later, axis=0)
+        stakes = sums[: -_SETTINGS.lucky].mean(axis=0)
+    scales = np.fmin(ranges, np.maximum(_SETTINGS.stakes * stakes, least))
+    policy = repaired if defect else policy
+    return Survey(payoffs, policy, states, ranges, scales, tolerance * scales, violation, defect)
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def _range(game: ContinuousGame, earned: Floats, variation: float) -> float:
     """The spread of one payoff (runs, T) along sensible play, over 1 - discount."""
-    finite = np.ma.masked_invalid(earned)
+    finite, first = np.ma.masked_invalid(earned), _SETTINGS.from_start
     earned = finite.filled(float(np.ma.filled(np.ma.median(finite), 0)))
     # A penalty that play from the start avoids must not stretch the yardstick of its gains.
-    losses = np.median(earned[:_FROM_START]) - earned.min(axis=1)
-    usual = max(np.median(losses[:_FROM_START]), np.quantile(losses, 0.25), variation / 10)
-    earned = earned[losses <= _OUTLYING * usual]
+    losses = np.median(earned[:first]) - earned.min(axis=1)
+    usual = max(np.median(losses[:first]), np.quantile(losses, 0.25), variation / 10)
+    earned = earned[losses <= _SETTINGS.outlying * usual]
     # A payoff that comes once, as in a stopping problem, shows only in the runs' sums.
     sums = earned @ game.discount ** np.arange(earned.shape[1]) * (1 - game.discount)
     parts = earned, sums, earned[:, : game.states.size + 1]
     whole, once, early = (np.ptp(np.quantile(part, [0.01, 0.99])) for part in parts)
     # Nor must play that runs away stretch it.
-    return float(min(max(whole, once), max(_STRETCH * early, variation)) / (1 - game.discount))
+    most = max(_SETTINGS.stretch * early, variation)
+    return float(min(max(whole, once), most) / (1 - game.discount))

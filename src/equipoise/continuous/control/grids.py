@@ -1,50 +1,111 @@
-"""Grids of states, and the splines that carry values between their nodes."""
+"""Grids of states: the box that one covers, and coordinates in which values are smooth on it."""
 
 from __future__ import annotations
 
-from functools import cached_property
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import linalg
 
-from equipoise.continuous.control import splines
-from equipoise.continuous.control.domains import Domain, domain_around
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import Table
 from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats
 
-MOST_STATES = 3
-MOST_ACTIONS = 16
-# Splines overshoot, and where play moves slowly policy iteration learns to live off that.
-_DISSIPATION = 0.05
+MOST_STATES, MOST_ACTIONS = 3, 16
+_SIDES = np.array([[1.0], [-1.0]])  # the inward direction at the low and at the high faces
+_OCTAVES = 2.0 ** -np.arange(24)
 
 
 def suits_grid(game: ContinuousGame) -> bool:
     return game.states.size <= MOST_STATES and game.action_box.size <= MOST_ACTIONS
 
 
+class Domain(NamedTuple):
+    """Arrays of the shape (2, S) hold the low faces, then the high ones.
+
+    Attributes
+    ----------
+    edges
+        The box.
+    poles, pulls
+        Where rewards are singular beyond a face (a flat battery, an empty stock), and the weight
+        of the logarithm that crowds nodes towards it.
+    stops
+        States past these count as being on them: at the edge where values level off, else far out.
+    """
+
+    edges: Floats
+    poles: Floats
+    pulls: Floats
+    stops: Floats
+    centre: Floats
+    width: Floats
+
+    def warp(self, x: Any) -> Any:
+        """An increasing function of each entry of NumPy or JAX states."""
+        xp = x.__array_namespace__()
+        x = xp.clip(x, self.stops[0], self.stops[1])
+        plain = (x - self.centre) / self.width
+        return (
+            xp.log(xp.hypot(plain, 1.0) + plain)
+            + self.pulls[0] * xp.log(x - self.poles[0])
+            - self.pulls[1] * xp.log(self.poles[1] - x)
+        )
+
+    def unwarp(self, warped: Floats) -> Floats:
+        low, high = (np.broadcast_to(edge, warped.shape) for edge in self.edges)
+        for _ in range(64):
+            middle = (low + high) / 2
+            below = self.warp(middle) < warped
+            low, high = np.where(below, middle, low), np.where(below, high, middle)
+        return high
+
+    def holds(self, box: Box) -> bool:
+        """Whether the box fits, but for a hair or where values level off anyway."""
+        outside = _SIDES * (self.edges - [box.low, box.high])
+        hair = np.where(self.pulls > 0, 1e-4, 1e-6) * self.width
+        return bool((outside <= hair).all())
+
+    def clear_of_poles(self, x: Floats) -> np.ndarray:
+        near = (self.pulls > 0) & (np.abs(x[:, None] - self.poles) < 1e-3 * self.width)
+        return np.asarray(~near.any(axis=(1, 2)))
+
+
 class Chart(NamedTuple):
-    """Maps NumPy or JAX states to coordinates in which the nodes are whole numbers."""
+    """Maps NumPy or JAX states to coordinates in which evenly spaced nodes are whole numbers.
+
+    Without a `spacing`, the coordinates are the states themselves.
+    """
 
     domain: Domain
     origin: Floats
-    spacing: Floats
+    spacing: Floats | None
 
     def __call__(self, x: Any) -> Any:
+        if self.spacing is None:
+            return x.__array_namespace__().clip(x, self.domain.stops[0], self.domain.stops[1])
         return (self.domain.warp(x) - self.origin) / self.spacing
 
 
-class StateGrid:
-    """`side` nodes along each axis of a domain, each with an `inner` feasible action."""
+@dataclass(eq=False)
+class StateGrid(ABC):
+    """About `side` nodes along each axis of a domain, each with an `inner` feasible action.
 
-    def __init__(self, game: ContinuousGame, reach: Box, side: int) -> None:
-        self.reach, self.side, size = reach, side, game.states.size
+    A subclass says how values are carried between the nodes. `places` are chart coordinates.
+    """
+
+    game: ContinuousGame
+    reach: Box
+    side: int
+
+    def __post_init__(self) -> None:
+        game, side, size = self.game, self.side, self.game.states.size
         for padding in (0.2, 0.0):
-            self.domain = domain_around(game, reach, side, padding)
+            self.domain = _domain_around(game, self.reach, side, padding)
             first, last = self.domain.warp(self.domain.edges)
             self.axes = self._axes(self.domain.unwarp(np.linspace(first, last, side)).T.copy())
             self.nodes = np.stack(np.meshgrid(*self.axes, indexing="ij"), -1).reshape(-1, size)
@@ -54,87 +115,105 @@ class StateGrid:
         else:
             probes.require_feasible(game, self.nodes[~found], "the reachable state")
         self.chart = Chart(self.domain, first, (last - first) / (side - 1))
-        self._shape = np.array([side + 2] * size + [1] * (3 - size))
 
     def _axes(self, even: Floats) -> tuple[Floats, ...]:
         return tuple(even)
 
-    @cached_property
-    def _fit(self) -> Floats:
-        return _not_a_knot(self.side) @ smoothing(self.side, _DISSIPATION)
-
     def table(self, actions: Floats) -> Table:
-        return Table(self.axes, actions.reshape(*[self.side] * len(self.axes), -1))
+        return Table(self.axes, actions.reshape(*map(len, self.axes), -1))
 
-    def along_axes(self, matrix: Floats, values: Floats) -> Floats:
-        """Apply a matrix to the values at the nodes, along each axis in turn."""
-        for _ in self.axes:
-            values = values.reshape(matrix.shape[1], -1).T @ matrix.T
-        return values.ravel()
-
+    @abstractmethod
     def spline(self, values: Floats) -> Floats:
-        """The coefficients of the spline through `values` at the nodes, less their zigzags."""
-        shape = [self.side + 2] * len(self.axes)
-        return self.along_axes(self._fit, values).reshape(shape).ravel(order="F")
+        """The coefficients of the piecewise polynomial through `values` at the nodes."""
 
-    def unspline(self, weights: Floats) -> Floats:
-        """The transpose of `spline`: from weights on the coefficients to weights on the nodes."""
-        shape = [self.side + 2] * len(self.axes)
-        return self.along_axes(self._fit.T, weights.reshape(shape, order="F"))
-
+    @abstractmethod
     def at(self, spline: Floats, places: Floats) -> Floats:
-        """The spline's values at chart coordinates (..., S)."""
-        return self._interpolated(spline, places, 1)[..., 0]
+        """The spline's values at `places` (..., S)."""
 
-    def slopes_at(self, spline: Floats, places: Floats) -> tuple[Floats, Floats]:
-        """Its gradients (..., S) and Hessians (..., S, S)."""
-        out, size = self._interpolated(spline, places, 10), len(self.axes)
-        return out[..., 1 : 1 + size], out[..., splines.HESSIAN[:size, :size]]
-
-    def _interpolated(self, spline: Floats, places: Floats, columns: int) -> Floats:
-        points = np.ascontiguousarray(places).reshape(-1, places.shape[-1])
-        out = np.empty((len(points), columns))
-        splines.interpolate(spline, self._shape, points, out)
-        return out.reshape(*places.shape[:-1], columns)
-
+    @abstractmethod
     def averaging(self, places: Floats, weights: Floats) -> sparse.csr_array:
         """The matrix that takes a spline to its weighted means over `places` (B, K, S)."""
-        columns = int(self._shape.prod())
-        most = len(places) * min(len(weights) * 4 ** len(self.axes), columns)
-        ends, indices, data = np.zeros(len(places) + 1, int), np.empty(most, int), np.empty(most)
-        splines.averaging_rows(
-            self._shape, np.ascontiguousarray(places), weights, ends, indices, data
-        )
-        return sparse.csr_array(
-            (data[: ends[-1]], indices[: ends[-1]], ends), shape=(len(places), columns)
-        )
 
+    @abstractmethod
     def discounted_sum(self, onward: sparse.csr_array, rewards: Floats, guess: Floats) -> Floats:
         """The values at the nodes that solve `values = rewards + onward @ spline(values)`."""
-        count = len(self.nodes)
-        if len(self.axes) == 1:
-            return np.asarray(np.linalg.solve(np.eye(count) - onward @ self._fit, rewards), float)
 
-        def apply(values: Floats) -> Floats:
-            return np.asarray(values - onward @ self.spline(values))
-
-        system = linalg.LinearOperator((count, count), apply, dtype=float)
-        residual, goal = rewards - apply(guess), 1e-10 * np.linalg.norm(rewards) + 1e-300
-        change, failed = linalg.bicgstab(system, residual, rtol=0, atol=goal, maxiter=300)
-        if failed or not np.linalg.norm(residual - apply(change)) <= 100 * goal:
-            change = linalg.gcrotmk(system, residual, rtol=0, atol=goal, maxiter=30, m=40)[0]
-        return np.asarray(guess + change)
+    def interpolated(self, values: Floats, x: Floats) -> Floats:
+        """`values` at the nodes, carried to the states `x`."""
+        return self.at(self.spline(values), self.chart(x))
 
 
-def smoothing(side: int, strength: float, order: int = 4) -> Floats:
-    """(side, side): a filter that penalises differences, and so leaves low polynomials alone."""
-    differences = np.diff(np.eye(side), order, axis=0)
-    return np.linalg.inv(np.eye(side) + strength * differences.T @ differences).astype(float)
+def _domain_around(game: ContinuousGame, reach: Box, nodes: int, padding: float) -> Domain:
+    """A domain that holds `reach`, and as much padding as the limits and constraints allow.
+
+    It is meant for so many `nodes` along each axis.
+    """
+    inner = np.array([reach.low, reach.high])
+    limits = np.array([game.states.low, game.states.high])
+    edges = np.clip(inner - _SIDES * padding * reach.width, *limits)
+    faces = np.where(np.abs(limits - inner) <= 2 * reach.width, limits, edges)
+    poles, pulls = edges - _SIDES * 2e3 * reach.width, np.zeros_like(edges)
+    stops = edges - _SIDES * 1e3 * reach.width
+    for side, k in np.ndindex(edges.shape):
+        face, inward = faces[side, k], _SIDES[side, 0]
+        depths = abs(inner[1 - side, k] - face) * _OCTAVES
+        usable, distance, bounded = _approach(game, reach, k, face + inward * depths, depths)
+        kept, depth = abs(inner[side, k] - face), abs(edges[side, k] - face)
+        if usable < len(depths):
+            depth = max(depth, min(depths[max(usable - 1, 0)], max(kept, 1e-3 * depths[0])))
+        if distance is not None:
+            depth = max(depth, kept / 5, depths[0] * (2e-7 if bounded else probes.EDGE))
+            # A spline rings unless neighbouring cells are of like size.
+            distance = max(distance, bounded * depths[0] * np.exp(-nodes / 3.5) - depth)
+            poles[side, k] = face - inward * distance
+            pulls[side, k] = 1 / max(np.log((depths[0] + distance) / (depth + distance)), 2)
+            level = bounded and depth < 1e-6 * depths[0]
+            stops[side, k] = face + inward * depth * (1 if level else 1e-9)
+            stops[side, k] += inward * 4 * np.spacing(abs(face))
+        edges[side, k] = face + inward * depth
+    return Domain(edges, poles, pulls, stops, game.region.at(0.5), game.region.width)
 
 
-def _not_a_knot(side: int) -> Floats:
-    """(side + 2, side): from values to coefficients, with one cubic over the two end cells."""
-    system = sum(weight / 6 * np.eye(side + 2, k=k) for k, weight in ((-1, 1), (0, 4), (1, 1)))
-    conditions = np.array(system)
-    conditions[0, :5] = conditions[-1, -5:] = 1, -4, 6, -4, 1
-    return np.linalg.inv(conditions)[:, 1:-1]
+def _approach(
+    game: ContinuousGame, reach: Box, entry: int, places: Floats, depths: Floats
+) -> tuple[int, float | None, bool]:
+    """Walk towards a face in halving steps, and watch the rewards of a middling action.
+
+    Returns how many of the places are usable, how far beyond the face the rewards' slope blows up
+    (None if it does not), and whether the rewards stay bounded all the same.
+    """
+    x = np.repeat(reach.at(np.array([[1e-8], [0.5], [1 - 1e-8]]))[:, None], len(places), axis=1)
+    x[..., entry] = places
+    x = x.reshape(-1, game.states.size)
+    u, found = probes.inner_actions(game, x)
+    rewards = game.step(x, u, np.tile(game.distribution.mean, (len(x), 1)))[0]
+    fine = (found & np.isfinite(rewards).all(axis=1)).reshape(3, -1)
+    lines = fine[:, 1]
+    usable = int(np.cumprod(fine[lines, 1:].all(axis=0)).sum()) + 1 if lines.any() else 0
+    if usable < 7:
+        return usable, None, True
+    rewards = rewards.reshape(3, len(places), -1)[lines, :usable]
+    rewards[:, 0] = np.where(fine[lines, :1], rewards[:, 0], rewards[:, 1])
+    changes = np.abs(np.diff(rewards, axis=1))
+    changes *= changes > 1e-11 * np.abs(rewards).max(axis=1, keepdims=True)
+    first = np.maximum(changes[:, :3].max(axis=1, keepdims=True), 1e-100 * changes + 1e-300)
+    changes = (changes / first).max(axis=(0, 2))
+    slopes = changes / depths[1:usable]
+    if slopes[-2:].min() <= 3 * slopes[:3].max():
+        return usable, None, True
+    steep = int(np.argmax(slopes >= slopes[-1] / 2))
+    distance = depths[steep + 1] if steep < len(slopes) - 4 else 0.0
+    return usable, distance, bool(changes[-1] < 0.1)
+
+
+def hull(game: ContinuousGame, *states: Floats) -> Box:
+    """The least box within the limits, and within 30 regions, that holds the region and states."""
+    region = game.region
+    points = np.vstack([region.low, region.high, game.initial, *states])
+    low = np.maximum(
+        np.nanmin(points, axis=0), np.minimum(region.low, game.initial) - 30 * region.width
+    )
+    high = np.minimum(
+        np.nanmax(points, axis=0), np.maximum(region.high, game.initial) + 30 * region.width
+    )
+    return Box(np.maximum(low, game.states.low), np.minimum(high, game.states.high))

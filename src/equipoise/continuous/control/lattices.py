@@ -8,15 +8,15 @@ ends' (the minmod limiter). That is exact for quadratics, and what happens in on
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from equipoise.continuous.control.domains import Domain
-from equipoise.continuous.control.grids import StateGrid
+from equipoise.continuous.control.grids import StateGrid, hull
 from equipoise.continuous.control.jumps import jumps_along
+from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import Table
 from equipoise.continuous.game.spaces import Box
@@ -27,15 +27,7 @@ _CROWDED = np.array([0.04, 0.1, 0.18, 0.28, 0.4, 0.6, 0.9])  # in cells from a t
 _THIN = 1e-2  # a cell this much narrower than usual lies across a branch point
 
 
-class _Plain(NamedTuple):
-    """The chart of a domain with no pole: the states themselves."""
-
-    domain: Domain
-
-    def __call__(self, x: Any) -> Any:
-        return x.__array_namespace__().clip(x, self.domain.stops[0], self.domain.stops[1])
-
-
+@dataclass(eq=False)
 class Lattice(StateGrid):
     """Nodes stand on each branch point, and `margin` (a share of the region) to either side.
 
@@ -43,31 +35,23 @@ class Lattice(StateGrid):
     `hollow` axis has no node on the point itself, so that play keeps clear of it by the margin.
     """
 
-    def __init__(
-        self,
-        game: ContinuousGame,
-        reach: Box,
-        side: int,
-        margin: float,
-        thresholds: Sequence[Floats] | None = None,
-        hollow: np.ndarray | bool = False,
-    ) -> None:
-        self._game, self._margin = game, margin
-        self._hollow = np.broadcast_to(hollow, game.states.size)
-        self._thresholds = thresholds or [np.zeros(0)] * game.states.size
-        super().__init__(game, reach, side)
+    margin: float = 0.0
+    thresholds: Sequence[Floats] = ()
+    hollow: np.ndarray | bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if not self.domain.pulls.any():
-            self.chart = _Plain(self.domain)  # type: ignore[assignment]
+            self.chart = self.chart._replace(spacing=None)
         self.sizes = np.array([len(axis) for axis in self.axes])
         padded = np.array([np.resize(axis, self.sizes.max()) for axis in self.axes])
         self._levels = np.ascontiguousarray(self.chart(padded.T).T)
         self._stencils = [_stencil(axis) for axis in self.axes]
 
     def _axes(self, even: Floats) -> tuple[Floats, ...]:
-        game, axes = self._game, []
-        for k, (axis, levels) in enumerate(
-            zip(even, game.structure.branches.of_states, strict=True)
-        ):
+        game, axes, hollow = self.game, [], np.broadcast_to(self.hollow, len(even))
+        for k, axis in enumerate(even):
+            levels = game.structure.branches.of_states[k]
             limits, unit = (game.states.low[k], game.states.high[k]), game.region.width[k]
             on_limit = np.isclose(axis[[0, -1]], limits, 0, 1e-12 * unit)
             axis[[0, -1]] = np.where(on_limit, limits, axis[[0, -1]])
@@ -77,17 +61,17 @@ class Lattice(StateGrid):
             # Gains and values from the start matter most, so it gets a node.
             if 0 < (nearest := np.abs(axis - game.initial[k]).argmin()) < len(axis) - 1:
                 axis[nearest] = game.initial[k]
-            own = self._thresholds[k][(self._thresholds[k] > first) & (self._thresholds[k] < last)]
-            own = own[_distance(own, levels) > 1e-7 * unit]
+            own = self.thresholds[k] if self.thresholds else np.zeros(0)
+            own = own[(own > first) & (own < last) & (_distance(own, levels) > 1e-7 * unit)]
             cells, marked = np.gradient(axis), np.append(levels, own)
             crowd = own + np.outer([*_CROWDED, *-_CROWDED], np.interp(own, axis, cells))
             crowd = crowd[_distance(crowd, marked) > 1e-6 * unit]
             kept = (_distance(axis, levels) > 0.3 * cells) & (_distance(axis, own) > 1.2 * cells)
             kept[[0, -1]] = True
             # Without a margin, no state lies between a branch point and the nodes beside it.
-            margin = self._margin or (1e-12 if self.domain.pulls.any() else 0)
+            margin = self.margin or (1e-12 if self.domain.pulls.any() else 0)
             hair = np.maximum(margin * unit, _next_gap(marked))
-            sides = marked + np.outer([-1, 1] if self._hollow[k] else [-1, 0, 1], hair)
+            sides = marked + np.outer([-1, 1] if hollow[k] else [-1, 0, 1], hair)
             beyond = own + np.array([[-1e-8], [1e-8]]) * unit  # a jump may be a steep ramp
             nodes = np.concatenate([axis[kept], crowd, sides, beyond], axis=None)
             axes.append(np.unique(nodes.clip(axis[0], axis[-1])))
@@ -100,10 +84,8 @@ class Lattice(StateGrid):
         Beside a branch point, the node keeps its action right up to that point.
         """
         axes, table = list(self.axes), actions.reshape(*self.sizes, -1)
-        for k, (axis, levels) in enumerate(
-            zip(self.axes, self._game.structure.branches.of_states, strict=True)
-        ):
-            table = np.moveaxis(table, k, 0)
+        for k, levels in enumerate(self.game.structure.branches.of_states):
+            axis, table = self.axes[k], np.moveaxis(table, k, 0)
             # All actions are cut together, so that a sum of them stays on its threshold.
             steps, jumps = np.diff(table, axis=0), jumps_along(table).max(axis=-1, keepdims=True)
             cells = np.flatnonzero(jumps.reshape(len(steps), -1).any(axis=1))
@@ -175,6 +157,18 @@ class Lattice(StateGrid):
             if (np.abs(change) <= 1e-11 * np.abs(values)).all():
                 break
         return np.asarray(values)
+
+
+def first_reach(game: ContinuousGame, *states: Floats) -> Box:
+    """The box around the region, these states and the thresholds that play may want to cross."""
+    reach = hull(game, *states)
+    for k, levels in enumerate(game.structure.branches.of_states):
+        for level in levels[(levels < reach.low[k]) | (levels > reach.high[k])]:
+            past = reach.at(0.5) + 1.1 * (level - reach.at(0.5)) * (np.arange(reach.size) == k)
+            wider = hull(game, reach.low, reach.high, past)
+            if probes.inner_actions(game, probes.spread_over(wider, 64))[1].all():
+                reach = wider
+    return reach
 
 
 def _next_gap(points: Floats) -> Floats:

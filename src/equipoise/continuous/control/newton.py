@@ -1,150 +1,188 @@
-"""Newton steps under linear limits: many tiny quadratic programs, in one Numba kernel.
+"""The problem of one step in a smooth game, by sequential quadratic programming.
 
-A library solver would spend longer on each call than this takes for a hundred programs.
+Each step maximises the Q-value's second-order expansion under the linearised constraints, and a
+line search shortens it (Nocedal and Wright, Numerical Optimization, 2006, chapter 18).
 """
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple, Self
+
+import jax
 import numpy as np
 
+from equipoise.continuous.compiled import rowwise
+from equipoise.continuous.control.active_set import newton_steps
+from equipoise.continuous.control.grids import Chart
+from equipoise.continuous.control.payoffs import Payoffs
+from equipoise.continuous.control.policy_iteration import Lookahead, Stage
+from equipoise.continuous.control.splines import SplineGrid
+from equipoise.continuous.game.noise import Rule
 from equipoise.core.arrays import Floats
-from equipoise.core.kernels import inner_kernel, kernel
+from equipoise.core.progress import out_of_time
+
+_NOISE_NODES = (24, 16, 16), (36, 16, 16)  # for one entry of noise and for more, by the states
 
 
-@kernel
-def newton_steps(
-    gradient: Floats, hessian: Floats, rows: Floats, room: Floats, steps: Floats, prices: Floats
-) -> None:
-    """For each b maximise `gradient·d + d·hessian·d / 2` subject to `rows·d <= room`, room >= 0.
+class Expansion(NamedTuple):
+    """A Q-value's gradient and Hessian, and the margins with their slopes; all per span."""
 
-    Fills `steps` (B, A) and the multipliers `prices` (B, C). A Hessian that is not negative
-    definite is shifted until it is.
-    """
-    count, size = rows.shape[1], rows.shape[2]
-    factor, frame, upper = (
-        np.zeros((size, size)),
-        np.zeros((size + 1, size)),
-        np.zeros((size, size)),
-    )
-    normals, lengths, limits = np.zeros((count, size)), np.zeros(count), np.zeros(count)
-    goal, multipliers, active = np.zeros(size), np.zeros(size), np.zeros(size, np.int64)
-    for b in range(len(gradient)):
-        shift = 1e-10
-        while not _cholesky(gradient[b], hessian[b], shift, factor) and shift < 1e30:
-            shift = max(8 * shift, 0.02)
-        _whiten(factor, gradient[b], goal)
-        for c in range(count):
-            _whiten(factor, rows[b, c], normals[c])
-            lengths[c] = max(np.sqrt(_dot(normals[c], normals[c])), 1e-150)
-            limits[c] = room[b, c] / lengths[c]
-            for j in range(size):
-                normals[c, j] /= lengths[c]
-        step = steps[b]
-        held = _nearest(goal, normals, limits, step, active, multipliers, frame, upper)
-        for k in range(held):
-            prices[b, active[k]] = max(multipliers[k], 0.0) / lengths[active[k]]
-        for i in range(size - 1, -1, -1):
-            for j in range(i + 1, size):
-                step[i] -= factor[j, i] * step[j]
-            step[i] /= factor[i, i]
+    gradient: Floats
+    hessian: Floats
+    margins: Floats
+    slopes: Floats
 
 
-@inner_kernel
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for j in range(len(a)):
-        total += a[j] * b[j]
-    return total
+class _Kernels:
+    """Neither depends on the grid or on the player, so each is compiled once for a game."""
+
+    def __init__(self, payoffs: Payoffs) -> None:
+        game, span = payoffs.game, payoffs.game.feasible.span
+
+        def lookahead(rule: Rule, chart: Chart, x: Any, u: Any) -> tuple[Any, Any]:
+            over_noise = (None, None, 0)
+            return (
+                rule.weights @ jax.vmap(payoffs.function, over_noise)(x, u, rule.nodes),
+                chart(jax.vmap(game.transition, over_noise)(x, u, rule.nodes)),
+            )
+
+        def expand(rule: Rule, chart: Chart, player: Any, x: Any, u: Any, *known: Any) -> Expansion:
+            gradients, hessians, duals = known
+            curved = game.feasible.packing is None
+
+            def slopes(u: Any, moved: Any) -> Any:
+                """The gradient, when the next states have `moved` the spline's slopes."""
+                pulls = gradients + (hessians * moved[:, None, :]).sum(axis=2)
+                back = jax.vjp(lambda u: lookahead(rule, chart, x, u), u)[1]
+                (total,) = back((player, game.discount * rule.weights[:, None] * pulls))
+                return total
+
+            def gradient(u: Any) -> Any:
+                places = lookahead(rule, chart, x, u)[1]
+                total = slopes(u, places - jax.lax.stop_gradient(places))
+                limits = jax.jacfwd(game.feasible.margins, 1)(x, u)
+                bent = jax.numpy.where(duals[:, None] > 0, duals[:, None] * limits, 0)
+                return total - curved * bent.sum(axis=0), (total, limits)
+
+            hessian, (total, limits) = jax.jacfwd(gradient, has_aux=True)(u)
+            margins = game.feasible.margins(x, u)
+            return Expansion(total * span, hessian * np.outer(span, span), margins, limits * span)
+
+        self.lookahead = rowwise(lookahead, shared=2, chunk=256)
+        self.expand = rowwise(expand, shared=3, chunk=256)
 
 
-@inner_kernel
-def _cholesky(gradient: Floats, hessian: Floats, shift: float, factor: Floats) -> bool:
-    """Factor minus the Hessian, with each diagonal entry raised in proportion to its own size."""
-    least = 1e-9 * np.sqrt(_dot(gradient, gradient)) + 1e-100
-    for i in range(len(gradient)):
-        for j in range(i + 1):
-            entry = -hessian[i, j]
-            if i == j:
-                entry += shift * (abs(entry) + abs(gradient[i]) + least)
-                entry += 1e-4 * abs(gradient[i]) + least
-            for k in range(j):
-                entry -= factor[i, k] * factor[j, k]
-            if i == j and not entry > 0:
-                return False
-            factor[i, j] = np.sqrt(entry) if i == j else entry / factor[j, j]
-    return True
+class NewtonStage(Stage[SplineGrid]):
+    """A stage on splines, with one rule for the noise in all states."""
 
+    @classmethod
+    def of(cls, payoffs: Payoffs, grid: SplineGrid, resolution: float, seed: int) -> Self:
+        size = _NOISE_NODES[grid.game.distribution.size != 1][len(grid.axes) - 1]
+        rule = grid.game.structure.rule(size, seed)
+        return cls(payoffs, grid, grid.nodes, grid.inner, rule, resolution)
 
-@inner_kernel
-def _whiten(factor: Floats, vector: Floats, out: Floats) -> None:
-    for i in range(len(vector)):
-        entry = vector[i]
-        for j in range(i):
-            entry -= factor[i, j] * out[j]
-        out[i] = entry / factor[i, i]
+    @property
+    def _kernels(self) -> _Kernels:
+        payoffs = self.payoffs
+        kernels: _Kernels = payoffs.game.derived(("stage", payoffs), lambda: _Kernels(payoffs))
+        return kernels
 
+    def lookahead(self, u: Floats) -> Lookahead:
+        payoffs, places = self._kernels.lookahead(self.rule, self.grid.chart, self.x, u)
+        return Lookahead(payoffs, places, self.rule.weights)
 
-@inner_kernel
-def _orthogonalise(frame: Floats, held: int, shares: Floats) -> float:
-    """Take the first `held` rows of `frame` out of the next one; return the length that is left."""
-    for k in range(held):
-        shares[k] = 0.0
-    for _ in range(2):
-        for k in range(held):
-            share = _dot(frame[k], frame[held])
-            shares[k] += share
-            for j in range(frame.shape[1]):
-                frame[held, j] -= share * frame[k, j]
-    return np.sqrt(_dot(frame[held], frame[held]))
+    def expand(
+        self, u: Floats, places: Floats, player: int, spline: Floats, duals: Floats
+    ) -> Expansion:
+        """Derivatives at `u`, which leads to `places`. Multipliers `duals` weigh the margins."""
+        # On a face, a root has no derivative, and one NaN would spoil every player's.
+        nudged = u + 1e-10 * (self.inner - u)
+        shared = self.rule, self.grid.chart, np.eye(len(self.payoffs))[player]
+        known = *self.grid.slopes_at(spline, places), duals
+        result: Expansion = self._kernels.expand(*shared, self.x, nudged, *known)
+        return result
 
+    def step(
+        self, u: Floats, model: Expansion, free: np.ndarray | bool = True, share: float = 0.99
+    ) -> tuple[Floats, Floats, Floats]:
+        """The Newton step of the `free` actions, its first-order gain, and the duals.
 
-@inner_kernel
-def _nearest(
-    goal: Floats,
-    normals: Floats,
-    limits: Floats,
-    point: Floats,
-    active: np.ndarray,
-    multipliers: Floats,
-    frame: Floats,
-    upper: Floats,
-) -> int:
-    """Move `point` from 0 to the polyhedron's point nearest `goal`, by the active-set method."""
-    size, tiny = len(goal), 1e-13 * np.sqrt(_dot(goal, goal))
-    held, framed = len(goal) * 0, len(goal) * 0
-    for _ in range(6 * size + 10):
-        for k in range(framed, held):
-            for j in range(size):
-                frame[k, j] = normals[active[k], j]
-            upper[k, k] = _orthogonalise(frame, k, upper[k])
-            for j in range(size):
-                frame[k, j] /= upper[k, k]
-        framed = held
-        for j in range(size):
-            frame[held, j] = goal[j] - point[j]
-        length = _orthogonalise(frame, held, multipliers)
-        if length > tiny and held < size:
-            reach, blocking = 1.0, -1
-            for c in range(len(limits)):
-                rate = _dot(normals[c], frame[held])
-                left = max(limits[c] - _dot(normals[c], point), 0.0)
-                if rate > 1e-11 * length and left < reach * rate:
-                    reach, blocking = left / rate, c
-            for j in range(size):
-                point[j] += reach * frame[held, j]
-            if blocking >= 0:
-                active[held] = blocking
-                held += 1
-                continue
-        worst = -1
-        for k in range(held - 1, -1, -1):
-            for j in range(k + 1, held):
-                multipliers[k] -= upper[j, k] * multipliers[j]
-            multipliers[k] /= upper[k, k]
-            if multipliers[k] < (-tiny if worst < 0 else multipliers[worst]):
-                worst = k
-        if worst < 0:
-            return held
-        held, framed = held - 1, worst
-        active[worst] = active[held]
-    return 0
+        A step uses at most `share` of the room under each limit, where values may be singular.
+        """
+        game, columns = self.payoffs.game, np.flatnonzero(np.broadcast_to(free, u.shape[1]))
+        span, box, unit = game.feasible.span, game.action_box, np.eye(len(columns))
+        gradient, hessian = model.gradient[:, columns], model.hessian[:, columns][:, :, columns]
+        smooth = np.isfinite(gradient.sum(axis=1) + hessian.sum(axis=(1, 2)))
+        gradient[~smooth], hessian[~smooth] = 0, 0
+        walls = np.broadcast_to(np.vstack([-unit, unit]), (len(u), 2 * len(unit), len(unit)))
+        rows = np.concatenate([model.slopes[:, :, columns], walls], axis=1)
+        free_room = [np.minimum(gap / span, 1)[:, columns] for gap in (u - box.low, box.high - u)]
+        room = share * np.hstack([-model.margins, *free_room])
+        usable = np.isfinite(room + rows.sum(axis=2))
+        rows[~usable], room[~usable] = 0, 0
+        steps, duals = np.zeros(gradient.shape), np.zeros(room.shape)
+        symmetric = (hessian + hessian.transpose(0, 2, 1)) / 2
+        programs = map(np.ascontiguousarray, (gradient, symmetric, rows, np.maximum(room, 0)))
+        gradient, symmetric, rows, room = programs
+        newton_steps(gradient, symmetric, rows, room, steps, duals)
+        step = np.zeros(u.shape)
+        step[:, columns] = steps = np.nan_to_num(steps, posinf=0, neginf=0)
+        return step * span, (steps * gradient).sum(axis=1), duals[:, : model.margins.shape[1]]
+
+    def climb(
+        self, u: Floats, player: int, spline: Floats, rounds: int = 30
+    ) -> tuple[Floats, Floats]:
+        free, least = self.payoffs.controls[player], self.resolution * self.payoffs.scales[player]
+        u, ahead = u.copy(), self.lookahead(u)
+        places, q = ahead.places, self.q_values(ahead, player, spline)
+        duals = np.zeros((len(u), len(self.payoffs.game.feasible.scale)))
+        rows = np.flatnonzero(np.isfinite(q))
+        for _ in range(rounds):
+            model = self[rows].expand(u[rows], places[rows], player, spline, duals[rows])
+            step, promise, duals[rows] = self[rows].step(u[rows], model, free)
+            moving = np.zeros(len(u), bool)
+            for _ in range(12):
+                rows, step, promise = (a[promise > least] for a in (rows, step, promise))
+                if not len(rows):
+                    break
+                trial = self[rows].allowed(u[rows] + step, u[rows], free)
+                ahead = self[rows].lookahead(trial)
+                rise = self.q_values(ahead, player, spline) - q[rows]
+                better = rise > 0.1 * promise
+                taken = rows[better]
+                u[taken], places[taken] = trial[better], ahead.places[better]
+                q[taken] += rise[better]
+                moving[taken] = rise[better] > 30 * least
+                step, promise = step / 3, np.where(better, 0, promise / 3)
+            if not len(rows := np.flatnonzero(moving)) or out_of_time():
+                break
+        return u, q
+
+    def explore(
+        self, u: Floats, player: int, spline: Floats, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """As `climb`, and again from the best of actions scattered over the feasible set."""
+        game, free = self.payoffs.game, self.payoffs.controls[player]
+        u, q = self.climb(u, player, spline)
+        if out_of_time():
+            return u, q
+        centre = self.allowed(np.where(free, self.inner, u), u, free)
+        best, most = centre, np.full(len(u), -np.inf)
+        for k in range(int(np.clip(3e5 / len(u) / (len(self.rule.weights) + 4), 10, 96))):
+            if k < 4:  # what serves in a neighbouring state, or in any other
+                proposal = np.roll(u, (1, -1, self.grid.side, rng.integers(len(u)))[k], 0)
+            else:
+                proposal = game.action_range.at(np.clip(rng.uniform(-0.2, 1.2, u.shape), 0, 1))
+            share = 0.999 if k < 4 else np.minimum(rng.uniform(0, 2, (len(u), 1)), 0.999)
+            outer = self.allowed(np.where(free, proposal, u), centre, free)
+            trial = centre + share * (outer - centre)
+            if game.feasible.packing is None:
+                trial = self.allowed(trial, outer, free)
+            value = self.q_values(self.lookahead(trial), player, spline)
+            # Near `u` a trial would only lead back to it.
+            near = np.abs(trial - u).max(axis=1) < 0.1 * np.abs(outer - centre).max(axis=1)
+            value[near] = -np.inf
+            best, most = np.where((value > most)[:, None], trial, best), np.maximum(value, most)
+        other, rival = self.climb(best, player, spline, rounds=6)
+        better = rival > q + 10 * self.resolution * self.payoffs.scales[player]
+        return np.where(better[:, None], other, u), np.where(better, rival, q)

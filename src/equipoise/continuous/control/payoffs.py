@@ -11,13 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from equipoise.continuous.compiled import rowwise
-from equipoise.continuous.control.play import Step
+from equipoise.continuous.control.play import Step, play
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.policies import AnyPolicy
 from equipoise.continuous.potential import potential
 from equipoise.core.arrays import Floats
 from equipoise.core.concepts import Concept, Nash, PotentialOptimum
 from equipoise.core.errors import InputError
+from equipoise.core.game import horizon
+from equipoise.core.progress import out_of_time
 
 _PENALTY = 3000  # a loss this many times the range of the best tenth of payoffs is a penalty
 
@@ -38,29 +41,46 @@ class Payoffs:
         return len(self.controls)
 
     @property
-    def everyone(self) -> np.ndarray:
-        """A mask of all the actions."""
-        return np.ones(self.game.action_box.size, bool)
+    def _are_rewards(self) -> bool:
+        return self.function is self.game.stage_rewards
 
     def at(self, x: Floats, u: Floats, noise: Floats) -> Floats:
         """(B, P) for NumPy batches."""
-        if self.function is self.game.stage_rewards:
-            return np.asarray(self.game.step(x, u, noise)[0])
-        return np.asarray(self._kernel(x, u, noise))
+        given = x, u, noise
+        return np.asarray(self.game.step(*given)[0] if self._are_rewards else self._kernel(*given))
+
+    def of(self, step: Step) -> Floats:
+        return step.rewards if self._are_rewards else self.at(step.states, step.actions, step.noise)
 
     @cached_property
     def measure(self) -> Callable[..., Any]:
         """The players' rewards, followed by the payoffs if those are others."""
-        if self.function is self.game.stage_rewards:
+        if self._are_rewards:
             return self.function
-        return lambda *point: jnp.concatenate(
-            [self.game.stage_rewards(*point), self.function(*point)]
-        )
+        return lambda *at: jnp.concatenate([self.game.stage_rewards(*at), self.function(*at)])
 
-    def of(self, step: Step) -> Floats:
-        if self.function is self.game.stage_rewards:
-            return step.rewards
-        return self.at(step.states, step.actions, step.noise)
+    @np.errstate(over="ignore", invalid="ignore")  # play may run away
+    def returns(self, policy: AnyPolicy, x: Floats, seed: int, remainder: float = 1e-4) -> Floats:
+        """(B, P): discounted sums from each state, each the mean of two antithetic runs.
+
+        The last step stands for all later ones.
+        """
+        game, steps = self.game, horizon(self.game.discount, remainder)
+        total = np.zeros((2 * len(x), len(self)))
+        runs = play(game, policy, np.repeat(x, 2, axis=0), steps, seed, antithetic=True)
+        for count, step in enumerate(runs):
+            rests = not game.distribution.random and (step.next_state == step.states).all()
+            last = count == steps - 1 or rests or out_of_time()
+            total += game.discount**count / (1 - last * game.discount) * self.of(step)
+            if last:
+                break
+        return np.asarray(total.reshape(len(x), 2, -1).mean(axis=1))
+
+    def q_values(self, policy: AnyPolicy, x: Floats, first: Floats, noise: Floats) -> Floats:
+        """(B, P): the returns where `policy` plays on after the actions `first` meet `noise`."""
+        game = self.game
+        after = game.step(x, first, noise)[1].clip(game.states.low, game.states.high)
+        return self.at(x, first, noise) + game.discount * self.returns(policy, after, 12)
 
     @cached_property
     def scales(self) -> Floats:
@@ -82,19 +102,18 @@ class Payoffs:
     @property
     def weights(self) -> Floats:
         """(P,): factors that make the payoffs comparable, equal for payoffs of like size."""
-        return np.asarray(
-            4.0 ** np.round(np.log2(self.scales[0] / self.scales) / 2) / self.scales[0]
-        )
+        powers = np.round(np.log2(self.scales[0] / self.scales) / 2)
+        return np.asarray(4.0**powers / self.scales[0])
 
     @cached_property
     def team(self) -> Payoffs:
         """One player who takes all actions, for the weighted sum of these payoffs."""
-        weights = self.weights[None]
+        weights, everything = self.weights[None], np.ones_like(self.controls[:1])
 
         def total(*point: Any) -> Any:
             return weights @ self.function(*point)
 
-        return Payoffs(self.game, total, self.everyone[None], weights @ self.shares)
+        return Payoffs(self.game, total, everything, weights @ self.shares)
 
     @cached_property
     def _kernel(self) -> Callable[..., Any]:
@@ -113,10 +132,8 @@ def _variation(values: Floats) -> float:
 def payoffs_for(game: ContinuousGame, concept: Concept) -> Payoffs:
     def build() -> Payoffs:
         if isinstance(concept, Nash):
-            players = np.arange(len(game.players))
-            return Payoffs(
-                game, game.stage_rewards, game.owners == players[:, None], np.eye(len(players))
-            )
+            own = np.eye(len(game.players))
+            return Payoffs(game, game.stage_rewards, own[:, game.owners] > 0, own)
         found, everything = potential(game), np.ones((1, game.action_box.size), bool)
         integrand = found.integrand
         return Payoffs(game, lambda *at: integrand(*at)[None], everything, found.weights[None])

@@ -1,18 +1,18 @@
-"""Play a policy forward, and estimate what it is worth."""
+"""Play a policy forward."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import AnyPolicy
-from equipoise.core.arrays import Floats
+from equipoise.core.arrays import Floats, frozen
 from equipoise.core.game import horizon
-from equipoise.core.progress import out_of_time
+from equipoise.core.paths import Paths
 
 _LONGEST, _RUNS = 2000, 256
 
@@ -45,34 +45,25 @@ def play(
         # Only rounding is put right here: a real breach of a limit must stay in sight.
         inside = np.clip(next_state, game.states.low, game.states.high)
         with np.errstate(invalid="ignore"):
-            x = np.where(
-                np.abs(inside - next_state) <= 1e-10 * game.region.width, inside, next_state
-            )
+            rounding = np.abs(inside - next_state) <= 1e-10 * game.region.width
+        x = np.where(rounding, inside, next_state)
 
 
-def returns(
-    game: ContinuousGame,
-    policy: AnyPolicy,
-    starts: Floats,
-    seed: int,
-    measure: Callable[[Step], Any],
-    remainder: float = 1e-6,
-) -> Floats:
-    """Discounted sums of `measure` from each start, each the mean of two antithetic runs.
-
-    The last step's measure stands for all later ones.
-    """
-    steps = horizon(game.discount, remainder)
-    runs = play(game, policy, np.repeat(starts, 2, axis=0), steps, seed, antithetic=True)
-    total: Any = 0
-    with np.errstate(over="ignore", invalid="ignore"):  # play may run away
-        for count, step in enumerate(runs):
-            rests = not game.distribution.random and (step.next_state == step.states).all()
-            last = count == steps - 1 or rests or out_of_time()
-            total += game.discount**count / (1 - last * game.discount) * measure(step)
-            if last:
-                break
-        return np.asarray(total.reshape(len(starts), 2, -1).mean(axis=1))
+def simulate_play(
+    game: ContinuousGame, policy: AnyPolicy, steps: int, runs: int, seed: int
+) -> Paths:
+    states = np.empty((runs, steps + 1, game.states.size))
+    actions = np.empty((runs, steps, game.action_box.size))
+    rewards = np.empty((runs, steps, len(game.players)))
+    for t, step in enumerate(play(game, policy, np.tile(game.initial, (runs, 1)), steps, seed)):
+        states[:, t], states[:, t + 1] = step.states, step.next_state
+        actions[:, t], rewards[:, t] = step.actions, step.rewards
+    return Paths(
+        states=frozen(states),
+        actions=frozen(actions),
+        rewards=frozen(rewards),
+        returns=frozen(game.discount ** np.arange(steps) @ rewards),
+    )
 
 
 class Occupancy(NamedTuple):
@@ -88,11 +79,10 @@ def occupancy(game: ContinuousGame, policy: AnyPolicy, samples: int, seed: int) 
     # The second half of the steps stands for all later ones too.
     later = game.discount**steps / (1 - game.discount)
     weights[steps // 2 :] *= 1 + later / weights[steps // 2 :].sum()
-    counts = (
-        np.ceil(samples * game.distribution.random * weights / weights.sum()).astype(int).clip(1)
-    )
+    random = game.distribution.random
+    counts = np.ceil(samples * random * weights / weights.sum()).astype(int).clip(1)
     # Each step's states come from other runs than the last one's, so that few are alike.
-    runs = max(counts.max(), _RUNS * game.distribution.random)
+    runs = max(counts.max(), _RUNS * random)
     picks = np.split(np.arange(counts.sum()) % runs, counts.cumsum()[:-1])
     played = play(game, policy, np.tile(game.initial, (runs, 1)), steps, seed)
     states = np.concatenate([step.states[pick] for step, pick in zip(played, picks, strict=True)])

@@ -1,4 +1,4 @@
-"""Cubic B-splines on a unit grid of up to three dimensions, as Numba kernels.
+"""Values as tensor-product cubic B-splines (de Boor, A Practical Guide to Splines, 1978).
 
 Node i of an axis sits at the coordinate i, and an axis of n nodes has n + 2 coefficients. Past its
 ends a spline continues along its tangent.
@@ -6,10 +6,92 @@ ends a spline continues along its tangent.
 
 from __future__ import annotations
 
-import numpy as np
+from functools import cached_property
 
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+from equipoise.continuous.control.grids import StateGrid
 from equipoise.core.arrays import Floats, Integers
 from equipoise.core.kernels import inner_kernel, kernel
+
+# Splines overshoot, and where play moves slowly policy iteration learns to live off that.
+_DISSIPATION = 0.05
+_HESSIAN = np.array([[4, 5, 6], [5, 7, 8], [6, 8, 9]])  # where `_interpolate` puts each entry
+
+
+class SplineGrid(StateGrid):
+    """Nodes that are evenly spaced in the chart. The spline leaves out zigzags in the values."""
+
+    @cached_property
+    def _shape(self) -> Integers:
+        return np.array([self.side + 2] * len(self.axes) + [1] * (3 - len(self.axes)))
+
+    @cached_property
+    def _fit(self) -> Floats:
+        """(side + 2, side): from values to coefficients, with one cubic over two end cells."""
+        size = self.side + 2
+        conditions = (np.eye(size, k=-1) + 4 * np.eye(size) + np.eye(size, k=1)) / 6
+        conditions[0, :5] = conditions[-1, -5:] = 1, -4, 6, -4, 1
+        return np.linalg.inv(conditions)[:, 1:-1] @ smoothing(self.side, _DISSIPATION)
+
+    def along_axes(self, matrix: Floats, values: Floats) -> Floats:
+        """Apply a matrix to the values at the nodes, along each axis in turn."""
+        for _ in self.axes:
+            values = values.reshape(matrix.shape[1], -1).T @ matrix.T
+        return values.ravel()
+
+    def spline(self, values: Floats) -> Floats:
+        return self.along_axes(self._fit, values).reshape(self._shape).ravel(order="F")
+
+    def unspline(self, weights: Floats) -> Floats:
+        """The transpose of `spline`: from weights on the coefficients to weights on the nodes."""
+        return self.along_axes(self._fit.T, weights.reshape(self._shape, order="F"))
+
+    def at(self, spline: Floats, places: Floats) -> Floats:
+        return self._columns(spline, places, 1)[..., 0]
+
+    def slopes_at(self, spline: Floats, places: Floats) -> tuple[Floats, Floats]:
+        """The spline's gradients (..., S) and Hessians (..., S, S)."""
+        out, size = self._columns(spline, places, 10), len(self.axes)
+        return out[..., 1 : 1 + size], out[..., _HESSIAN[:size, :size]]
+
+    def _columns(self, spline: Floats, places: Floats, columns: int) -> Floats:
+        points = np.ascontiguousarray(places).reshape(-1, places.shape[-1])
+        out = np.empty((len(points), columns))
+        _interpolate(spline, self._shape, points, out)
+        return out.reshape(*places.shape[:-1], columns)
+
+    def averaging(self, places: Floats, weights: Floats) -> sparse.csr_array:
+        columns = int(self._shape.prod())
+        most = len(places) * min(len(weights) * 4 ** len(self.axes), columns)
+        ends, indices, data = np.zeros(len(places) + 1, int), np.empty(most, int), np.empty(most)
+        _averaging_rows(self._shape, np.ascontiguousarray(places), weights, ends, indices, data)
+        return sparse.csr_array(
+            (data[: ends[-1]], indices[: ends[-1]], ends), shape=(len(places), columns)
+        )
+
+    def discounted_sum(self, onward: sparse.csr_array, rewards: Floats, guess: Floats) -> Floats:
+        count = len(self.nodes)
+        if len(self.axes) == 1:
+            return np.asarray(np.linalg.solve(np.eye(count) - onward @ self._fit, rewards), float)
+
+        def apply(values: Floats) -> Floats:
+            return np.asarray(values - onward @ self.spline(values))
+
+        system = linalg.LinearOperator((count, count), apply, dtype=float)
+        residual, goal = rewards - apply(guess), 1e-10 * np.linalg.norm(rewards) + 1e-300
+        change, failed = linalg.bicgstab(system, residual, rtol=0, atol=goal, maxiter=300)
+        if failed or not np.linalg.norm(residual - apply(change)) <= 100 * goal:
+            change = linalg.gcrotmk(system, residual, rtol=0, atol=goal, maxiter=30, m=40)[0]
+        return np.asarray(guess + change)
+
+
+def smoothing(side: int, strength: float, order: int = 4) -> Floats:
+    """(side, side): a filter that penalises differences, and so leaves low polynomials alone."""
+    differences = np.diff(np.eye(side), order, axis=0)
+    return np.linalg.inv(np.eye(side) + strength * differences.T @ differences).astype(float)
 
 
 @inner_kernel
@@ -32,7 +114,7 @@ def _basis(point: Floats, shape: Integers, first: Integers, basis: Floats) -> No
 
 
 @kernel
-def interpolate(coefficients: Floats, shape: Integers, points: Floats, out: Floats) -> None:
+def _interpolate(coefficients: Floats, shape: Integers, points: Floats, out: Floats) -> None:
     """Fill `out` (B, 1) with values, or (B, 10) with values, gradients and upper Hessians.
 
     `shape` has three entries, with 1 for an axis that is absent.
@@ -65,11 +147,8 @@ def interpolate(coefficients: Floats, shape: Integers, points: Floats, out: Floa
             out[p, 7], out[p, 8], out[p, 9] = v11, v12, v22
 
 
-HESSIAN = np.array([[4, 5, 6], [5, 7, 8], [6, 8, 9]])  # where `interpolate` puts each entry
-
-
 @kernel
-def averaging_rows(
+def _averaging_rows(
     shape: Integers,
     points: Floats,
     weights: Floats,

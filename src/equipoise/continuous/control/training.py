@@ -1,4 +1,4 @@
-"""Train a network by differentiating simulated play."""
+"""Train a network by backpropagation through simulated play, with Adam (Kingma and Ba, 2015)."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import AnyPolicy, Network
 from equipoise.core.arrays import Floats
 from equipoise.core.game import horizon
-from equipoise.core.progress import Budget, report
+from equipoise.core.progress import out_of_time, report
 
 _RUNS = 32
 _LONGEST = 400
@@ -49,8 +49,7 @@ class Trainer:
         self._payoffs, self._game, self._template = payoffs, payoffs.game, template
         self._base, self._penalty = base, penalty
         self._steps = min(horizon(self._game.discount, 4e-3), _LONGEST)
-        self._discounts = self._game.discount ** np.arange(self._steps)
-        self._discounts[-1] /= 1 - self._game.discount
+        self._discounts = discounts_for_good(self._game.discount, self._steps)
         self._adam = optax.scale_by_adam(b2=0.99, eps=1e-12)
         self._update = compiled(self._updated)
         with precise():
@@ -62,7 +61,6 @@ class Trainer:
         learners: list[int],
         rates: Floats,
         seed: int,
-        budget: Budget,
         affine: bool = False,
         keep: float = 1.0,
         movable: np.ndarray | bool = True,
@@ -74,7 +72,7 @@ class Trainer:
         rng, (flat, is_affine) = np.random.default_rng(seed), _flattened(network)
         state = optax.ScaleByAdamState(np.zeros((), np.int32), 0 * flat, 0 * flat)
         for count, rate in enumerate(rates):
-            if budget.spent:
+            if out_of_time():
                 break
             shares = rate * (is_affine | (not affine))
             problem = self._problem(learners, movable, rng)
@@ -94,11 +92,9 @@ class Trainer:
         shares = rng.uniform(-0.05, 1.05, (_RUNS // pairs, game.states.size))
         starts = game.region.at(np.clip(shares, 1e-3, 1 - 1e-3))
         starts[:at_start] = game.initial
-        noise = game.distribution.antithetic(rng, self._steps * _RUNS).reshape(
-            self._steps, _RUNS, -1
-        )
+        noise = game.distribution.antithetic(rng, self._steps * _RUNS)
         roles = np.diag(self._payoffs.weights)[learners], self._payoffs.controls[learners] & movable
-        return *roles, np.repeat(starts, pairs, axis=0), noise
+        return *roles, np.repeat(starts, pairs, axis=0), noise.reshape(self._steps, _RUNS, -1)
 
     def _network(self, flat: Any) -> Network:
         with precise():
@@ -155,17 +151,15 @@ class Trainer:
         emphases = 1 + (np.arange(self._steps) == 0) * 0.3 / (1 - self._game.discount)
         visited = jax.lax.scan(forward, starts, noise)[1]
         end = jnp.zeros((len(weights), *starts.shape)), jax.tree.map(jnp.zeros_like, parameters)
-        return jax.lax.scan(
-            backward, end, (visited, noise, self._discounts, emphases), reverse=True
-        )[0][1]
+        steps = visited, noise, self._discounts, emphases
+        return jax.lax.scan(backward, end, steps, reverse=True)[0][1]
 
     def _updated(self, flat: Any, state: Any, rate: Any, *problem: Any) -> tuple[Any, Any]:
         gradient = _finite(ravel_pytree(self._gradient(self._unravel(flat), *problem))[0])
         # A rare huge gradient, from a run near a singularity, must not swamp the others.
         usual = jnp.sqrt(state.nu.sum() / (1 - 0.99 ** jnp.maximum(state.count, 1)))
-        gradient *= jnp.where(
-            usual > 0, jnp.minimum(1, 4 * usual / (jnp.linalg.norm(gradient) + 1e-300)), 1
-        )
+        kept = jnp.minimum(1, 4 * usual / (jnp.linalg.norm(gradient) + 1e-300))
+        gradient *= jnp.where(usual > 0, kept, 1)
         change, state = self._adam.update(gradient, state)
         return flat + rate * change, state
 
@@ -183,6 +177,12 @@ def advanced(game: ContinuousGame, x: Any, u: Any, noise: Any) -> Any:
     inside = jnp.clip(after, game.states.low, game.states.high)
     after = jnp.where(inside == after, after, inside)
     return jnp.where(jnp.isfinite(after), after, x)
+
+
+def discounts_for_good(discount: float, steps: int) -> Floats:
+    """The weights of the steps, where the last stands for all later ones."""
+    times = np.arange(steps)
+    return discount**times / (1 - discount * (times == steps - 1))
 
 
 def _finite(array: Any) -> Any:

@@ -1,62 +1,85 @@
-"""Policies for games with kinks and steps, by policy iteration on ever finer lattices."""
+"""Policies for games with kinks and steps: players improve in turn (Gauss-Seidel) on a lattice."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
-from equipoise.continuous.control.direct_search import DirectStage, first_reach, on_lattice
-from equipoise.continuous.control.iteration import best_response, evaluate, regret_left
+from equipoise.continuous.control.direct_search import DirectStage
 from equipoise.continuous.control.jumps import jumps_along
-from equipoise.continuous.control.lattices import Lattice
-from equipoise.continuous.control.payoffs import Payoffs
+from equipoise.continuous.control.lattices import Lattice, first_reach
+from equipoise.continuous.control.policy_iteration import Iterate
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import Table
 from equipoise.continuous.game.spaces import Box
-from equipoise.continuous.solvers.widening import solved_within_reach
+from equipoise.continuous.solvers.refinement import Refinement
 from equipoise.core.arrays import Floats
-from equipoise.core.progress import Budget
-
-if TYPE_CHECKING:
-    from equipoise.continuous.methods import Grid
+from equipoise.core.progress import out_of_time
 
 
-_SIDES = (64, 256, 1024), (16, 32, 64), (8, 14)
-_TABLE_SIDES = 2000, 64, 20
-_MARGINS = 1e-9, 1e-5, 1e-4  # a policy that aims at a threshold may need a wide one to stay past it
-_ROUNDS = 40
-_ROUGHLY = 100  # the tolerance of a mere start
+class _Settings(NamedTuple):
+    """Sides are for one, two and three states."""
+
+    sides: tuple[tuple[int, ...], ...] = (64, 256, 1024), (16, 32, 64), (8, 14)
+    table_sides: tuple[int, ...] = 2000, 64, 20
+    # By level. A policy that aims at a threshold may need a wide margin to stay past it.
+    margins: tuple[float, ...] = 1e-9, 1e-5, 1e-4
+    rounds: int = 40  # in which every player improves once
+    start_tolerance: float = 100  # of the best for all, which is a mere start
 
 
-def lattice_rules(
-    payoffs: Payoffs, method: Grid, tolerance: float, budget: Budget
-) -> Iterator[Table]:
-    game, rule = payoffs.game, None
-    reach, size = first_reach(game), game.states.size
-    steered = _steered(game)
+_SETTINGS = _Settings()
 
-    def stage_of(side: int, margin: float, reach: Box) -> DirectStage:
-        lattice = Lattice(game, reach, side, margin, hollow=steered & (margin > _MARGINS[0]))
-        return on_lattice(payoffs, lattice, 1e-7 * tolerance)
 
-    solved = partial(_solved, tolerance=tolerance, budget=budget)
-    for level, side in enumerate((method.nodes,) if method.nodes else _SIDES[size - 1]):
-        stage_on = partial(stage_of, side, _MARGINS[level])
-        stage, actions, splines = solved_within_reach(stage_on, solved, reach, rule)
-        reach, rule = stage.grid.reach, stage.grid.table(actions)
-        if budget.spent:
-            yield rule
-            return
-        fine = Lattice(game, reach, max(_TABLE_SIDES[size - 1], side), _MARGINS[level])
+class LatticeIteration(Refinement[DirectStage]):
+    sides = _SETTINGS.sides
+
+    def stage(self, level: int, side: int, reach: Box | None) -> DirectStage:
+        game, margin = self.payoffs.game, _SETTINGS.margins[level]
+        hollow = level > 0 and _steered(game)
+        lattice = Lattice(game, reach or first_reach(game), side, margin, hollow=hollow)
+        return DirectStage.of(self.payoffs, lattice, 1e-7 * self.tolerance)
+
+    def solve(self, stage: DirectStage, start: Table | None) -> Iterate:
+        payoffs, rng = stage.payoffs, np.random.default_rng(0)
+        values = np.zeros((len(payoffs), len(stage.x)))
+        actions = stage.allowed(start(stage.x) if start else stage.inner)
+        if start is None and len(payoffs) > 1:
+            # From the best for all, best responses unravel no further than they must.
+            team = replace(stage, payoffs=payoffs.team, resolution=1e-6)
+            actions = replace(self, tolerance=_SETTINGS.start_tolerance).solve(team, None).actions
+        elif start is None:
+            # A first guess may be worth minus infinity, so the horizon grows step by step.
+            for sweeps in 1, 2, 4, 8:
+                actions = stage.explore(actions, 0, stage.grid.spline(values[0]), rng)[0]
+                values = stage.evaluate(actions, values, sweeps=sweeps)
+        values, goals = stage.evaluate(actions, values), 1e-5 * self.tolerance * payoffs.scales
+        if len(payoffs) == 1:
+            return stage.best_response(actions, values[0], 0, goals[0])
+        kept, stalled, searching = Iterate(actions, values, np.inf), 0, True
+        for _ in range(_SETTINGS.rounds):
+            actions, regrets = _in_turn(stage, actions, values, rng if searching else None)
+            values, regret = stage.evaluate(actions, values), (regrets / goals).max()
+            stalled = 0 if regret < 0.7 * kept.regret else stalled + 1
+            if regret < kept.regret or searching:
+                kept = Iterate(actions, values, regret)
+            if (searching and regret <= 1) or stalled > 5 or out_of_time():
+                break
+            searching = regret <= 1
+        return kept
+
+    def tables(self, level: int, stage: DirectStage, found: Iterate) -> Iterator[Table]:
+        grid = stage.grid
+        side = max(_SETTINGS.table_sides[len(grid.axes) - 1], grid.side)
+        fine = replace(grid, side=side, hollow=False)
         between = replace(stage, x=fine.nodes, inner=fine.inner)
-        actions = between.allowed(rule(fine.nodes), payoffs.everyone, fine.inner)
-        actions = _in_turn(between, actions, splines, np.random.default_rng(0), searching=True)[0]
-        yield fine.table(actions, _turns(between, fine, actions, splines))
+        actions = between.allowed(grid.table(found.actions)(fine.nodes))
+        actions = _in_turn(between, actions, found.values, np.random.default_rng(0))[0]
+        yield fine.table(actions, _turns(between, fine, actions, found.values))
 
 
 def _steered(game: ContinuousGame) -> np.ndarray:
@@ -67,11 +90,10 @@ def _steered(game: ContinuousGame) -> np.ndarray:
     return np.asarray((game.step(x, u + nudge, noise)[1] != game.step(x, u, noise)[1]).any(axis=0))
 
 
-def _turns(
-    stage: DirectStage, fine: Lattice, actions: Floats, splines: list[Floats]
-) -> list[Floats]:
+def _turns(stage: DirectStage, fine: Lattice, actions: Floats, values: Floats) -> list[Floats]:
     """For each cell of each axis, how far along it the players are indifferent across its jumps."""
     payoffs, numbers, turns = stage.payoffs, np.arange(len(actions)).reshape(fine.sizes), []
+    splines = stage.splines(values)
     for k in range(len(fine.sizes)):
         lines = np.moveaxis(numbers, k, 0).reshape(fine.sizes[k], -1)
         jumps, leads = jumps_along(actions[lines]), np.zeros((2, len(lines) - 1))
@@ -89,62 +111,11 @@ def _turns(
     return turns
 
 
-def _solved(
-    stage: DirectStage, rule: Table | None, tolerance: float, budget: Budget
-) -> tuple[Floats, list[Floats]]:
-    """Actions at the nodes and the splines of their values, from `rule` if there is one."""
-    payoffs, rng = stage.payoffs, np.random.default_rng(0)
-
-    def splines(values: Floats) -> list[Floats]:
-        return list(map(stage.grid.spline, values))
-
-    values = np.zeros((len(payoffs), len(stage.x)))
-    actions = stage.allowed(rule(stage.x) if rule else stage.inner, payoffs.everyone, stage.inner)
-    if rule is None and len(payoffs) > 1:
-        # From the best for all, best responses unravel no further than they must.
-        actions = _solved(
-            replace(stage, payoffs=payoffs.team, resolution=1e-6), None, _ROUGHLY, budget
-        )[0]
-    elif rule is None:
-        # A first guess may be worth minus infinity, so the horizon grows step by step.
-        for sweeps in 1, 2, 4, 8:
-            actions = stage.explore(actions, 0, stage.grid.spline(values[0]), rng)[0]
-            values = evaluate(stage, stage.outcome(actions), values, sweeps)
-    values, goals = (
-        evaluate(stage, stage.outcome(actions), values),
-        1e-5 * tolerance * payoffs.scales,
-    )
-    if len(payoffs) == 1:
-        best = best_response(stage, actions, values[0], 0, goals[0], budget)
-        return best.actions, splines(best.values[None])
-    kept, least, stalled, searching = (actions, values), np.inf, 0, True
-    for _ in range(_ROUNDS):
-        actions, regrets = _in_turn(stage, actions, splines(values), rng, searching)
-        values = evaluate(stage, stage.outcome(actions), values)
-        regret = (regrets / goals).max()
-        stalled = 0 if regret < 0.7 * least else stalled + 1
-        if regret < least or searching:
-            kept, least = (actions, values), regret
-        if (searching and regret <= 1) or stalled > 5 or budget.spent:
-            break
-        searching = regret <= 1
-    return kept[0], splines(kept[1])
-
-
 def _in_turn(
-    stage: DirectStage,
-    actions: Floats,
-    splines: list[Floats],
-    rng: np.random.Generator,
-    searching: bool,
+    stage: DirectStage, actions: Floats, values: Floats, rng: np.random.Generator | None
 ) -> tuple[Floats, Floats]:
     """Each player's best action for one step, one after another; and their regrets before it."""
-    regrets = np.zeros(len(splines))
-    for player, spline in enumerate(splines):
-        held = stage.worth(stage.outcome(actions), player, spline)
-        if searching:
-            actions, worth = stage.explore(actions, player, spline, rng)
-        else:
-            actions, worth = stage.climb(actions, player, spline)
-        regrets[player] = regret_left(stage, player, held, worth)
+    regrets = np.zeros(len(stage.payoffs))
+    for player, spline in enumerate(stage.splines(values)):
+        actions, regrets[player] = stage.improve(actions, player, spline, rng, rounds=30)
     return actions, regrets

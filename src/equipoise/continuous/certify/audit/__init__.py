@@ -22,11 +22,18 @@ from equipoise.continuous.certify.audit.rollouts import rollouts_of, weighted_me
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import Affine, AnyPolicy, Deviation
 from equipoise.core.arrays import Floats
-from equipoise.core.progress import Budget
+from equipoise.core.progress import out_of_time
 
-_ERRORS = 4.5  # standard errors by which a gain must show
-_ROUNDS, _CHILDREN, _FINALISTS = 3, 63, 3
-_LONGEST_SCREENING = 640  # steps
+
+class _Settings(NamedTuple):
+    errors: float = 4.5  # standard errors by which a gain must show
+    rounds: int = 3  # of screening
+    children: int = 63  # new deviations in each later round
+    finalists: int = 3
+    longest_screening: int = 640  # steps
+
+
+_SETTINGS = _Settings()
 
 
 class Evidence(NamedTuple):
@@ -54,9 +61,8 @@ class Audit:
         policy: AnyPolicy,
         measure: Callable[..., Any],
         controls: np.ndarray,
-        budget: Budget,
     ) -> None:
-        self._game, self._policy, self._controls, self._budget = game, policy, controls, budget
+        self._game, self._policy, self._controls = game, policy, controls
         self._rollouts = rollouts_of(game, policy, measure)
         self._rng, self._rare = self._rollouts.draws(1), bool(self._rollouts.strata)
         held = self._rollouts.held
@@ -70,32 +76,29 @@ class Audit:
         Unless `thorough`, that is only done if they seem to gain.
         """
         game, rng, free = self._game, self._rng, self._controls[player]
-        steps = min(self._rollouts.steps_until(1e-3), _LONGEST_SCREENING)
-        changes, runs = (
-            plain_changes(game, free, self._rollouts.action, rng),
-            128 if game.structure.noise_steps else 8,
-        )
+        steps = min(self._rollouts.steps_until(1e-3), _SETTINGS.longest_screening)
+        changes = plain_changes(game, free, self._rollouts.action, rng)
+        runs = 128 if game.structure.noise_steps else 8
         runs = max(runs * min(steps, 100) // steps // 2 * 2, 4)
-        children, scores = changes, np.zeros(0)
-        for round_ in range(_ROUNDS):
+        children, scores, count = changes, np.zeros(0), _SETTINGS.children
+        for round_ in range(_SETTINGS.rounds):
             gains, errors, _ = self._gains(children, player, runs, steps)
             scores = np.append(scores, gains - errors * (not thorough))
-            if round_ == _ROUNDS - 1 or self._budget.spent:
+            if round_ == _SETTINGS.rounds - 1 or out_of_time():
                 break
             # Half of the parents are the best so far, and the others any.
-            best = np.argsort(-scores)[rng.integers(8, size=_CHILDREN)]
-            anyone = rng.integers(len(scores), size=_CHILDREN)
-            parents = changes.take(np.where(np.arange(_CHILDREN) % 2, best, anyone))
+            best = np.argsort(-scores)[rng.integers(8, size=count)]
+            anyone = rng.integers(len(scores), size=count)
+            parents = changes.take(np.where(np.arange(count) % 2, best, anyone))
             changes = joined(changes, children := varied(game, parents, steps, rng))
-        order = np.argsort(-scores)[: _FINALISTS * (1 + 3 * thorough)]
-        if (scores[order[0]] <= allowed / 2 and not thorough) or self._budget.spent:
+        order = np.argsort(-scores)[: _SETTINGS.finalists * (1 + 3 * thorough)]
+        if (scores[order[0]] <= allowed / 2 and not thorough) or out_of_time():
             return Evidence(0, 0, None)
         finalists = changes.take(order)
         steps = self._rollouts.steps_until(1e-7)
-        gains, errors, missed = self._gains(
-            finalists, player, self._rollouts.runs_for(steps), steps
-        )
-        surely = gains - _ERRORS * (errors + missed)
+        runs = self._rollouts.runs_for(steps)
+        gains, errors, missed = self._gains(finalists, player, runs, steps)
+        surely = gains - _SETTINGS.errors * (errors + missed)
         chosen = finalists.take(surely.argmax())
         return Evidence(surely.max(), (gains + 2 * errors).max(), self._stationary(chosen))
 
@@ -104,7 +107,7 @@ class Audit:
     ) -> tuple[Floats, Floats, float]:
         """The mean gains and their errors, and what one more rare event would change."""
         both = joined(no_change(self._game), changes)
-        played = self._rollouts.play(both, runs, steps, self._rng, self._budget)
+        played = self._rollouts.play(both, runs, steps, self._rng)
         sums, weights = played.sums[..., player - len(self._controls)], played.weights
         with np.errstate(invalid="ignore", over="ignore"):
             gains, errors = weighted_mean(sums[1:] - sums[0], weights)
@@ -116,7 +119,6 @@ class Audit:
     def _stationary(self, change: Changes) -> AnyPolicy | None:
         if change.first > 0 or change.last < np.inf or change.gated:
             return None
-        added = Affine(
-            change.level - change.lean * change.offset, np.outer(change.lean, change.normal)
-        )
+        slopes = np.outer(change.lean, change.normal)
+        added = Affine(change.level - change.lean * change.offset, slopes)
         return Deviation(self._policy, added, change.free > 0, self._game.feasible, change.keep)

@@ -2,7 +2,8 @@
 
 Half of the runs are plain. Each other run has one draw, at a random step, from a random stratum:
 a tail, or the stretch between two branch points. A run's weight is its true density over this
-mixture's, so means stay right and no weight exceeds 2 (defensive importance sampling).
+mixture's, so means stay right and no weight exceeds 2 (defensive importance sampling; Hesterberg,
+Technometrics, 1995).
 """
 
 from __future__ import annotations
@@ -18,19 +19,12 @@ _TAILS = 10.0 ** -np.array([1, 2, 3, 4, 5, 6.5, 8.5, 11])
 
 def strata_of(game: ContinuousGame, action: Floats) -> dict[int, Floats]:
     """The edges, as cumulative chances, for each coordinate of the noise that can branch."""
-    standard, strata = game.distribution.standard, {}
+    standard, branches, strata = game.distribution.standard, game.structure.branches, {}
     for k, cuts in enumerate(game.structure.noise_cuts):
-        if (
-            len(cuts.fixed)
-            or cuts.moving
-            or cuts.countless
-            or any(map(len, game.structure.branches.of_states))
-        ):
+        if len(cuts.fixed) or cuts.moving or cuts.countless or any(map(len, branches.of_states)):
             point = np.concatenate([game.initial, action, standard.at(0.5)])[None]
             entry = point.size - standard.size + k
-            found = game.structure.branches.along(point, entry, standard.low[k], standard.high[k])[
-                0, 1
-            ]
+            found = branches.along(point, entry, standard.low[k], standard.high[k])[0, 1]
             shares = (ndtr(found) if game.distribution.normal else found)[np.isfinite(found)]
             # A deviation moves a threshold a little, so the stretches beside it count most.
             beside = shares + np.outer([-0.3, 0, 0.3], np.minimum(shares, 1 - shares))
@@ -49,7 +43,7 @@ class Draws:
         steps: int,
         rng: np.random.Generator,
     ) -> None:
-        self._chance, self._strata, self._runs, self._rng = game.distribution, strata, runs, rng
+        self._noise, self._strata, self._runs, self._rng = game.distribution, strata, runs, rng
         self._odds = game.discount ** np.arange(steps) + 1e-3 / steps
         self._odds /= self._odds.sum()
         self._step = np.where(rng.random(runs) < 0.5, rng.choice(steps, runs, p=self._odds), -1)
@@ -62,10 +56,10 @@ class Draws:
 
     def next(self, steps: int) -> Floats:
         """(steps, runs, W)."""
-        chance, rng, start = self._chance, self._rng, self._drawn
+        noise, rng, start = self._noise, self._rng, self._drawn
         if not self._strata:
-            return chance.antithetic(rng, steps * self._runs).reshape(steps, self._runs, -1)
-        half = rng.random((steps, self._runs // 2, 1, chance.standard.size))
+            return noise.antithetic(rng, steps * self._runs).reshape(steps, self._runs, -1)
+        half = rng.random((steps, self._runs // 2, 1, noise.standard.size))
         shares = np.concatenate([half, 1 - half], axis=2).reshape(steps, self._runs, -1)
         self._drawn += steps
         for k, edges in self._strata.items():
@@ -77,7 +71,6 @@ class Draws:
             stratum = np.searchsorted(edges[1:-1], shares[..., k], side="right")
             excess = 1 / (len(widths) * widths[stratum]) - 1
             self._density += self._odds[start : self._drawn] @ excess / (2 * len(self._strata))
-        t = np.clip(
-            ndtri(shares) if chance.normal else shares, chance.standard.low, chance.standard.high
-        )
-        return chance.drawn_at(t.reshape(steps * self._runs, -1)).reshape(steps, self._runs, -1)
+        t = ndtri(shares) if noise.normal else shares
+        t = np.clip(t, noise.standard.low, noise.standard.high)
+        return noise.drawn_at(t.reshape(steps * self._runs, -1)).reshape(steps, self._runs, -1)

@@ -18,7 +18,7 @@ from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import AnyPolicy
 from equipoise.core.arrays import Floats
 from equipoise.core.game import horizon
-from equipoise.core.progress import Budget, out_of_time
+from equipoise.core.progress import out_of_time
 
 _LONGEST = 60_000  # steps; a more patient game's later play is taken to go on as it has
 ROWS, _BLOCK = 256, 32  # runs and steps of one compiled call
@@ -65,9 +65,7 @@ class Rollouts:
         self._whole = False
         self._kernel = compiled(jax.vmap(self._block, (0, 0, 1, None)))
 
-    def play(
-        self, changes: Changes, runs: int, steps: int, rng: np.random.Generator, budget: Budget
-    ) -> Returns:
+    def play(self, changes: Changes, runs: int, steps: int, rng: np.random.Generator) -> Returns:
         """The last block of steps stands for all later ones."""
         game, runs = self.game, runs if self.game.distribution.random else 1
         count, blocks = len(changes.first) * runs, -(-min(steps, _LONGEST) // _BLOCK)
@@ -92,7 +90,7 @@ class Rollouts:
                 outside = max(outside, np.fmax.reduce(breach.ravel()[:runs], initial=0))
                 moving = np.abs(x - before) > 1e-14 * game.region.width
                 rests = not (game.distribution.random or moving.any() or start < timed)
-                if rests or (budget.spent and block >= 3):
+                if rests or (out_of_time() and block >= 3):
                     break
             later = fading ** (block + 1) / (1 - fading)
             sums = (sums + later * earned).reshape(-1, runs, earned.shape[1])
@@ -119,16 +117,14 @@ class Rollouts:
         steps = horizon(game.discount, 1e-5 if game.distribution.random else 1e-10)
         if game.structure.rough:
             steps = min(horizon(game.discount, 1e-18), steps + 2000)
-        with Budget() as budget:
-            self._held = self.play(no_change(game), self.runs_for(steps), steps, rng, budget)
-            self._whole = not budget.spent
+        self._held = self.play(no_change(game), self.runs_for(steps), steps, rng)
+        self._whole = not out_of_time()
         return self._held
 
     def runs_for(self, steps: int) -> int:
         """Rare events call for many runs, but a long run averages over much noise by itself."""
-        return ROWS * int(
-            np.clip(4000 // steps, 1, 16 if self.strata and self.game.structure.noise_steps else 1)
-        )
+        most = 16 if self.strata and self.game.structure.noise_steps else 1
+        return ROWS * int(np.clip(4000 // steps, 1, most))
 
     def draws(self, stream: int) -> np.random.Generator:
         """Each policy meets other draws, so trying many does not wear down one fixed sample."""
@@ -144,10 +140,8 @@ class Rollouts:
             u = jnp.where(feasible & (time >= change.first) & (time < change.last), u, held)
             after = game.transition(x, u, noise)
             inside = jnp.clip(after, limits.low, limits.high)
-            return inside, (
-                self._measure(x, u, noise),
-                (abs(after - inside) / game.region.width).max(),
-            )
+            breach = (abs(after - inside) / game.region.width).max()
+            return inside, (self._measure(x, u, noise), breach)
 
         x, (earned, breaches) = jax.lax.scan(step, x, (noises, start + np.arange(_BLOCK)))
         discounts = game.discount ** np.arange(_BLOCK)[:, None]

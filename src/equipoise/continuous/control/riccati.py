@@ -1,8 +1,13 @@
-"""Linear-quadratic games without constraints, and their Riccati equations."""
+"""Linear-quadratic games without constraints, by iterating their coupled Riccati equations.
+
+The limit is that of the feedback equilibria of ever longer games (Basar and Olsder, Dynamic
+Noncooperative Game Theory, 1999, chapter 6).
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -43,43 +48,46 @@ class Quadratic:
     moves: Floats
 
     @property
-    def proven(self) -> bool:
-        """Whether the traced functions have this form everywhere, for each draw of the noise."""
-        game = self.payoffs.game
-        return (
-            game.structure.form(self.payoffs.function) <= 2
-            and game.structure.form(game.transition) <= 1
-        )
+    def game(self) -> ContinuousGame:
+        return self.payoffs.game
+
+    def proven(self, in_noise: bool = False) -> bool:
+        """Whether the traced functions have this form everywhere: in (x, u), or in the noise."""
+        form = partial(self.game.structure.form, of_noise=in_noise)
+        return form(self.payoffs.function) <= 2 and form(self.game.transition) <= 1
 
     @property
     def exact(self) -> bool:
         """Whether, besides, the expectations need only the noise's mean and covariance."""
-        game = self.payoffs.game
-        degrees = [
-            game.structure.form(f, of_noise=True) for f in (self.payoffs.function, game.transition)
-        ]
-        known = not game.distribution.sampled and degrees[0] <= 2 and degrees[1] <= 1
-        return self.proven and (known or not game.distribution.random or not any(degrees))
+        game, noise = self.game, self.game.distribution
+        functions = self.payoffs.function, game.transition
+        felt = noise.random and any(game.structure.form(f, of_noise=True) for f in functions)
+        return self.proven() and (not felt or (not noise.sampled and self.proven(in_noise=True)))
 
     def lifted(self, x: Floats) -> Floats:
-        region = self.payoffs.game.region
+        region = self.game.region
         return np.column_stack([np.ones(len(x)), (x - region.at(0.5)) / region.width])
 
     def rule(self, feedback: Floats) -> Affine:
-        game = self.payoffs.game
-        plain = feedback * game.feasible.span[:, None]
-        slopes = plain[:, 1:] / game.region.width
-        return Affine(plain[:, 0] - slopes @ game.region.at(0.5), slopes)
+        plain = feedback * self.game.feasible.span[:, None]
+        slopes = plain[:, 1:] / self.game.region.width
+        return Affine(plain[:, 0] - slopes @ self.game.region.at(0.5), slopes)
 
     def feedback(self, rule: Affine) -> Floats:
-        game = self.payoffs.game
-        plain = np.column_stack([rule(game.region.at(0.5)), rule.slopes * game.region.width])
-        return plain / game.feasible.span[:, None]
+        region = self.game.region
+        plain = np.column_stack([rule(region.at(0.5)), rule.slopes * region.width])
+        return plain / self.game.feasible.span[:, None]
 
-    def worth(self, values: Floats, x: Floats) -> Floats:
+    def values_at(self, values: Floats, x: Floats) -> Floats:
         """(B, P) from values (P, 1 + S, 1 + S)."""
         y = self.lifted(x)
         return np.asarray(((y @ values) * y).sum(axis=2).T)
+
+    def evaluate(self, feedback: Floats) -> Floats:
+        """The values of a feedback; NaN where they have no limit."""
+        limit = self.settle(feedback, np.zeros(len(self.payoffs), bool))
+        assert limit is not None  # only a choice can fail
+        return limit[1]
 
     def settle(self, feedback: Floats, choosing: np.ndarray) -> tuple[Floats, Floats] | None:
         """Backward induction in which the payoffs marked `choosing` pick their own actions.
@@ -87,7 +95,7 @@ class Quadratic:
         The other actions follow `feedback`. Returns the limits of the feedback and of all values,
         or None if a choice has no maximum or its values no limit. Other values may be infinite.
         """
-        game, size = self.payoffs.game, self.moves.shape[1]
+        game, size = self.game, self.moves.shape[1]
         controls = self.payoffs.controls & choosing[:, None]
         owners, free = np.nonzero(controls)
         loop, values = np.vstack([np.eye(size), feedback]), np.zeros((len(choosing), size, size))

@@ -1,5 +1,6 @@
 """Descend the players' total gain from deviating, where iterating best responses does not settle.
 
+That total is the function of Nikaido and Isoda (Pacific Journal of Mathematics, 1955).
 In some games a kink in one state's policy sets off ripples that grow from state to state. Descent
 accepts a little regret at the source in order to spare much more further on. By the envelope
 theorem a best response's value has the gradient of its own play, so each step needs only the
@@ -9,36 +10,44 @@ occupancies and the stage gradients of the policy and of each deviation.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from equipoise.continuous.control.grids import smoothing
-from equipoise.continuous.control.iteration import evaluate, evaluate_one
-from equipoise.continuous.control.stages import Model, Stage
+from equipoise.continuous.control.newton import Expansion, NewtonStage
+from equipoise.continuous.control.splines import smoothing
 from equipoise.core.arrays import Floats
 from equipoise.core.game import horizon
-from equipoise.core.progress import Budget, report
-
-_STEPS, _RATE, _MOMENTUM = 36, 0.006, 0.75
-_CURVATURE = 0.5  # added to the stage Hessian, so that flat directions take no wild steps
+from equipoise.core.progress import out_of_time, report
 
 
-def descended(stage: Stage, actions: Floats, rounds: int, budget: Budget) -> Iterator[Floats]:
+class _Settings(NamedTuple):
+    rounds: int = 2  # each gives a candidate
+    steps: int = 36  # in a round
+    rate: float = 0.006
+    momentum: float = 0.75
+    curvature: float = 0.5  # added to the Hessian, so that flat directions take no wild steps
+
+
+_SETTINGS = _Settings()
+
+
+def descended(stage: NewtonStage, actions: Floats) -> Iterator[Floats]:
     """The actions after each round of steps."""
-    gains, everyone = _Gains(stage), stage.payoffs.everyone
-    rate, velocity, least, best = _RATE, 0 * actions, np.inf, actions
-    for count in range(rounds * _STEPS):
+    gains = _Gains(stage)
+    rate, velocity, least, best = _SETTINGS.rate, 0 * actions, np.inf, actions
+    for count in range(_SETTINGS.rounds * _SETTINGS.steps):
         total, model = gains.descent(actions, searching=count % 6 == 0)
         if total < least:
             least, best = total, actions
         if total <= least + max(gains.first, 2 * least):
-            step = stage.step(actions, model._replace(gradient=rate * model.gradient), everyone)[0]
-            moved = stage.allowed(actions + step + _MOMENTUM * velocity, everyone, actions)
+            step = stage.step(actions, model._replace(gradient=rate * model.gradient))[0]
+            moved = stage.allowed(actions + step + _SETTINGS.momentum * velocity, actions)
             velocity, actions = moved - actions, moved
         else:
             rate, velocity, actions = rate / 2, 0 * actions, best
             gains, least = _Gains(stage), np.inf
-        if (count + 1) % _STEPS == 0 or budget.spent:
+        if (count + 1) % _SETTINGS.steps == 0 or out_of_time():
             report(f"descent step {count + 1}")
             rate *= 0.7
             yield actions
@@ -47,7 +56,7 @@ def descended(stage: Stage, actions: Floats, rounds: int, budget: Budget) -> Ite
 class _Gains:
     """The players' weighted gains from around the start. Best responses are kept warm."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: NewtonStage) -> None:
         self._stage, grid, players = stage, stage.grid, len(stage.payoffs)
         distance = grid.chart(stage.x) - grid.chart(stage.payoffs.game.initial)
         near = np.exp(-(distance**2).sum(axis=1) / 8)
@@ -55,36 +64,32 @@ class _Gains:
         self._blur = smoothing(grid.side, 0.1, order=2)
         self._values, self._gains = np.zeros((2, players, len(near)))
         self._changes = np.zeros((players, *stage.inner.shape))
-        self._unpriced = np.zeros((len(near), len(stage.payoffs.game.feasible.scale)))
+        self._no_duals = np.zeros((len(near), len(stage.payoffs.game.feasible.scale)))
         self._rng, self.first = np.random.default_rng(0), 0.0
 
-    def descent(self, actions: Floats, searching: bool) -> tuple[float, Model]:
+    def descent(self, actions: Floats, searching: bool) -> tuple[float, Expansion]:
         """The total gain, and a model whose Newton step lowers it."""
         stage, payoffs = self._stage, self._stage.payoffs
-        outcome = stage.outcome(actions)
-        self._values = evaluate(stage, outcome, self._values)
-        visits = self._visits(outcome.places)
+        places = stage.lookahead(actions).places
+        self._values = stage.evaluate(actions, self._values)
+        visits = self._visits(places)
         own, spillover = np.zeros((2, *actions.shape))
         hessian = np.zeros((*actions.shape, actions.shape[1]))
-        for player, (free, weight) in enumerate(
-            zip(payoffs.controls, payoffs.weights, strict=True)
-        ):
+        for player, free in enumerate(payoffs.controls):
+            weight = payoffs.weights[player]
             spline = stage.grid.spline(self._values[player])
-            model = stage.model(actions, outcome.places, player, spline, self._unpriced)
+            model = stage.expand(actions, places, player, spline, self._no_duals)
             own += free * weight * visits * model.gradient
             hessian += np.outer(free, free) * weight * model.hessian
-            spillover += (
-                ~free
-                * weight
-                * (visits * model.gradient - self._response(actions, player, searching))
-            )
+            response = self._response(actions, player, searching)
+            spillover += ~free * weight * (visits * model.gradient - response)
         total = float(payoffs.weights @ np.abs(self._gains) @ self._starts)
         self.first = self.first or abs(total) + 1e-300
         often = np.abs(self._blurred(visits)) + 0.3 * visits.mean()
         bends, ways = np.linalg.eigh(np.nan_to_num(hessian, posinf=0, neginf=0))
-        metric = -(ways * (np.abs(bends) + _CURVATURE)[:, None]) @ ways.transpose(0, 2, 1)
+        metric = -(ways * (np.abs(bends) + _SETTINGS.curvature)[:, None]) @ ways.transpose(0, 2, 1)
         gradient = (own + self._blurred(np.nan_to_num(spillover, posinf=0, neginf=0))) / often
-        return total, Model(gradient, metric, model.margins, model.slopes)
+        return total, Expansion(gradient, metric, model.margins, model.slopes)
 
     def _response(self, actions: Floats, player: int, searching: bool) -> Floats:
         """Improve the player's best response; return the gradient of its value in all actions."""
@@ -92,7 +97,7 @@ class _Gains:
         # Where a response has fallen behind the policy itself, its gradient would mislead.
         stale = self._gains[player] < 0
         self._changes[player, stale], self._gains[player, stale] = 0, 0
-        u = stage.allowed(actions + self._changes[player], free, actions)
+        u = stage.allowed(actions + self._changes[player], actions, free)
         values = self._values[player] + self._gains[player]
         for _ in range(1 if self.first else 3):
             spline = stage.grid.spline(values)
@@ -100,12 +105,12 @@ class _Gains:
                 u = stage.explore(u, player, spline, self._rng)[0]
             else:
                 u = stage.climb(u, player, spline, rounds=2)[0]
-            values = evaluate_one(stage, u, player, values)
+            values = stage.evaluate(u, values, player)
         self._changes[player], self._gains[player] = u - actions, values - self._values[player]
-        places = stage.outcome(u).places
-        model = stage.model(u, places, player, stage.grid.spline(values), self._unpriced)
-        prices = stage.step(u, model, free)[2][..., None]
-        hindrance = np.where(prices > 0, prices * model.slopes, 0).sum(axis=1)
+        places = stage.lookahead(u).places
+        model = stage.expand(u, places, player, stage.grid.spline(values), self._no_duals)
+        duals = stage.step(u, model, free)[2][..., None]
+        hindrance = np.where(duals > 0, duals * model.slopes, 0).sum(axis=1)
         return np.asarray(self._visits(places) * (model.gradient - hindrance))
 
     def _visits(self, places: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Without noise, a player's best deviation is one path, which can be optimised step by step.
+"""Without noise, a player's best deviation is one path, found here by single shooting.
 
 That sees what a network of the state is too blunt for, such as the hours of a clock.
 """
@@ -15,16 +15,16 @@ from scipy.optimize import minimize
 
 from equipoise.continuous.compiled import compiled
 from equipoise.continuous.control.payoffs import Payoffs
-from equipoise.continuous.control.training import advanced
+from equipoise.continuous.control.training import advanced, discounts_for_good
 from equipoise.continuous.game.policies import AnyPolicy
 from equipoise.core.arrays import Floats
 from equipoise.core.game import horizon
-from equipoise.core.progress import Budget
+from equipoise.core.progress import out_of_time
 
 _LONGEST, _ITERATIONS = 600, 60
 
 
-class Paths:
+class Shooting:
     """Changes to a player's actions in the first steps from `initial`, while the others react."""
 
     def __init__(self, payoffs: Payoffs, policy: AnyPolicy) -> None:
@@ -36,7 +36,7 @@ class Paths:
         self._slopes = compiled(jax.value_and_grad(short, has_aux=True))
         self._earned = compiled(lambda *path: self._objective(whole, *path)[1])
 
-    def gain(self, player: int, budget: Budget) -> float:
+    def gain(self, player: int) -> float:
         """The most that is gained from the policy itself and from three constant actions."""
         game, free = self._game, self._payoffs.controls[player]
         # In these units all steps weigh alike, which a quasi-Newton method needs.
@@ -48,7 +48,7 @@ class Paths:
             return changes, keep, free, player
 
         def loss(flat: Floats, keep: float) -> tuple[float, Floats]:
-            if budget.spent:
+            if out_of_time():
                 return 0.0, 0 * flat
             (objective, _), slopes = self._slopes(*path(flat, keep))
             slopes = np.nan_to_num(np.asarray(slopes)[:, free] * units, posinf=0, neginf=0)
@@ -78,10 +78,8 @@ class Paths:
             earned = jnp.where(allowed, self._payoffs.function(x, u, noise)[player], -jnp.inf)
             return advanced(game, x, u, noise), (earned, overshoot)
 
-        times = np.arange(steps)
-        earned, overshoots = jax.lax.scan(
-            step, game.initial, changes[times.clip(max=self._steps - 1)]
-        )[1]
-        discounts = game.discount**times / (1 - game.discount * (times == steps - 1))
+        lasting = changes[np.arange(steps).clip(max=self._steps - 1)]
+        earned, overshoots = jax.lax.scan(step, game.initial, lasting)[1]
+        discounts = discounts_for_good(game.discount, steps)
         total, pull = discounts @ earned, discounts @ overshoots
         return total - jnp.asarray(self._payoffs.scales)[player] * pull, total

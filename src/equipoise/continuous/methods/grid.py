@@ -1,0 +1,65 @@
+"""Tables of actions from policy iteration, on splines and on lattices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+from equipoise.core.arguments import whole_number
+from equipoise.core.concepts import Concept
+from equipoise.core.methods import Candidates, Solver
+
+if TYPE_CHECKING:
+    from equipoise.continuous.game.game import ContinuousGame
+    from equipoise.continuous.judge import ContinuousJudge, Rules
+
+_MOST_NODES = 250_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid(Solver["ContinuousJudge"]):
+    """Dynamic programming with spline values, for up to three states.
+
+    `nodes` is the number along each axis. By default the grid is refined until it is certified.
+    """
+
+    kind = "continuous"
+    nodes: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.nodes is not None:
+            whole_number("nodes", self.nodes, least=6)
+
+    def objection(self, game: ContinuousGame, concept: Concept) -> str | None:
+        from equipoise.continuous.control.grids import MOST_ACTIONS, MOST_STATES, suits_grid
+
+        if not suits_grid(game):
+            return (
+                f"Grid() takes at most {MOST_STATES} states and {MOST_ACTIONS} actions, but the "
+                f"game has {game.states.size} and {game.action_box.size}; use Gradient()"
+            )
+        if (self.nodes or 0) > (most := min(round(_MOST_NODES ** (1 / game.states.size)), 2000)):
+            return f"nodes must be at most {most} for this game, not {self.nodes}"
+        return None
+
+    def propose(self, judge: ContinuousJudge, seed: int) -> Candidates:
+        from equipoise.continuous.solvers.collocation import Collocation
+        from equipoise.continuous.solvers.lattice import LatticeIteration
+
+        game, rough = judge.game, judge.payoffs.rough
+        given = judge.payoffs, judge.tolerance, self.nodes
+        splines, lattices = Collocation(*given).rules(), LatticeIteration(*given).rules()
+        # Splines often serve at a kink too, and a lattice finds far basins; on one axis, cheaply.
+        if rough and (game.structure.stepped or game.states.size == 1):
+            return judge.candidates(self, _alternating(lattices, splines))
+        if rough or game.states.size == 1:
+            return judge.candidates(self, _alternating(splines, lattices))
+        return judge.candidates(self, chain(splines, lattices))
+
+
+def _alternating(first: Rules, second: Rules) -> Rules:
+    for rule in first:
+        yield rule
+        yield from islice(second, 1)
+    yield from second

@@ -1,0 +1,38 @@
+"""Affine policies from Riccati equations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from equipoise.core.methods import Candidates, Solver
+
+if TYPE_CHECKING:
+    from equipoise.continuous.control.payoffs import Payoffs
+    from equipoise.continuous.judge import ContinuousJudge, Rules
+
+
+@dataclass(frozen=True, kw_only=True)
+class Riccati(Solver["ContinuousJudge"]):
+    """Exact affine policies for linear-quadratic games whose constraints never bind."""
+
+    kind = "continuous"
+
+    def propose(self, judge: ContinuousJudge, seed: int) -> Candidates:
+        return judge.candidates(self, self._rules(judge.payoffs))
+
+    def _rules(self, payoffs: Payoffs) -> Rules:
+        """The limit of the finite-horizon solutions, if it exists and is feasible on the region."""
+        from equipoise.continuous.control.riccati import quadratic_model
+        from equipoise.continuous.game import probes
+
+        game, model = payoffs.game, quadratic_model(payoffs)
+        if model is None:
+            return
+        start = np.zeros((game.action_box.size, 1 + game.states.size))
+        if (limit := model.settle(start, np.ones(len(payoffs), bool))) is not None:
+            rule, x = model.rule(limit[0]), probes.spread_over(game.region, 512)
+            if game.feasible.breach(x, rule(x)).max() <= 1e-11:
+                yield rule
