@@ -43,10 +43,10 @@ from .finite.methods import DBCPI as DBCPI
 from .finite.methods import NashSweeps as NashSweeps
 from .finite.methods import ProximalSweeps as ProximalSweeps
 from .finite.solution import FiniteSolution as FiniteSolution
-from .learning.errors import EnvironmentFailed as EnvironmentFailed
-from .learning.methods import DensityLimit as DensityLimit
-from .learning.methods import Exa as Exa
-from .learning.methods import RewardPenalty as RewardPenalty
+from .learning.result import EnvironmentFailed as EnvironmentFailed
+from .finite.learning.methods import DensityLimit as DensityLimit
+from .continuous.learning.methods import Exa as Exa
+from .finite.learning.methods import RewardPenalty as RewardPenalty
 from .learning.result import Learned as Learned
 from .learning.verb import learn as learn
 from .report import animate as animate

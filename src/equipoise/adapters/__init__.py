@@ -11,7 +11,6 @@ from equipoise.core.kinds import back_end
 
 if TYPE_CHECKING:
     from equipoise.adapters.environments import GameEnv, ParallelGameEnv
-    from equipoise.adapters.play import Play
 
 
 def as_pettingzoo(game: Game, *, max_steps: int | None = None) -> ParallelGameEnv:
@@ -23,10 +22,7 @@ def as_pettingzoo(game: Game, *, max_steps: int | None = None) -> ParallelGameEn
     continuous game `info["constraints"]` holds the constraints' values at the given actions; if
     these are infeasible, they are moved into the feasible set before they are played.
     """
-    play = _play(game, max_steps, shared_reward=False)
-    from equipoise.adapters.environments import ParallelGameEnv
-
-    return ParallelGameEnv(play)
+    return joint_environment(game, max_steps, shared_reward=False).by_player()
 
 
 def as_gymnasium(game: Game, *, max_steps: int | None = None) -> GameEnv:
@@ -36,15 +32,13 @@ def as_gymnasium(game: Game, *, max_steps: int | None = None) -> GameEnv:
     finite game's rewards. `info["rewards"]` holds each player's. The rest is as in
     `as_pettingzoo`.
     """
-    play = _play(game, max_steps, shared_reward=True)
-    from equipoise.adapters.environments import GameEnv
-
-    return GameEnv(play)
+    return joint_environment(game, max_steps, shared_reward=True)
 
 
-def _play(game: Game, max_steps: int | None, shared_reward: bool) -> Play:
+def joint_environment(game: Game, max_steps: int | None, shared_reward: bool) -> GameEnv:
+    """Without `shared_reward` it serves only `by_player`, and the game needs no potential."""
     game = checked_game(game)
     if max_steps is not None:
         max_steps = whole_number("max_steps", max_steps)
     optional("pettingzoo", "learn")
-    return back_end(game).new_play(game, max_steps, shared_reward)
+    return back_end(game).new_environment(game, max_steps, shared_reward)

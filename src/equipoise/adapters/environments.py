@@ -1,40 +1,85 @@
-"""The two libraries' interfaces, each around a `Play`."""
+"""A game behind Gymnasium's interface, which each kind of game fills in, and PettingZoo's."""
 
 from __future__ import annotations
 
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 from pettingzoo import ParallelEnv
 
-from equipoise.adapters.play import Play
 from equipoise.core.errors import InputError
+from equipoise.core.game import Game
 
 _ByAgent = dict[str, Any]
+Payout = tuple[list[float], float, bool]  # each player's reward, the shared one, and if play ended
 
 
-class GameEnv(gymnasium.Env[Any, Any]):
-    """What `as_gymnasium` returns."""
+class GameEnv(gymnasium.Env[Any, Any], ABC):
+    """What `as_gymnasium` returns. `player_spaces` holds each player's part of `action_space`."""
 
-    def __init__(self, play: Play) -> None:
-        self._play = play
-        self.metadata = play.metadata
-        self.observation_space = play.state_space
-        self.action_space = play.joint_space
+    player_spaces: list[gymnasium.Space[Any]]
+
+    def __init__(self, game: Game, discount: float | tuple[float, ...], length: int | None) -> None:
+        self.players, self.discount = list(game.players), discount
+        self.metadata = {"name": game.name or "game", "render_modes": []}
+        self._max_steps, self._steps_left = length or round(5 / (1 - np.max(discount))), 0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._play.reset(self.np_random)
-        return self._play.observe(), self._play.info(None)
+        self._steps_left = self._max_steps
+        self._start(self.np_random)
+        return self.observe(), self.info(None)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        outcome, truncated = self._play.step(action, self.np_random)
-        info = self._play.info(None)
-        info["rewards"] = np.array(outcome.rewards)
-        return self._play.observe(), outcome.shared_reward, outcome.terminated, truncated, info
+        rewards, shared, terminated, truncated = self.advance(action)
+        info = self.info(None) | {"rewards": np.array(rewards)}
+        return self.observe(), shared, terminated, truncated, info
+
+    def advance(self, action: Any) -> tuple[list[float], float, bool, bool]:
+        """A step's `Payout`, and whether the episode is truncated."""
+        if not self._steps_left:
+            raise InputError("no episode is running: call reset first")
+        rewards, shared, terminated = self._move(action, self.np_random)
+        self._steps_left = 0 if terminated else self._steps_left - 1
+        return rewards, shared, terminated, not (self._steps_left or terminated)
+
+    def by_player(self) -> ParallelGameEnv:
+        return ParallelGameEnv(self)
+
+    def known_constraints(self) -> Callable[..., Any] | None:
+        """The game's constraints, as `learn` takes them."""
+        return None
+
+    def join(self, actions: Sequence[Any]) -> Any:
+        """The joint action of one action per player."""
+        return actions
+
+    def _sign(self, *arrays: Any) -> None:
+        """Record what tells this game from others, so that no checkpoint mixes two."""
+        digest = hashlib.sha256()
+        for array in arrays:
+            digest.update(np.ascontiguousarray(array).data)
+        self.metadata["fingerprint"] = digest.hexdigest()[:16]
+
+    @abstractmethod
+    def observe(self) -> Any:
+        """The state, as a member of `observation_space` that the caller may keep."""
+
+    @abstractmethod
+    def info(self, player: int | None) -> dict[str, Any]:
+        """What one player is told besides, or an agent that acts for all."""
+
+    @abstractmethod
+    def _start(self, rng: np.random.Generator) -> None: ...
+
+    @abstractmethod
+    def _move(self, joint_action: Any, rng: np.random.Generator) -> Payout: ...
 
 
 class ParallelGameEnv(ParallelEnv):
@@ -42,15 +87,13 @@ class ParallelGameEnv(ParallelEnv):
 
     render_mode = None
 
-    def __init__(self, play: Play) -> None:
-        self._play = play
-        self._rng = np.random.default_rng()
-        self.metadata = play.metadata
-        self.possible_agents = list(play.players)
+    def __init__(self, joint: GameEnv) -> None:
+        self._joint, self.metadata = joint, joint.metadata
+        self.possible_agents = list(joint.players)
         self.agents: list[str] = []
-        self.state_space = play.state_space
-        self.observation_spaces = dict.fromkeys(play.players, play.state_space)
-        self.action_spaces = dict(zip(play.players, play.action_spaces, strict=True))
+        self.state_space = joint.observation_space
+        self.observation_spaces = dict.fromkeys(joint.players, self.state_space)
+        self.action_spaces = dict(zip(joint.players, joint.player_spaces, strict=True))
 
     def observation_space(self, agent: str) -> gymnasium.Space[Any]:
         return self.observation_spaces[agent]
@@ -59,36 +102,29 @@ class ParallelGameEnv(ParallelEnv):
         return self.action_spaces[agent]
 
     def state(self) -> Any:
-        return self._play.observe()
+        return self._joint.observe()
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[_ByAgent, _ByAgent]:
-        if seed is not None:
-            self._rng = np.random.default_rng(seed)
-        self._play.reset(self._rng)
-        self.agents = list(self._play.players)
+        self._joint.reset(seed=None if seed is None else int(seed))
+        self.agents = list(self._joint.players)
         return self._observations(), self._infos()
 
     def step(self, actions: _ByAgent) -> tuple[_ByAgent, _ByAgent, _ByAgent, _ByAgent, _ByAgent]:
-        players = self._play.players
+        players = self._joint.players
         try:
             chosen = [actions[agent] for agent in players]
         except KeyError as missing:
             raise InputError(f"step got no action for the agent {missing}") from None
-        outcome, truncated = self._play.step(self._play.join(chosen), self._rng)
-        if outcome.terminated or truncated:
+        rewards, _, terminated, truncated = self._joint.advance(self._joint.join(chosen))
+        if terminated or truncated:
             self.agents = []
-        return (
-            self._observations(),
-            dict(zip(players, outcome.rewards, strict=True)),
-            dict.fromkeys(players, outcome.terminated),
-            dict.fromkeys(players, truncated),
-            self._infos(),
-        )
+        ends = dict.fromkeys(players, terminated), dict.fromkeys(players, truncated)
+        return self._observations(), dict(zip(players, rewards, strict=True)), *ends, self._infos()
 
     def _observations(self) -> _ByAgent:
-        return {agent: self._play.observe() for agent in self._play.players}
+        return {agent: self._joint.observe() for agent in self._joint.players}
 
     def _infos(self) -> _ByAgent:
-        return {agent: self._play.info(i) for i, agent in enumerate(self._play.players)}
+        return {agent: self._joint.info(i) for i, agent in enumerate(self._joint.players)}

@@ -17,7 +17,6 @@ from equipoise.core.arguments import whole_number
 from equipoise.core.kinds import back_end
 from equipoise.files import check_policy_savable
 from equipoise.finite.methods import DBCPI
-from equipoise.learning.methods import Exa
 
 _FINITE_STEPS, _CONTINUOUS_STEPS, _EXA_EPISODES = 25_000, 1000, 30_000
 
@@ -64,7 +63,9 @@ def learn(
     if steps is not None:
         whole_number("--steps", steps)
     check_outputs(out, report, plot, checkpoint=checkpoint, inputs=[spec])
-    chosen = method_of(method, None, ["finite", "learning"])
+    from equipoise.continuous.learning.methods import Exa
+
+    chosen = method_of(method, None, ["finite", "finite.learning", "continuous.learning"])
     if isinstance(chosen, Exa):
         concept = concept or "potential"
     request = ConceptRequest(concept, avoid, visit, balance, maximize, limits)
@@ -73,7 +74,7 @@ def learn(
         game = open_game(spec, settings)
         wanted = request.for_game(game)
         check_policy_savable(game, out)
-        from equipoise.learning.errors import EnvironmentFailed
+        from equipoise.learning.result import EnvironmentFailed
         from equipoise.learning.verb import checked_range, learn_game
 
         known = reward_range and checked_range("--reward-range", values_of(reward_range))

@@ -71,7 +71,7 @@ def sweep(
         raise InputError("--workers counts local processes, so it does not go with --scheduler")
     chosen_seeds = [whole_number("--seeds", seed, least=0) for seed in values_of(seeds)]
     check_outputs(out, report, plot, inputs=[spec])
-    families = ["finite", "continuous", *["learning"] * (learn is not None)]
+    families = ["finite", "continuous", *["finite.learning", "continuous.learning"] * (learn is not None)]
     chosen = method_of(method, effort, families)
     with display.progress():
         from equipoise.sweeps import verb as sweeps

@@ -2,9 +2,12 @@ from .certify import DEFAULT_TOLERANCE as DEFAULT_TOLERANCE
 from .certify import certify_policy as certify_policy
 from .certify import default_time_limit as default_time_limit
 from .control.play import simulate_play as simulate_play
-from .environment import new_play as new_play
+from .environment import new_environment as new_environment
 from .game.policies import checked_policy as checked_policy
 from .judge import new_judge as new_judge
+from .learning.learner import new_learner as new_learner
+from .learning.saving import decode_learned as decode_learned
+from .learning.saving import encode_learned as encode_learned
 from .methods import built_in_methods as built_in_methods
 from .pictures.facts import facts as facts
 from .pictures.plot import figure as figure

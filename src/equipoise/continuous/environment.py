@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from equipoise.adapters.play import Outcome, Play
+from equipoise.adapters.environments import GameEnv, Payout
 from equipoise.continuous.compiled import compiled
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.functions import Snapshot
 from equipoise.continuous.game.spaces import Box
 from equipoise.continuous.potential import potential
 from equipoise.core.arrays import Floats, shown
@@ -22,15 +23,15 @@ from equipoise.core.errors import InputError
 _NOISE_BLOCK = 64
 
 
-class ContinuousPlay(Play):
-    def __init__(self, game: ContinuousGame, max_steps: int | None, shared_reward: bool) -> None:
-        super().__init__(game, game.discount, max_steps)
+class ContinuousEnv(GameEnv):
+    def __init__(self, game: ContinuousGame, length: int | None, shared_reward: bool) -> None:
+        super().__init__(game, game.discount, length)
         self._game = game
         self._kernel = game.derived(("play", shared_reward), lambda: _kernel(game, shared_reward))
         self._state, self._limits = game.initial, np.zeros(0)
         self._noise: list[Floats] = []
-        self.state_space, self.joint_space = _space(game.states), _space(game.action_box)
-        self.action_spaces = [_space(box) for box in game.actions]
+        self.observation_space, self.action_space = _space(game.states), _space(game.action_box)
+        self.player_spaces = [_space(box) for box in game.actions]
         self._cuts = np.cumsum([game.states.size, 1, len(game.players)]).tolist()
         x, u = probes.anywhere(game, 16)
         noise = game.distribution.draw(np.random.default_rng(0), len(x))
@@ -38,6 +39,11 @@ class ContinuousPlay(Play):
         self._sign(*(np.float32(np.nan_to_num(part).clip(-1e30, 1e30)) for part in seen))
         # Those few steps can miss an edit, as of one entry in an array of data.
         self.metadata["rules"] = digest([game.rewards, game.dynamics, game.constraints, game.noise])
+
+    def known_constraints(self) -> Snapshot | None:
+        # As a snapshot it is not taken for a user's compiled code, which costs JAX's caches.
+        feasible, shapes = self._game.feasible, (self._state.shape, (self._game.action_box.size,))
+        return Snapshot(feasible.margins, *shapes) if len(feasible.scale) else None
 
     def observe(self) -> Floats:
         return self._state.copy()
@@ -52,14 +58,14 @@ class ContinuousPlay(Play):
     def _start(self, rng: np.random.Generator) -> None:
         self._state, self._limits, self._noise = self._game.initial, np.zeros(0), []
 
-    def _move(self, joint_action: Any, rng: np.random.Generator) -> Outcome:
+    def _move(self, joint_action: Any, rng: np.random.Generator) -> Payout:
         action = _action("the action", joint_action, self._game.action_box)
         if not self._noise:
             self._noise = list(self._game.distribution.draw(rng, _NOISE_BLOCK))
         packed = np.asarray(self._kernel(np.concatenate([self._state, action, self._noise.pop()])))
         states, shared, rewards = self._cuts
         self._state, self._limits = packed[:states], packed[rewards:]
-        return Outcome(packed[shared:rewards].tolist(), float(packed[states]), False)
+        return packed[shared:rewards].tolist(), float(packed[states]), False
 
 
 def _kernel(game: ContinuousGame, shared_reward: bool) -> Callable[[Floats], Any]:
@@ -99,4 +105,4 @@ def _action(name: str, given: Any, box: Box) -> Floats:
     return action
 
 
-new_play = ContinuousPlay
+new_environment = ContinuousEnv

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from equipoise.adapters.play import Play
+    from equipoise.adapters.environments import GameEnv
     from equipoise.core.arrays import Arrays
     from equipoise.core.certificate import Certificate
     from equipoise.core.concepts import Concept
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from equipoise.core.progress import Budget
     from equipoise.core.records import Record
     from equipoise.core.search import Judge
+    from equipoise.learning.blackbox import BlackBox
+    from equipoise.learning.learner import Learner, Task
+    from equipoise.learning.result import Learned
     from equipoise.report.animation import Show
     from equipoise.report.facts import Facts
     from equipoise.tables.sheet import Columns, Sheet
@@ -71,7 +74,12 @@ class Kind(Presenter[R], Protocol[G, P, R]):
         self, game: G, concept: Concept, tolerance: float, budget: Budget, /
     ) -> Judge[Any, P, Any]: ...
     def simulate_play(self, game: G, policy: P, steps: int, runs: int, seed: int, /) -> Paths: ...
-    def new_play(self, game: G, max_steps: int | None, shared_reward: bool, /) -> Play: ...
+    def new_environment(self, game: G, length: int | None, shared_reward: bool, /) -> GameEnv: ...
+    def new_learner(self, box: BlackBox, task: Task, /) -> Learner: ...
+    def encode_learned(self, learned: Learned, /) -> tuple[Record, Arrays]: ...
+    def decode_learned(self, record: Record, arrays: Arrays, /) -> tuple[object, object]:
+        """The policy and the fitted game of a `Learned`."""
+
     def show(self, axes: Axes, solution: R, steps: int, seed: int, /) -> Show: ...
     def fingerprint(self, game: G, /) -> object:
         """Data that differs for any two games, to be digested."""

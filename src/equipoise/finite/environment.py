@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import operator
 from bisect import bisect
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete, MultiDiscrete
 
-from equipoise.adapters.play import Outcome, Play
+from equipoise.adapters.environments import GameEnv, Payout
 from equipoise.core.digests import digest
 from equipoise.core.errors import InputError
 from equipoise.finite.game.game import FiniteGame
 
 
-class FinitePlay(Play):
-    def __init__(self, game: FiniteGame, max_steps: int | None, _shared_reward: bool) -> None:
-        super().__init__(game, float(game.discounts.max()), max_steps)
+class FiniteEnv(GameEnv):
+    def __init__(self, game: FiniteGame, length: int | None, _shared_reward: bool) -> None:
+        super().__init__(game, game.discount, length)
         self._game = game
         self._most = game.action_counts.max(axis=0).tolist()
         self._counts = game.action_counts.tolist()
@@ -27,9 +26,9 @@ class FinitePlay(Play):
         self._initial = game.initial.cumsum()
         self._rows: dict[int, tuple[list[float], list[int], list[float]]] = {}
         self._state = 0
-        self.state_space = Discrete(len(game.states))
-        self.action_spaces = [Discrete(count) for count in self._most]
-        self.joint_space = (
+        self.observation_space = Discrete(len(game.states))
+        self.player_spaces = [Discrete(count) for count in self._most]
+        self.action_space = (
             MultiDiscrete(self._most) if len(self._most) > 1 else Discrete(self._most[0])
         )
         self.metadata["states"] = game.states
@@ -39,9 +38,6 @@ class FinitePlay(Play):
 
     def observe(self) -> np.int64:
         return np.int64(self._state)
-
-    def join(self, actions: Sequence[Any]) -> Sequence[Any]:
-        return actions
 
     def info(self, player: int | None) -> dict[str, Any]:
         if not self._masked:
@@ -55,7 +51,7 @@ class FinitePlay(Play):
     def _start(self, rng: np.random.Generator) -> None:
         self._state = int(self._initial.searchsorted(rng.random() * self._initial[-1], "right"))
 
-    def _move(self, joint_action: Any, rng: np.random.Generator) -> Outcome:
+    def _move(self, joint_action: Any, rng: np.random.Generator) -> Payout:
         row = self._row(joint_action)
         if row not in self._rows:
             self._rows[row] = self._read(row)
@@ -65,7 +61,7 @@ class FinitePlay(Play):
         drawn = bisect(thresholds, rng.random())
         if not (terminated := drawn == len(successors)):
             self._state = successors[drawn]
-        return Outcome(rewards, sum(rewards) / len(rewards), terminated)
+        return rewards, sum(rewards) / len(rewards), terminated
 
     def _row(self, joint_action: Any) -> int:
         actions = joint_action if isinstance(joint_action, list) else np.ravel(joint_action)
@@ -77,7 +73,7 @@ class FinitePlay(Play):
                     raise ValueError
                 within = within * count + (action if action < count else count - 1)
         except (TypeError, ValueError):
-            raise InputError(f"the actions {joint_action} are not in {self.joint_space}") from None
+            raise InputError(f"the actions {joint_action} are not in {self.action_space}") from None
         return int(self._offsets[self._state] + within)
 
     def _read(self, row: int) -> tuple[list[float], list[int], list[float]]:
@@ -91,4 +87,4 @@ class FinitePlay(Play):
         return rewards.tolist(), moves.indices[entries].tolist(), thresholds.tolist()
 
 
-new_play = FinitePlay
+new_environment = FiniteEnv

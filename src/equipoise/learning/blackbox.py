@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from equipoise.core.errors import InputError
 from equipoise.core.progress import Budget
-from equipoise.learning.errors import EnvironmentFailed
+from equipoise.learning.result import EnvironmentFailed
 
 
 class Reply(NamedTuple):
-    """`views` holds the state, or else each agent's observation; after termination it may be []."""
+    """`states` holds the state, or each agent's observation; after termination it may be []."""
 
-    views: list[Any]
+    states: list[Any]
     infos: list[Any]
     rewards: list[float]
     terminated: bool = False
@@ -35,21 +36,20 @@ class BlackBox:
         self.abandoned = False  # a second Ctrl-C came while the environment was at work
         self.env = env
         self._agents = _agents(env)
-        self._has_state = self._agents is not None and isinstance(
-            getattr(env, "state_space", None), gymnasium.spaces.Discrete | gymnasium.spaces.Box
-        )
+        self._has_state = isinstance(getattr(env, "state_space", None), Discrete | Box)
         if self._agents is None:
             self.players = ["agent"]
-            self.view_spaces, self.action_spaces = [env.observation_space], [env.action_space]
+            self.state_spaces, self.action_spaces = [env.observation_space], [env.action_space]
         else:
             self.players = list(map(str, self._agents))
             self.action_spaces = [env.action_space(agent) for agent in self._agents]
-            self.view_spaces = (
+            self.state_spaces = (
                 [env.state_space]
                 if self._has_state
                 else [env.observation_space(agent) for agent in self._agents]
             )
         self.metadata: Mapping[str, Any] = getattr(env, "metadata", None) or {}
+        self.kind = _kind(self.state_spaces, self.action_spaces)
 
     @property
     def open(self) -> bool:
@@ -60,7 +60,7 @@ class BlackBox:
         observations, infos = self._call("reset", 2, seed=seed)
         if self._agents is None:
             return Reply([observations], [infos], [])
-        return Reply(self._views(observations), self._infos(infos), [])
+        return Reply(self._states(observations), self._infos(infos), [])
 
     def step(self, actions: list[Any]) -> Reply:
         """Play one action per player."""
@@ -79,13 +79,13 @@ class BlackBox:
         terminated, truncated = any(ended), any(cut)
         if (terminated or truncated) and not all(map(max, ended, cut)):
             raise self.fault("some agents left before the others, which learn does not support")
-        views = []
+        states = []
         if not terminated:
-            views = self._views(seen)
+            states = self._states(seen)
         else:  # the last state is of use, but an environment need not have one
             with contextlib.suppress(EnvironmentFailed):
-                views = self._views(seen)
-        return Reply(views, self._infos(infos), rewards, terminated, truncated)
+                states = self._states(seen)
+        return Reply(states, self._infos(infos), rewards, terminated, truncated)
 
     def fault(self, cause: str) -> EnvironmentFailed:
         return EnvironmentFailed(f"the environment failed at step {self.steps:,}: {cause}")
@@ -110,7 +110,7 @@ class BlackBox:
                 f"each agent needs its {what}, but it gave {by_agent!r:.200}"
             ) from None
 
-    def _views(self, observations: Any) -> list[Any]:
+    def _states(self, observations: Any) -> list[Any]:
         if self._has_state:
             return [self._call("state", None)]
         return self._each("observation", observations)
@@ -134,6 +134,21 @@ class BlackBox:
             return bool(given)
         except ValueError:
             raise self.fault(f"an episode's end must be one flag, not {given!r:.200}") from None
+
+
+def _kind(states: list[gymnasium.Space], actions: list[gymnasium.Space]) -> str:
+    if all(isinstance(space, Box) for space in states + actions):
+        return "continuous"
+    tabular = all(isinstance(space, Discrete) for space in states)
+    if tabular and all(isinstance(space, Discrete | MultiDiscrete) for space in actions):
+        return "finite"
+    seen, played = (
+        ", ".join(dict.fromkeys(f"{space!s:.100}" for space in own)) for own in (states, actions)
+    )
+    raise InputError(
+        f"learn does not support the observation space {seen} with the action space {played}: "
+        f"both must be Discrete, or both Box"
+    )
 
 
 def _agents(env: Any) -> list[Any] | None:

@@ -1,14 +1,19 @@
-"""A learning run in words and as a table."""
+"""A learning run in words, as a table and in a saved file."""
 
 from __future__ import annotations
 
-from typing import Any
+import numpy as np
 
-from equipoise.learning.result import Learned
+from equipoise.core.arrays import Arrays, frozen
+from equipoise.core.kinds import package
+from equipoise.core.records import Record, decode_concept, encode_concept
+from equipoise.learning.result import ConfidenceBound, CurvePoint, Learned, Rare
 from equipoise.report.facts import Facts, Table, method_lines
 from equipoise.report.wording import figure
 from equipoise.tables.columns import from_rows
 from equipoise.tables.sheet import Columns
+
+_AS_THEY_ARE = "method", "objective", "steps", "violations", "stopped"
 
 
 def facts(learned: Learned, rows: int) -> Facts:
@@ -16,9 +21,9 @@ def facts(learned: Learned, rows: int) -> Facts:
     if learned.objective is not None:
         lines.append(("Objective", f"{figure(learned.objective)} (an estimate)"))
     history = learned.history[:: -max(1, len(learned.history) // rows)][::-1]
-    if history and history[-1].gap is not None:
-        lines.append(("Gap", f"at most {history[-1].gap:.3g} (a confidence bound)"))
-        lines.append(("Rare events", _rarity_text(learned.certificate)))
+    if (bound := _bound(learned)) is not None:
+        lines.append(("Gap", f"at most {bound.gap:.3g} (a confidence bound)"))
+        lines.append(("Rare events", _rarity_text(bound)))
     curve = Table(
         "Learning curve",
         ("steps", "value", "gap", "violations"),
@@ -31,7 +36,7 @@ def facts(learned: Learned, rows: int) -> Facts:
     return Facts(headline, not learned.stopped, lines + method_lines(learned), [curve])
 
 
-def _rarity_text(bound: Any) -> str:
+def _rarity_text(bound: ConfidenceBound) -> str:
     text = f"one with a chance under {bound.rarity:.2g} a step may have gone unseen; "
     if bound.reward_range is None:
         return text + "the bound does NOT cover it, unless the range of rewards is given"
@@ -39,4 +44,44 @@ def _rarity_text(bound: Any) -> str:
 
 
 def columns(learned: Learned) -> Columns:
-    return from_rows([record._asdict() for record in learned.history])
+    return from_rows([point._asdict() for point in learned.history])
+
+
+def encode(learned: Learned) -> tuple[Record, Arrays]:
+    record, arrays = package(learned.game_kind).encode_learned(learned)
+    record |= {name: getattr(learned, name) for name in _AS_THEY_ARE}
+    record["concept"] = encode_concept(learned.concept)
+    record["history"] = [point._asdict() for point in learned.history]
+    if (bound := _bound(learned)) is not None:
+        record["certificate"] = vars(bound)
+    return record, {**arrays, "values": learned.values}
+
+
+def decode(record: Record, arrays: Arrays) -> Learned:
+    kind = "finite" if "model" in record else "continuous"
+    policy, model = package(kind).decode_learned(record, dict(arrays))
+    return Learned(
+        game_kind=kind,
+        policy=policy,
+        concept=decode_concept(record["concept"]),
+        values=frozen(arrays["values"]),
+        history=tuple(CurvePoint(**point) for point in record["history"]),
+        _model=model,
+        _verdict=_decode_bound(record["certificate"]) if "certificate" in record else None,
+        **{name: record[name] for name in _AS_THEY_ARE},
+    )
+
+
+def _bound(learned: Learned) -> ConfidenceBound | None:
+    """Any other certificate is a search, which is not made unasked."""
+    return learned._verdict if isinstance(learned._verdict, ConfidenceBound) else None
+
+
+def _decode_bound(fields: Record) -> ConfidenceBound:
+    restored: Record = {
+        "rare": tuple(Rare(state, tuple(joint), tries) for state, joint, tries in fields["rare"]),
+        "unseen": tuple(fields["unseen"]),
+        "reward_range": tuple(fields.get("reward_range") or ()) or None,
+        "deviation": tuple(frozen(np.array(own)) for own in fields["deviation"]),
+    }
+    return ConfidenceBound(**fields | restored)

@@ -1,21 +1,24 @@
-"""What `learn` returns."""
+"""What `learn` returns, and what it raises."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from equipoise.core.arrays import Floats
 from equipoise.core.certificate import Certificate
 from equipoise.core.concepts import Concept
+from equipoise.core.errors import InputError
 from equipoise.core.game import Game
 from equipoise.core.progress import Stop
 from equipoise.core.result import Result
 
+P = TypeVar("P")  # a policy, as the solutions of its kind of game give it
 
-class Record(NamedTuple):
+
+class CurvePoint(NamedTuple):
     """A point of the learning curve.
 
     `value` estimates what the policy held after `steps` is worth from the start, summed over the
@@ -34,8 +37,43 @@ class Record(NamedTuple):
         return f"{self.steps:,} steps: value {self.value:.5g}{gap}{violations}"
 
 
+class Rare(NamedTuple):
+    state: int
+    actions: tuple[int, ...]
+    tries: int
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Learned(Result):
+class ConfidenceBound(Certificate):
+    """`gain` is an upper bound for the true game that holds with chance `confidence`.
+
+    `gap` is that bound over what is at stake in the fitted game.
+
+    Attributes
+    ----------
+    rarity
+        The samples cannot exclude an event with this chance per step, or less.
+    reward_range
+        The known (low, high) of all rewards, under which the bound covers such events too. If
+        None, it assumes that none of them pays more or less than was seen, or leads elsewhere.
+    rare
+        The joint actions tried fewer than 30 times in a state that was seen, rarest first.
+    unseen
+        The states that were never seen. Nothing is known there, so with any, `gap` is 1.
+    gap_where_seen
+        The bound for play that keeps to the states that were seen.
+    """
+
+    confidence: float
+    gap_where_seen: float
+    rarity: float = 1.0
+    reward_range: tuple[float, float] | None = None
+    rare: tuple[Rare, ...] = field(repr=False)
+    unseen: tuple[int, ...] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Learned(Result, Generic[P]):
     """A learned policy. All its figures are estimates.
 
     Attributes
@@ -53,21 +91,18 @@ class Learned(Result):
     """
 
     noun = "learned"
-    policy: Any = field(repr=False)
+    game_kind: str = field(repr=False)
+    policy: P = field(repr=False)
     concept: Concept
     method: str
     values: Floats = field(repr=False)
     objective: float | None
-    history: tuple[Record, ...] = field(repr=False)
+    history: tuple[CurvePoint, ...] = field(repr=False)
     steps: int
     violations: int = 0
     stopped: Stop | None = None
     _model: Game | Callable[[], Game] | None = field(repr=False)
     _verdict: Certificate | Callable[[], Certificate] | None = field(repr=False)
-
-    @property
-    def game_kind(self) -> str:
-        return "continuous" if callable(self.policy) else "finite"
 
     @cached_property
     def model(self) -> Game | None:
@@ -82,3 +117,12 @@ class Learned(Result):
         fitted game, computed on demand.
         """
         return self._verdict() if callable(self._verdict) else self._verdict
+
+
+class EnvironmentFailed(InputError):
+    """The environment raised, or gave something that is not finite or has the wrong shape.
+
+    `result` holds what was learned from the steps before, or None if there were too few.
+    """
+
+    result: Learned | None = None

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
+
+from equipoise.adapters import joint_environment
 from equipoise.core.arguments import discount_factor, finite_number, positive_number, whole_number
 from equipoise.core.concepts import Concept, PotentialOptimum, checked_concept
 from equipoise.core.errors import InputError, optional
-from equipoise.core.game import Game, checked_game
+from equipoise.core.game import Game
+from equipoise.core.kinds import package
+from equipoise.core.methods import Method
+from equipoise.core.progress import Budget
+from equipoise.core.storage import PathLike
+from equipoise.learning.checkpoint import Checkpoint
+from equipoise.learning.learner import Constraints, Learner, LearningMethod, Task
+from equipoise.learning.result import EnvironmentFailed, Learned
 
-if TYPE_CHECKING:
-    from equipoise.core.storage import PathLike
-    from equipoise.learning.result import Learned
+_PLAYING_SHARE = 0.7  # of a time limit; the rest is for the last fit and solve
+_SECONDS_AFTER_CTRL_C = 2.0
 
 
 def learn(
@@ -21,8 +30,8 @@ def learn(
     steps: int,
     discount: float,
     concept: Concept | None = None,
-    constraints: Callable[[Any, Any], Any] | None = None,
-    method: object = None,
+    constraints: Constraints | None = None,
+    method: Method | LearningMethod | None = None,
     seed: int = 0,
     tolerance: float | None = None,
     confidence: float = 0.95,
@@ -67,8 +76,7 @@ def learn(
     if constraints is not None and not callable(constraints):
         raise InputError(f"constraints must be a function of (x, u), not {constraints!r}")
     optional("gymnasium", "learn")
-    from equipoise.learning.learner import Task
-    from equipoise.learning.run import run
+    from equipoise.learning.blackbox import BlackBox
 
     task = Task(
         discount=discount_factor("discount", discount),
@@ -82,7 +90,47 @@ def learn(
     )
     if time_limit is not None:
         time_limit = positive_number("time_limit", time_limit)
-    return run(env, steps, task, checkpoint, time_limit)
+    box = BlackBox(env, steps)
+    return _run(package(box.kind).new_learner(box, task), checkpoint, time_limit)
+
+
+def _run(learner: Learner, path: PathLike | None, time_limit: float | None) -> Learned:
+    """Play rounds until the steps are used or the run is stopped."""
+    box = learner.box
+    checkpoint = None if path is None else Checkpoint(path, learner)
+    if checkpoint:
+        checkpoint.resume()
+    failure = None
+    whole, box.budget = Budget(time_limit), Budget(time_limit and _PLAYING_SHARE * time_limit)
+    with box.budget:
+        try:
+            while box.open:
+                learner.play_round(np.random.default_rng([learner.task.seed, box.steps]))
+                if checkpoint:
+                    checkpoint.save_if_due()
+        except EnvironmentFailed as error:
+            failure = error
+        except KeyboardInterrupt:
+            if checkpoint and box.abandoned:  # anywhere else, the memory may be half updated
+                checkpoint.save()
+            raise
+        if checkpoint and box.steps:
+            checkpoint.save()
+    interrupted = box.interrupted = box.budget.stopped == "interrupted"
+    stopped = box.budget.stopped if interrupted or box.steps < box.limit else None
+    box.budget = Budget(_SECONDS_AFTER_CTRL_C) if interrupted else whole
+    with box.budget:
+        result = learner.result()
+        stopped = stopped or box.budget.stopped
+    if failure:
+        failure.result = result
+        raise failure
+    if result is None and stopped == "interrupted":
+        raise KeyboardInterrupt
+    if result is None:
+        given = f"time_limit is {time_limit:g}" if stopped else f"steps is {box.limit}"
+        raise InputError(f"{given}, which is too {'short' if stopped else 'few'} to learn anything")
+    return replace(result, stopped=stopped)
 
 
 def checked_range(name: str, given: Any) -> tuple[float, float]:
@@ -99,17 +147,9 @@ def checked_range(name: str, given: Any) -> tuple[float, float]:
 
 def learn_game(game: Game, concept: Concept, *, steps: int, **options: Any) -> Learned:
     """Learn a game as a black box that tells only its constraints; `options` go to `learn`."""
-    from equipoise.adapters import as_gymnasium, as_pettingzoo
-    from equipoise.finite.game.game import FiniteGame
-
-    rules: Any = checked_game(game)
-    if isinstance(rules.discount, tuple):
-        raise InputError(f"learning takes one discount, but the players' are {rules.discount}")
-    if not isinstance(rules, FiniteGame) and len(rules.feasible.scale):
-        from equipoise.continuous.game.functions import Snapshot
-
-        # As a snapshot it is not taken for a user's compiled code, which costs JAX's caches.
-        shapes = rules.initial.shape, (rules.action_box.size,)
-        options["constraints"] = Snapshot(rules.feasible.margins, *shapes)
-    env = (as_gymnasium if isinstance(concept, PotentialOptimum) else as_pettingzoo)(game)
-    return learn(env, steps=steps, discount=rules.discount, concept=concept, **options)
+    shared = isinstance(concept, PotentialOptimum)
+    joint = joint_environment(game, None, shared_reward=shared)
+    if isinstance(discount := joint.discount, tuple):
+        raise InputError(f"learning takes one discount, but the players' are {discount}")
+    env, known = joint if shared else joint.by_player(), joint.known_constraints()
+    return learn(env, steps=steps, discount=discount, concept=concept, constraints=known, **options)

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from equipoise.continuous.learning import exa_kernel
+from equipoise.continuous.learning import exa
 from equipoise.continuous.learning.regression import fit
-from equipoise.continuous.learning.units import BENDS, POWERS
+from equipoise.continuous.learning.basis_functions import BENDS, POWERS
 
 
 def fitted(law, count, seed=0, width=4):
@@ -40,7 +40,7 @@ def test_noise_is_not_mistaken_for_structure_and_its_size_is_learned():
 
 
 @pytest.mark.parametrize("family", [BENDS, POWERS])
-def test_the_units_slopes_are_their_derivatives(family):
+def test_the_basis_functions_slopes_are_their_derivatives(family):
     rng = np.random.default_rng(0)
     inputs = rng.random((5, 3))
     weights = family.first_weights(inputs, rng) + 0.1
@@ -53,11 +53,11 @@ def test_the_units_slopes_are_their_derivatives(family):
 @given(st.integers(0, 1000), st.integers(2, 40))
 def test_exa_keeps_track_of_each_best_action(seed, actions):
     rng = np.random.default_rng(seed)
-    table = exa_kernel.new_table(
+    table = exa.new_table(
         rng.random((6, 2)), rng.random((actions, 1)), rng.random((6, actions)), 3
     )
-    exa_kernel.locate(table, rng.random(2))
+    exa.locate(table, rng.random(2))
     for _ in range(200):
-        exa_kernel.vote(table, rng.random(3), 0.3)
-        exa_kernel.update(table, rng.normal(), rng.random(2), 0.9, 0.5, 0.9)
+        exa.vote(table, rng.random(3), 0.3)
+        exa.update(table, rng.normal(), rng.random(2), 0.9, 0.5, 0.9)
         assert np.array_equal(table.best, table.values.argmax(axis=1))

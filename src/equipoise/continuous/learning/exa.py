@@ -1,31 +1,45 @@
-"""Exa with the penalty (23), as the potential-games paper runs it."""
+"""Exa: Q(λ) on grids of states and actions, averaged over the k nearest grid states.
+
+Each neighbour votes for its ε-greedy action with the weight 1 / (1 + distance²), and the mean vote
+is played. Constraints enter as the penalty (23) of Valcarcel Macua et al., "Learning in Constrained
+Stochastic Dynamic Potential Games".
+"""
 
 from __future__ import annotations
 
 import math
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from equipoise.continuous.game.policies import Table
-from equipoise.continuous.learning import exa_kernel
-from equipoise.continuous.learning.guard import Guard
-from equipoise.continuous.learning.samples import VIOLATION, Samples, extended
-from equipoise.continuous.learning.view import ContinuousView
-from equipoise.core.arrays import Arrays, Floats, frozen
+from equipoise.continuous.game.policies import Policy, Table
+from equipoise.continuous.learning.flattened import VIOLATION, FlatEnvironment
+from equipoise.continuous.learning.methods import Exa
+from equipoise.continuous.learning.safety_filter import SafetyFilter
+from equipoise.core.arrays import Arrays, Floats, Integers, frozen
 from equipoise.core.concepts import PotentialOptimum
 from equipoise.core.errors import InputError
+from equipoise.core.kernels import kernel
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.learner import Learner, Task, episode_seed
-from equipoise.learning.methods import Exa
-from equipoise.learning.result import Learned, Record
+from equipoise.learning.result import Learned
 
 MAX_VALUES = 50_000_000
-_KEPT_SAMPLES = 2000  # to fit `info["constraints"]`, which the final policy must keep
-_NODES = 20_000  # at which the final vote is tabulated
 
 
-class ExaLearner(Learner):
+class _Settings(NamedTuple):
+    kept_samples: int = 2000  # to fit `info["constraints"]`, which the final policy must keep
+    nodes: int = 20_000  # at which the final vote is tabulated
+    faint_trace: float = 1e-6  # below which a grid state learns nothing
+
+
+_SETTINGS = _Settings()
+
+
+class ExaLearner(Learner[Policy]):
+    name = "Exa"
+
     def __init__(self, box: BlackBox, task: Task, options: Exa) -> None:
         super().__init__(box, task)
         if len(box.players) > 1 or not isinstance(task.concept, PotentialOptimum | None):
@@ -33,31 +47,29 @@ class ExaLearner(Learner):
                 "Exa finds the PotentialOptimum() of one reward, the potential: "
                 "give it a Gymnasium environment, such as as_gymnasium(game)"
             )
-        self._options, self._view = options, ContinuousView(box)
-        view = self._view
-        spans = np.concatenate([view.state_high, view.action_high]) - view.input_low
+        self._options, self._episodes = options, 0
+        self._env = env = FlatEnvironment(box, _SETTINGS.kept_samples)
+        spans = np.concatenate([env.state_high, env.action_high]) - env.input_low
         if not np.isfinite(spans).all():
             raise InputError(
                 "Exa lays grids over the states and actions, so both need finite limits"
             )
-        states, actions = len(view.state_low), len(view.action_low)
+        states, actions = len(env.state_low), len(env.action_low)
         shape = options.state_points**states, options.action_points**actions
         if math.prod(shape) > MAX_VALUES:
             raise InputError(
                 f"Exa's grids have {shape[0]:,} states and {shape[1]:,} actions, and it keeps at "
                 f"most {MAX_VALUES:,} values; lower state_points or action_points"
             )
-        self._guard = Guard(view, task.constraints)
+        self._safety = SafetyFilter(env, task.constraints)
         # Distances count in grid cells. On a coarser scale the neighbours weigh nearly alike, and
         # none can tell its own vote's effect within the paper's run.
         cells = options.state_points - 1
         self._cell = np.where(spans[:states] > 0, spans[:states], 1) / cells
         self._points = _grid(np.zeros(states), np.full(states, cells), options.state_points)
-        self._actions = _grid(view.action_low, view.action_high, options.action_points)
+        self._actions = _grid(env.action_low, env.action_high, options.action_points)
         # The faint noise breaks ties, so that the grid states do not all try the same action.
         self._set_values(1e-6 * np.random.default_rng(task.seed).random(shape))
-        self._episodes = self._violations = 0
-        self._samples: Samples | None = None
 
     def play_round(self, rng: np.random.Generator) -> None:
         box, returns = self.box, list[float]()
@@ -67,88 +79,167 @@ class ExaLearner(Learner):
                 returns.append(self._episode(None if returns else episode_seed(rng), rng))
         finally:
             if returns:
-                self.record(Record(box.steps, float(np.mean(returns)), None, self._violations))
+                self._record(float(np.mean(returns)))
 
-    def result(self) -> Learned | None:
+    def result(self) -> Learned[Policy] | None:
         if not self.history:
             return None
-        if self._samples is not None:
-            self._guard.update(self._samples)
-        return Learned(
-            policy=self._guard.policy(self._tabulated()),
-            concept=PotentialOptimum(),
-            method="Exa",
-            values=frozen(np.array([self.history[-1].value])),
-            objective=self.history[-1].value,
-            history=tuple(self.history),
-            steps=self.box.steps,
-            violations=self._violations,
-            _model=None,
-            _verdict=None,
-        )
+        self._safety.update(self._env.samples)
+        policy, value = self._safety.policy(self._tabulated()), self.history[-1].value
+        return self._learned(policy, PotentialOptimum(), np.array([value]), value)
 
     def memory(self) -> Arrays:
-        counts = np.array([self._episodes, self._violations])
-        samples = {} if self._samples is None else self._samples._asdict()
-        return {"values": self._table.values, "counts": counts} | samples
+        counts = np.array([self._episodes, self.violations])
+        return {"values": self._table.values, "counts": counts} | self._env.memory()
 
     def recall(self, memory: Arrays) -> None:
         self._set_values(np.array(memory["values"], float).reshape(self._table.values.shape))
-        self._episodes, self._violations = memory["counts"].tolist()
-        if "states" in memory:
-            self._samples = Samples(*(memory[name] for name in Samples._fields))
-            self._view.limit_count = self._samples.limits.shape[1]
+        self._episodes, self.violations = memory["counts"].tolist()
+        self._env.recall(memory)
 
     def _set_values(self, values: Floats) -> None:
         neighbours = min(self._options.neighbours, len(self._points))
-        self._table = exa_kernel.new_table(self._points, self._actions, values, neighbours)
+        self._table = new_table(self._points, self._actions, values, neighbours)
 
     def _scaled(self, state: Floats) -> Floats:
-        return np.asarray((state - self._view.state_low) / self._cell)
+        return np.asarray((state - self._env.state_low) / self._cell)
 
     def _episode(self, seed: int | None, rng: np.random.Generator) -> float:
         """Play and learn; return the discounted reward, without the penalty."""
-        view, table, options, discount = self._view, self._table, self._options, self.task.discount
+        env, table, options, discount = self._env, self._table, self._options, self.task.discount
         self._episodes += 1
         rate = options.rate / self._episodes**options.rate_decay
-        state, total, rows = view.reset(seed), 0.0, list[tuple[object, ...]]()
-        table.traces[:] = 0
-        exa_kernel.locate(table, self._scaled(state))
+        env.reset(seed)
+        table.traces[:], total = 0, 0.0
+        locate(table, self._scaled(env.state))
         for step, draws in enumerate(rng.random((options.episode_steps, len(table.near)))):
-            action = exa_kernel.vote(table, draws, float(options.exploration))
-            next_state, (reward,), reported, ended, truncated = view.step(state, action)
+            state, action = env.state, vote(table, draws, float(options.exploration))
+            reply, constraints = env.step(action)
+            (reward,) = reply.rewards
             if self.box.steps == 1:  # optimism: as if the first reward were paid for ever
                 table.values[:] += max(reward, 0) / (1 - discount)
-            if self.box.steps <= _KEPT_SAMPLES:
-                rows.append((state, action, [reward], next_state, reported, ended, not step))
-            known = self._guard.known is not None
-            limits = self._guard.known_values(state, action) if known else reported
-            breaches = [limit for limit in limits.tolist() if limit > VIOLATION]
-            self._violations += bool(breaches)
+            if self._safety.known is not None:
+                constraints = self._safety.known_values(state, action)
+            breaches = [g for g in constraints.tolist() if g > VIOLATION]
+            self.violations += bool(breaches)
             total += discount**step * reward
             reward -= options.penalty_weight * sum(g**options.penalty_power for g in breaches)
-            kept = 0.0 if ended else discount
-            exa_kernel.update(
-                table, reward, self._scaled(next_state), kept, rate, float(options.trace)
-            )
-            if ended or truncated or not self.box.open:
+            kept = 0.0 if reply.terminated else discount
+            update(table, reward, self._scaled(env.state), kept, rate, float(options.trace))
+            if reply.terminated or reply.truncated or not self.box.open:
                 break
-            state = next_state
-        self._samples = extended(self._samples, rows)
         return total
 
     def _tabulated(self) -> Table:
         """The greedy vote on a fine grid: a rule that JAX can trace and a file can hold."""
-        low, table = self._view.state_low, self._table
-        count = max(self._options.state_points, int(_NODES ** (1 / len(low))))
+        low, table = self._env.state_low, self._table
+        count = max(self._options.state_points, int(_SETTINGS.nodes ** (1 / len(low))))
         axes = np.linspace(low, low + self._cell * self._points.max(), count).T
         votes, greedy = [], np.ones(len(table.near))
         for node in self._scaled(np.array(list(product(*axes)))):
-            exa_kernel.locate(table, node)
-            votes.append(exa_kernel.vote(table, greedy, 0.0))
+            locate(table, node)
+            votes.append(vote(table, greedy, 0.0))
         actions = np.array(votes).reshape(*[count] * len(low), -1)
         return Table(tuple(frozen(axes)), frozen(actions))
 
 
 def _grid(low: Floats, high: Floats, points: int) -> Floats:
     return np.array(list(product(*np.linspace(low, high, points).T)))
+
+
+class QTable(NamedTuple):
+    """G grid states by M grid actions.
+
+    Each grid state's actions lie in blocks that keep their own best, so that finding the best
+    action after an update reads about sqrt(M) values.
+    """
+
+    points: Floats  # (G, S), in grid cells
+    actions: Floats  # (M, A)
+    values: Floats  # (G, M)
+    block_best: Integers  # (G, blocks)
+    best: Integers  # (G,)
+    live: Integers  # (G,): the action that each grid state last voted for
+    traces: Floats  # (G,)
+    near: Integers  # (k,): the current state's neighbours
+    weights: Floats  # (k,)
+
+
+def new_table(points: Floats, actions: Floats, values: Floats, neighbours: int) -> QTable:
+    size = _block_size(len(actions))
+    firsts = range(0, len(actions), size)
+    return QTable(
+        points,
+        actions,
+        values,
+        np.stack([first + values[:, first : first + size].argmax(axis=1) for first in firsts], 1),
+        values.argmax(axis=1),
+        np.zeros(len(points), np.int64),
+        np.zeros(len(points)),
+        np.zeros(neighbours, np.int64),
+        np.zeros(neighbours),
+    )
+
+
+@kernel
+def _block_size(actions: int) -> int:
+    return math.ceil(math.sqrt(actions))
+
+
+@kernel
+def locate(table: QTable, state: Floats) -> float:
+    """Find the scaled state's neighbours and their weights, and return its value."""
+    near, distances = table.near, table.weights
+    distances[:] = np.inf
+    for point in range(len(table.points)):
+        distance = 0.0
+        for axis in range(len(state)):
+            distance += (table.points[point, axis] - state[axis]) ** 2
+        place = len(near) - 1
+        if distance < distances[place]:
+            while place > 0 and distances[place - 1] > distance:
+                near[place], distances[place] = near[place - 1], distances[place - 1]
+                place -= 1
+            near[place], distances[place] = point, distance
+    table.weights[:] = 1 / (1 + distances)
+    table.weights[:] /= table.weights.sum()
+    value = 0.0
+    for k, point in enumerate(near):
+        value += table.weights[k] * table.values[point, table.best[point]]
+    return value
+
+
+@kernel
+def vote(table: QTable, draws: Floats, exploration: float) -> Floats:
+    """The weighted mean of the neighbours' choices, which become live."""
+    action = np.zeros(table.actions.shape[1])
+    for k in range(len(table.near)):
+        point, choice = table.near[k], table.best[table.near[k]]
+        if draws[k] < exploration:
+            choice = min(int(draws[k] / exploration * len(table.actions)), len(table.actions) - 1)
+        table.live[point], table.traces[point] = choice, table.weights[k]
+        for axis in range(len(action)):
+            action[axis] += table.weights[k] * table.actions[choice, axis]
+    return action
+
+
+@kernel
+def update(
+    table: QTable, reward: float, next_state: Floats, discount: float, rate: float, decay: float
+) -> None:
+    """Learn from the step that led to the scaled state `next_state`, and move there."""
+    error = reward
+    for k in range(len(table.near)):
+        error -= table.weights[k] * table.values[table.near[k], table.live[table.near[k]]]
+    error += discount * locate(table, next_state)
+    size = _block_size(len(table.actions))
+    for point in np.flatnonzero(table.traces > _SETTINGS.faint_trace):
+        values, leaders, action = table.values[point], table.block_best[point], table.live[point]
+        values[action] += rate * error * table.traces[point]
+        table.traces[point] *= decay
+        if error < 0 or action != table.best[point]:
+            first = action - action % size
+            leaders[action // size] = first + values[first : first + size].argmax()
+            for other in leaders:
+                if values[other] > values[table.best[point]]:
+                    table.best[point] = other

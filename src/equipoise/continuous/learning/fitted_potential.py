@@ -15,9 +15,9 @@ import numpy as np
 from equipoise.continuous.compiled import rowwise
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.spaces import Box
-from equipoise.continuous.learning.model import Fit, Model
+from equipoise.continuous.learning.surrogate import Fit, Surrogate
 from equipoise.continuous.learning.regression import fit, standard_units
-from equipoise.continuous.learning.view import ContinuousView
+from equipoise.continuous.learning.flattened import FlatEnvironment
 from equipoise.continuous.potential.conditions import symmetric_weights
 from equipoise.continuous.potential.derivatives import Derivatives
 from equipoise.continuous.potential.integrals import line_integral
@@ -28,17 +28,17 @@ _FAINT = 0.05  # an influence below this share of the spread of a state's steps 
 _MISMATCH = 0.02  # the share of a change by which even an exact fit may miss
 
 
-def potential_model(fitted: Fit, view: ContinuousView, rng: np.random.Generator) -> Model | str:
+def potential_model(fitted: Fit, env: FlatEnvironment, rng: np.random.Generator) -> Surrogate | str:
     """The model whose one reward is the potential, or why there is none."""
     model, inputs, rewards = fitted.model, fitted.samples.inputs, fitted.samples.rewards
-    source = Ownership(_middle_game(model, inputs, view, rng))
+    source = Ownership(_middle_game(model, inputs, env, rng))
     weights, witness = symmetric_weights(Derivatives(source), _MISMATCH)
     weights = weights if witness is None else np.ones(len(weights))
     form = line_integral(source, weights)
     integral = rowwise(lambda z: form(source.expected(), z))
 
     # A second fit, to half of the samples, shows how large the errors are.
-    rival = fit(inputs[::2], rewards[::2], view.input_low, rng)
+    rival = fit(inputs[::2], rewards[::2], env.input_low, rng)
     for player, owned in enumerate(source.owned):
         moved = np.where(owned, (inputs + rng.permutation(inputs)) / 2, inputs)
         change, other = (
@@ -51,21 +51,21 @@ def potential_model(fitted: Fit, view: ContinuousView, rng: np.random.Generator)
             raise FloatingPointError("the fitted rewards are not finite among their own samples")
         if miss > _MISMATCH * size + 2 * error:
             return (
-                f"where {view.box.players[player]!r} changes its reward by {size:.3g}, the "
+                f"where {env.box.players[player]!r} changes its reward by {size:.3g}, the "
                 f"potential would miss that by {miss:.3g}, and the fit's error is only {error:.3g}"
             )
     # As for any potential, the constant is set at the start with the actions at their lower limits.
-    base = np.append(fitted.starts[0], np.where(np.isfinite(view.action_low), view.action_low, 0))
+    base = np.append(fitted.starts[0], np.where(np.isfinite(env.action_low), env.action_low, 0))
     constant = np.mean(weights * model.rewards.mean(base)) - integral(base[None])
     values = integral(inputs) + constant
-    return model._replace(rewards=fit(inputs, values[:, None], view.input_low, rng))
+    return model._replace(rewards=fit(inputs, values[:, None], env.input_low, rng))
 
 
 def _middle_game(
-    model: Model, inputs: Floats, view: ContinuousView, rng: np.random.Generator
+    model: Surrogate, inputs: Floats, env: FlatEnvironment, rng: np.random.Generator
 ) -> ContinuousGame:
     """The fitted rewards amid the samples, with dynamics that only say who can move what."""
-    size = len(view.first_state)
+    size = len(env.first_state)
     low, high = np.quantile(inputs, [0.25, 0.75], axis=0)
     high = np.maximum(high, low + 0.01 * standard_units(inputs)[1])
     steps, shuffled = model.change.mean(inputs), rng.permutation(inputs)
@@ -78,7 +78,7 @@ def _middle_game(
     return ContinuousGame(
         rewards=lambda x, u, _: model.reward(x, u),
         dynamics=lambda x, u, _: x + influence @ jnp.concatenate([x, u]),
-        actions=[Box(low[a:b], high[a:b]) for a, b in pairwise(np.cumsum([size, *view.sizes]))],
+        actions=[Box(low[a:b], high[a:b]) for a, b in pairwise(np.cumsum([size, *env.sizes]))],
         states=Box(-np.inf, np.inf),
         region=Box(low[:size], high[:size]),
         initial=(low + high)[:size] / 2,

@@ -1,4 +1,4 @@
-"""Regression for fitted games: a sparse quadratic, and hidden units where that falls short.
+"""Regression for fitted games: a sparse quadratic, and basis functions where that falls short.
 
 The quadratic is exact for many models and adds little variance under noise. All arrays keep their
 shapes from fit to fit, so code that is compiled for one fit serves the next.
@@ -12,14 +12,14 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from equipoise.continuous.learning.stepwise import EXACT, shrunk, stepwise
-from equipoise.continuous.learning.units import BENDS, POWERS, fit_layer
+from equipoise.continuous.learning.basis_functions import BENDS, POWERS, fit_layer
 from equipoise.core.arrays import Floats
 from equipoise.core.kernels import one_blas_thread
 from equipoise.core.progress import Budget
 
 _FAMILIES = POWERS, BENDS
 _MAX_CROSSED = 24  # with more inputs than this, the quadratic has squares only
-_PRECISE = 5e-5  # the relative error at which hidden units have done enough
+_PRECISE = 5e-5  # the relative error at which basis functions have done enough
 _HELD_OUT = 6  # every sixth sample judges them
 _MAX_SAMPLES = 2000
 _ODDS_DECAY = 0.05  # the prior precision of a logistic fit's weights
@@ -34,7 +34,7 @@ class Regression(NamedTuple):
     scale: Any  # (D,)
     floor: Any  # (D,)
     polynomial: Any  # (terms, K)
-    layers: tuple[Any, ...]  # by family: (weights, units) and (units, K), or None if pruned
+    layers: tuple[Any, ...]  # by family: (weights, B) and (B, K), or None if pruned
     variance: Any  # (2 D + 1, K)
 
     def mean(self, inputs: Any) -> Any:
@@ -49,11 +49,11 @@ class Regression(NamedTuple):
         return (_sizes(inputs, self.floor) @ self.variance + 1e-100) ** 0.5
 
     def pruned(self) -> Regression:
-        """The same without idle families of units: faster to run, but with shapes of its own."""
+        """The same without idle families of functions: faster to run, but with shapes of its own."""
         return self._replace(layers=tuple(own if own[1].any() else None for own in self.layers))
 
     def seen(self, inputs: Any) -> tuple[Any, Any]:
-        """The inputs as each family of units takes them."""
+        """The inputs as each family of functions takes them."""
         return abs(inputs - self.floor) / self.scale, (inputs - self.centre) / self.scale
 
 
@@ -68,11 +68,10 @@ def fit(inputs: Floats, outputs: Floats, low: Floats, rng: np.random.Generator) 
     # On matrices this small, more threads only wait for each other.
     with one_blas_thread(), Budget() as budget:
         fits = [_fit_one(frame, inputs, own, rng, budget) for own in outputs.T]
-    parts, doubts = zip(*fits, strict=True)
+    parts, errors = zip(*fits, strict=True)
     polynomial, linear = np.hstack([part.polynomial for part in parts]), slice(1, len(scale) + 1)
-    units = scale[:, None]
-    slopes = shrunk(polynomial[linear] / units, np.transpose(doubts)[linear] / units)
-    polynomial[linear] = slopes * units
+    slopes, errors = (own[linear] / scale[:, None] for own in (polynomial, np.transpose(errors)))
+    polynomial[linear] = shrunk(slopes, errors) * scale[:, None]
     layers = [
         (np.hstack([inner for inner, _ in own]), linalg.block_diag(*(outer for _, outer in own)))
         for own in zip(*(part.layers for part in parts), strict=True)
@@ -99,8 +98,8 @@ def _fit_one(
     unit = output.std() if np.ptp(output) else abs(output[0]) or 1.0
     shift = output.mean() if abs(output.mean()) > 100 * unit else 0.0
     target = (output - shift) / unit
-    weights, doubts = stepwise(terms, target, width, np.ones(count))[0], np.zeros(terms.shape[1])
-    errors = target - terms @ weights
+    weights = stepwise(terms, target, width, np.ones(count))[0]
+    errors, standard_errors = target - terms @ weights, np.zeros(len(weights))
     inners = [family.first_weights(own, rng) for family, own in zip(_FAMILIES, seen, strict=True)]
     unused = [(inner, np.zeros(inner.shape[1])) for inner in inners]
     layers, held = unused, np.arange(0, count, _HELD_OUT)
@@ -126,7 +125,8 @@ def _fit_one(
             layers, winner = [*unused[:k], (found.inner, found.outer), *unused[k + 1 :]], k
     if winner is None and errors.std() > EXACT:
         trust = (sizes @ _variance(sizes, errors) + _LEAST_VARIANCE * errors.var()) ** -0.5
-        weights, doubts = stepwise(terms, target, width, trust / np.sqrt(np.mean(trust**2)))
+        trust /= np.sqrt(np.mean(trust**2))
+        weights, standard_errors = stepwise(terms, target, width, trust)
         errors = target - terms @ weights
     weights[0] += shift / unit
     part = frame._replace(
@@ -134,7 +134,7 @@ def _fit_one(
         layers=tuple((inner, unit * outer[:, None]) for inner, outer in layers),
         variance=_variance(sizes, unit * errors)[:, None],
     )
-    return part, unit * doubts
+    return part, unit * standard_errors
 
 
 def fit_odds(inputs: Floats, events: np.ndarray) -> Regression:

@@ -45,7 +45,7 @@ def stepwise(terms: Floats, target: Floats, width: int, trust: Floats) -> tuple[
         errors -= direction * (direction @ errors)
         rest -= np.outer(direction, direction @ rest)
         chosen.append(term)
-    weights, doubts = np.zeros((2, terms.shape[1]))
+    weights, standard_errors = np.zeros((2, terms.shape[1]))
     while chosen:
         inverse = np.linalg.pinv(terms[:, chosen])
         fitted = inverse @ target
@@ -54,19 +54,19 @@ def stepwise(terms: Floats, target: Floats, width: int, trust: Floats) -> tuple[
         variances = inverse**2 @ np.stack([np.full(count, noise(errors)), errors**2], axis=1)
         support = fitted**2 / variances.max(axis=1) / to_stay[chosen]
         if support.min() >= 1:
-            weights[chosen], doubts[chosen] = fitted, variances.max(axis=1) ** 0.5
+            weights[chosen], standard_errors[chosen] = fitted, variances.max(axis=1) ** 0.5
             break
         del chosen[support.argmin()]
-    return weights, doubts
+    return weights, standard_errors
 
 
-def shrunk(slopes: Floats, doubts: Floats) -> Floats:
+def shrunk(slopes: Floats, errors: Floats) -> Floats:
     """Move the slopes that have a standard error towards their mean, as far as noise explains them.
 
     This is James and Stein's estimate. Slopes that truly differ stay where they are.
     """
-    if (count := np.count_nonzero(noisy := doubts > 0)) < 4:
+    if (count := np.count_nonzero(noisy := errors > 0)) < 4:
         return slopes
-    mean = np.average(slopes[noisy], weights=doubts[noisy] ** -2)
-    scatter = np.sum(((slopes[noisy] - mean) / doubts[noisy]) ** 2)
+    mean = np.average(slopes[noisy], weights=errors[noisy] ** -2)
+    scatter = np.sum(((slopes[noisy] - mean) / errors[noisy]) ** 2)
     return np.where(noisy, slopes + (mean - slopes) * (count - 1) / max(scatter, count - 1), slopes)

@@ -2,7 +2,8 @@
 
 Every transition probability and mean reward gets an interval, and all hold together with the
 stated confidence however the tries were chosen. The gain is then at most a deviator's value
-under the luckiest game within the intervals, less the policy's under the unluckiest.
+under the luckiest game within the intervals, less the policy's under the unluckiest: extended value
+iteration, as in Jaksch, Ortner and Auer, "Near-optimal regret bounds for reinforcement learning".
 
 No number of samples excludes an event that is rare enough, and it may pay anything. So the bound is
 unconditional only where the range of rewards is known. Otherwise it is for games without what was
@@ -12,55 +13,28 @@ seen nowhere: rewards beyond a player's extremes, other states, or an end of pla
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from equipoise.core.arrays import Floats, Integers, frozen
-from equipoise.core.certificate import Certificate
 from equipoise.finite.learning.tally import Tally
+from equipoise.finite.solution import FiniteSolution
+from equipoise.learning.learner import Task
+from equipoise.learning.result import ConfidenceBound, Rare
 
-RARE_TRIES = 30
-_MAX_SWEEPS = 2000
-_ACCURACY = 1e-4  # of the gap
-_BISECTIONS = 30
-
-
-class Rare(NamedTuple):
-    state: int
-    actions: tuple[int, ...]
-    tries: int
+DEFAULT_TOLERANCE = 0.05
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class ConfidenceBound(Certificate):
-    """`gain` is an upper bound for the true game that holds with chance `confidence`.
+class _Settings(NamedTuple):
+    rare_tries: int = 30  # a row with fewer is named in the certificate
+    max_sweeps: int = 2000
+    accuracy: float = 1e-4  # of the gap
+    bisections: int = 30  # for each end of an interval
 
-    `gap` is that bound over what is at stake in the fitted game.
 
-    Attributes
-    ----------
-    rarity
-        The samples cannot exclude an event with this chance per step, or less.
-    reward_range
-        The known (low, high) of all rewards, under which the bound covers such events too. If
-        None, it assumes that none of them pays more or less than was seen, or leads elsewhere.
-    rare
-        The joint actions tried fewer than 30 times in a state that was seen, rarest first.
-    unseen
-        The states that were never seen. Nothing is known there, so with any, `gap` is 1.
-    gap_where_seen
-        The bound for play that keeps to the states that were seen.
-    """
-
-    confidence: float
-    gap_where_seen: float
-    rarity: float = 1.0
-    reward_range: tuple[float, float] | None = None
-    rare: tuple[Rare, ...] = field(repr=False)
-    unseen: tuple[int, ...] = field(repr=False)
+_SETTINGS = _Settings()
 
 
 class _Successors:
@@ -95,70 +69,105 @@ class _Successors:
         return np.asarray(np.bincount(self._rows, entries, self._count), float)
 
 
-def confidence_bound(
-    tally: Tally,
-    policy: Floats,
-    values: Floats,
-    scales: Floats,
-    *,
-    discount: float,
-    informed: bool,
-    confidence: float,
-    tolerance: float,
-    all_states_exist: bool,
-    reward_range: tuple[float, float] | None,
-) -> ConfidenceBound:
-    """`policy` is (S, A1, ..., AN); `values` and `scales` (S, N) are its own on the fitted game.
+class _PlausibleGames:
+    """The games within all intervals, on the states that were seen.
 
-    The deviator sees its recommendation if `informed`.
+    Attributes
+    ----------
+    lower, upper
+        (rows, N): the intervals of the mean rewards.
+    lowest, highest, proved_span
+        (N,): the range of what one step may pay, and how wide the mean rewards' is at least.
     """
-    seen = np.flatnonzero(tally.seen)
-    rows, players = tally.played_rows(seen).ravel(), values.shape[1]
-    intervals = len(tally.tries) * (tally.states + 1 + 3 * players)
-    surprise = float(np.log(intervals / (1 - confidence)))
-    lowest, highest, defect = tally.low.min(axis=0), tally.high.max(axis=0), None
-    if reward_range and not reward_range[0] <= lowest.min() <= highest.max() <= reward_range[1]:
-        defect = (
-            f"rewards from {lowest.min():g} to {highest.max():g} were seen, "
-            f"but reward_range is {reward_range}"
-        )
-        reward_range = None
-    if reward_range:
-        lowest, highest = (np.full(players, end) for end in reward_range)
-    successors = _Successors(tally, rows, surprise, anywhere=bool(reward_range))
-    lower, upper = _reward_intervals(tally, rows, surprise, lowest, highest)
-    widest, narrowest = lower.max(axis=0), upper.min(axis=0)
-    if successors.has_ended and discount > 0:
-        narrowest, widest = np.minimum(narrowest, 0), np.maximum(widest, 0)
-    if (successors.has_ended or reward_range) and discount > 0:
-        lowest, highest = np.minimum(lowest, 0), np.maximum(highest, 0)
-    spans = highest - lowest
-    # The fitted range of rewards may be mere noise, so only what is proved of it counts.
-    scales = np.minimum(scales[seen], (widest - narrowest) / (1 - discount))
 
-    gains, replies = np.zeros((len(seen), players)), []
-    for player, guess in enumerate(values.T):
-        arguments = successors, policy[seen], player, informed, discount, seen
-        rewards = lower[:, player], upper[:, player]
-        # A state that was never seen is as good for a deviator, and as bad for play, as can be.
-        best = np.where(tally.seen, guess, highest[player] / (1 - discount))
-        loss = -np.where(tally.seen, guess, lowest[player] / (1 - discount))
-        least = (1 - discount) * scales[:, player].min()
-        accuracy = _ACCURACY * (least if least > 0 else spans[player])
-        gains[:, player], reply = _gains(*arguments, *rewards, best, loss, accuracy)
-        replies.append(reply)
-    gains = np.minimum(gains, spans / (1 - discount))
-    gaps, known = np.ones(players), (scales > 0).all(axis=0) & tally.tries[rows].all()
+    def __init__(self, tally: Tally, task: Task) -> None:
+        self._tally, self._discount, self.seen = tally, task.discount, np.flatnonzero(tally.seen)
+        self.rows, players = tally.played_rows(self.seen).ravel(), tally.mean.shape[1]
+        intervals = len(tally.tries) * (tally.states + 1 + 3 * players)
+        self.surprise = float(np.log(intervals / (1 - task.confidence)))
+        lowest, highest, known = tally.low.min(axis=0), tally.high.max(axis=0), task.reward_range
+        self.reward_range, self.defect = known, None
+        if known and not known[0] <= lowest.min() <= highest.max() <= known[1]:
+            self.reward_range = None
+            self.defect = (
+                f"rewards from {lowest.min():g} to {highest.max():g} were seen, "
+                f"but reward_range is {known}"
+            )
+        elif known:
+            lowest, highest = (np.full(players, end) for end in known)
+        self._successors = _Successors(tally, self.rows, self.surprise, bool(self.reward_range))
+        self.lower, self.upper = _reward_intervals(tally, self.rows, self.surprise, lowest, highest)
+        widest, narrowest = self.lower.max(axis=0), self.upper.min(axis=0)
+        if self._successors.has_ended and task.discount > 0:
+            narrowest, widest = np.minimum(narrowest, 0), np.maximum(widest, 0)
+        if (self._successors.has_ended or self.reward_range) and task.discount > 0:
+            lowest, highest = np.minimum(lowest, 0), np.maximum(highest, 0)
+        self.lowest, self.highest, self.proved_span = lowest, highest, widest - narrowest
+
+    def gains(
+        self, policy: Floats, player: int, informed: bool, guess: Floats, unit: float
+    ) -> tuple[Floats, Integers]:
+        """One player's bound from each seen state, and its reply there to each recommendation.
+
+        `guess` holds its values on the fitted game, and `unit` a reward that matters to it.
+        """
+        seen, discount, expected = self.seen, self._discount, self._successors.highest
+
+        def by_action(table: Floats) -> Floats:
+            table = np.moveaxis(table.reshape(policy.shape), 1 + player, 1)
+            return table.reshape(*table.shape[:2], -1)
+
+        told = by_action(policy) if informed else by_action(policy).sum(axis=1, keepdims=True)
+
+        def payoffs(value: Floats) -> Floats:
+            return told @ by_action(self.upper[:, player] + discount * expected(value)).mT
+
+        def loss(value: Floats) -> Floats:
+            losses = discount * expected(value) - self.lower[:, player]
+            return (policy.ravel() * losses).reshape(len(seen), -1).sum(axis=1)
+
+        def ceiling(backup: Callable[[Floats], Floats], start: Floats, most: float) -> Floats:
+            # A state that was never seen is as good for a deviator, and as bad for play, as can be.
+            value = np.where(self._tally.seen, start, most / (1 - discount))
+            for _ in range(_SETTINGS.max_sweeps):
+                change = backup(value) - value[seen]
+                if np.abs(change).max() <= _SETTINGS.accuracy * unit:
+                    break
+                value[seen] += change
+            # However far the sweeps got, the true backup is a contraction that lies below this one.
+            return value + max((backup(value) - value[seen]).max(), 0) / (1 - discount)
+
+        best = ceiling(lambda v: payoffs(v).max(axis=2).sum(axis=1), guess, self.highest[player])
+        gains = best + ceiling(loss, -guess, -self.lowest[player])
+        return gains[seen].clip(0), payoffs(best).argmax(axis=2)
+
+
+def confidence_bound(
+    tally: Tally, fitted: FiniteSolution, task: Task, all_states_exist: bool
+) -> ConfidenceBound:
+    """The bound for the policy of `fitted`, which is its solution on the estimated game."""
+    games, policy = _PlausibleGames(tally, task), np.asarray(fitted.policy)
+    seen, spans, share = games.seen, games.highest - games.lowest, 1 - task.discount
+    # The fitted range of rewards may be mere noise, so only what is proved of it counts.
+    scales = np.minimum(fitted.certificate.scales[seen], games.proved_span / share)
+    units = np.where(scales.min(axis=0) > 0, share * scales.min(axis=0), spans)
+    found = [
+        games.gains(policy[seen], player, fitted.concept.informed, guess, units[player])
+        for player, guess in enumerate(fitted.values.T)
+    ]
+    gains = np.minimum(np.transpose([own for own, _ in found]), spans / share)
+    gaps, known = np.ones(len(spans)), (scales > 0).all(axis=0) & tally.tries[games.rows].all()
     gaps[known] = (gains[:, known] / scales[:, known]).max(axis=0, initial=0).clip(0, 1)
 
     unseen = np.flatnonzero(~(tally.seen | tally.final) & all_states_exist)
     player = int(gaps.argmax())
     deviation = np.tile(np.arange(policy.shape[1 + player]), (tally.states, 1))
-    deviation[seen] = replies[player]
-    gap = 1.0 if len(unseen) else float(gaps.max())
+    deviation[seen] = found[player][1]
+    gap, tolerance = 1.0 if len(unseen) else float(gaps.max()), task.tolerance or DEFAULT_TOLERANCE
+    defect = f"it breaks {', '.join(fitted.unmet)}" if fitted.unmet else games.defect
     return ConfidenceBound(
         holds=gap <= tolerance and defect is None,
-        gain=float(spans.max() / (1 - discount) if len(unseen) else gains.max()),
+        gain=float(spans.max() / share if len(unseen) else gains.max()),
         gap=gap,
         tolerance=tolerance,
         player=player,
@@ -166,60 +175,19 @@ def confidence_bound(
         deviation=frozen(deviation),
         kind="estimate",
         defect=defect,
-        confidence=confidence,
-        rarity=float(_unseen_chance(tally.tries[rows].min(), surprise)),
-        reward_range=reward_range,
+        confidence=task.confidence,
+        rarity=float(_unseen_chance(tally.tries[games.rows].min(), games.surprise)),
+        reward_range=games.reward_range,
         gap_where_seen=float(gaps.max()),
-        rare=_rare(tally, np.unique(rows)),
+        rare=_rare(tally, np.unique(games.rows)),
         unseen=tuple(unseen.tolist()),
     )
-
-
-def _gains(
-    successors: _Successors,
-    policy: Floats,
-    player: int,
-    informed: bool,
-    discount: float,
-    seen: Integers,
-    lower: Floats,
-    upper: Floats,
-    best_guess: Floats,
-    loss_guess: Floats,
-    accuracy: float,
-) -> tuple[Floats, Integers]:
-    """One player's bound from each seen state, and its reply there to each recommendation."""
-
-    def by_action(table: Floats) -> Floats:
-        table = np.moveaxis(table.reshape(policy.shape), 1 + player, 1)
-        return table.reshape(*table.shape[:2], -1)
-
-    told = by_action(policy) if informed else by_action(policy).sum(axis=1, keepdims=True)
-
-    def payoffs(value: Floats) -> Floats:
-        return told @ by_action(upper + discount * successors.highest(value)).swapaxes(1, 2)
-
-    def loss(value: Floats) -> Floats:
-        losses = discount * successors.highest(value) - lower
-        return (policy.ravel() * losses).reshape(len(seen), -1).sum(axis=1)
-
-    def ceiling(backup: Callable[[Floats], Floats], value: Floats) -> Floats:
-        for _ in range(_MAX_SWEEPS):
-            change = backup(value) - value[seen]
-            if np.abs(change).max() <= accuracy:
-                break
-            value[seen] += change
-        # However far the sweeps got, the true backup is a contraction that lies below this one.
-        return value + max((backup(value) - value[seen]).max(), 0) / (1 - discount)
-
-    best = ceiling(lambda value: payoffs(value).max(axis=2).sum(axis=1), best_guess)
-    return (best + ceiling(loss, loss_guess))[seen].clip(0), payoffs(best).argmax(axis=2)
 
 
 def _edge(share: Floats, radius: Floats, end: int) -> Floats:
     """The chance towards `end` whose Kullback-Leibler distance from `share` is `radius`."""
     inside, outside = share, np.full_like(share, end)
-    for _ in range(_BISECTIONS):
+    for _ in range(_SETTINGS.bisections):
         middle = (inside + outside) / 2
         near = special.rel_entr(share, middle) + special.rel_entr(1 - share, 1 - middle) <= radius
         inside, outside = np.where(near, middle, inside), np.where(near, outside, middle)
@@ -257,7 +225,7 @@ def _reward_intervals(
 
 
 def _rare(tally: Tally, rows: Integers) -> tuple[Rare, ...]:
-    rows = rows[tally.tries[rows] < RARE_TRIES]
+    rows = rows[tally.tries[rows] < _SETTINGS.rare_tries]
     rows = rows[tally.tries[rows].argsort(kind="stable")]
     places = np.transpose(np.unravel_index(rows, (tally.states, *tally.axes))).tolist()
     return tuple(

@@ -1,32 +1,28 @@
 """Density-based correlated policy iteration with TD evaluation, and its two baselines.
 
-Algorithm 1 does not say who picks the actions. Its update is off-policy and its program needs Q
-for every joint action, so the explorer does. The program's transitions are the observed ones.
+Algorithm 1 of Zhang et al., "Learning Density-Based Correlated Equilibria for Markov Games", turns
+between a linear program over occupancy measures, given Q, and TD(0) for the new policy's Q. That is
+off-policy, so the explorer picks the actions. The program's transitions are the observed ones.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
-from equipoise.core import progress
-from equipoise.core.arrays import Arrays, Floats, Integers
-from equipoise.core.concepts import Concept, Correlated, Mediated
+from equipoise.core.arrays import Floats, Integers
+from equipoise.core.concepts import Concept, Mediated
 from equipoise.core.errors import InputError
 from equipoise.core.kernels import kernel
 from equipoise.core.objectives import Safety, Welfare
-from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.goals import exact_goal
 from equipoise.finite.learning.explorer import Explorer
-from equipoise.finite.learning.learner import FiniteLearner, estimated_game
 from equipoise.finite.learning.tally import Batch
 from equipoise.finite.methods import DBCPI
 from equipoise.finite.solvers.correlated.occupancy import OccupancyProgram, policy_of
-from equipoise.learning.blackbox import BlackBox
-from equipoise.learning.learner import Task
-from equipoise.learning.methods import DensityLimit, RewardPenalty
+from equipoise.finite.learning.methods import DensityLimit, RewardPenalty
 
 Method = DBCPI | DensityLimit | RewardPenalty
 
@@ -47,7 +43,7 @@ class PolicyIteration:
     ) -> None:
         self._explorer, self._method, self._discount = explorer, method, discount
         self.rounds = method if isinstance(method, DBCPI) else method.rounds
-        self._asked, self._concept = concept, _program_concept(concept, method, discount)
+        self._concept, self._avoided = _program(concept, method, discount)
         self.restart()
 
     def restart(self) -> None:
@@ -72,75 +68,39 @@ class PolicyIteration:
         done = (first_step + np.arange(len(batch.rows))) / max(last_step - 1, 1)
         rates = rounds.first_rate * (rounds.last_rate / rounds.first_rate) ** done
         policy = tally.folded(self.policy).reshape(tally.states, -1)
-        rewards = batch.rewards - self._penalties[batch.rows, None]
+        rewards = batch.rewards - self._penalties[batch.rows]
         _evaluate(self.q, policy, batch.rows, rewards, batch.successors, rates, self._discount)
 
     def _build(self) -> None:
-        model = estimated_game(self._explorer, self._discount)
-        self._penalties: np.ndarray = np.zeros(len(self.policy))
-        if isinstance(self._method, RewardPenalty):
-            assert isinstance(self._asked, Mediated) and isinstance(self._asked.objective, Safety)
-            marked = list(map(model.state_index, cast(Any, self._asked.objective.states)))
-            self._penalties = self._method.penalty * np.isin(model.row_states, marked)
-            rewards = model.by_state(model.reward_table - self._penalties[:, None])
-            model = FiniteGame(
-                rewards,
-                model.transitions,
-                self._discount,
-                model.initial,
-                model.states,
-                model.players,
-            )
+        model = self._explorer.estimated_game(self._discount)
+        self._penalties: Floats = np.zeros((len(self.policy), 1))
+        if self._avoided is not None and isinstance(self._method, RewardPenalty):
+            marked = list(map(model.state_index, cast(tuple[str, ...], self._avoided.states)))
+            self._penalties[np.isin(model.row_states, marked)] = self._method.penalty
+            model = self._explorer.estimated_game(self._discount, self._penalties)
         goal = exact_goal(model, self._concept).in_unit_rewards(model)
-        informed, budget = isinstance(self._concept, Correlated), self._explorer.view.box.budget
+        informed, budget = self._concept.informed, self._explorer.env.box.budget
         self._model, self._program = model, OccupancyProgram(model, goal, informed, budget)
         self._built_at = int(self._explorer.tally.tries.sum())
 
 
-class DBCPILearner(FiniteLearner):
-    def __init__(self, box: BlackBox, task: Task, method: Method) -> None:
-        super().__init__(box, task)
-        self.name = type(method).__name__
-        self._iteration = PolicyIteration(self.explorer, self.concept, method, task.discount)
-        rounds = self._iteration.rounds
-        box.limit = min(box.limit, rounds.iterations * rounds.td_steps)
-
-    def memory(self) -> Arrays:
-        return super().memory() | {"q": self._iteration.q, "policy": self._iteration.policy}
-
-    def recall(self, memory: Arrays) -> None:
-        super().recall(memory)
-        self._iteration.restart()
-        self._iteration.q[:], self._iteration.policy[:] = memory["q"], memory["policy"]
-
-    def _learn(self, rng: np.random.Generator) -> None:
-        box, rounds = self.box, self._iteration.rounds
-        first_step = box.steps
-        self._iteration.update(self.explorer.explore(rounds.td_steps, rng), first_step, box.limit)
-        progress.report(f"{box.steps:,} steps: iteration {-(-box.steps // rounds.td_steps)}")
-
-    def _policy(self, model: FiniteGame, gap: float) -> Floats:
-        if len(self._iteration.policy) != len(model.reward_table):
-            self._iteration.restart()
-        return self._iteration.policy
-
-
-def _program_concept(concept: Concept, method: Method, discount: float) -> Mediated:
-    """What the linear program is asked for."""
+def _program(concept: Concept, method: Method, discount: float) -> tuple[Mediated, Safety | None]:
+    """What the linear program is asked for, and where rewards are lowered."""
     name = type(method).__name__
     if not isinstance(concept, Mediated):
         raise InputError(f"{name} learns correlated equilibria, not a {concept.title}")
     if isinstance(method, DBCPI):
-        return concept
-    objective, limits = concept.objective, tuple(concept.subject_to)
+        return concept, None
+    objective, limits, avoided = concept.objective, tuple(concept.subject_to), None
     if isinstance(method, RewardPenalty):
         if not isinstance(objective, Safety):
             raise InputError(f"{name} needs the objective Safety(states), to know where it applies")
+        avoided = objective
     elif objective is None or objective.maximised:
         raise InputError(f"{name} needs the objective Safety, Frequency or Fairness to limit")
     else:
         limits += (objective <= method.error * (1 - discount),)
-    return replace(concept, objective=Welfare(), subject_to=limits)
+    return replace(concept, objective=Welfare(), subject_to=limits), avoided
 
 
 @kernel

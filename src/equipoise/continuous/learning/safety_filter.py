@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,21 +12,28 @@ import numpy as np
 from equipoise.continuous.compiled import compiled
 from equipoise.continuous.game.feasible import FeasibleMap, feasible_map
 from equipoise.continuous.game.functions import vector_function
-from equipoise.continuous.game.policies import Policy
+from equipoise.continuous.game.policies import AnyRule, Policy
 from equipoise.continuous.game.probes import spread_over
 from equipoise.continuous.game.spaces import Box
 from equipoise.continuous.learning.regression import Regression, fit
-from equipoise.continuous.learning.samples import Samples
-from equipoise.continuous.learning.view import ContinuousView
+from equipoise.continuous.learning.flattened import FlatEnvironment, Samples
 from equipoise.core.arrays import Floats
-
-_PROBES = 256
-# Logarithms fail on a limit, so exploration leaves a share of the room and of each action's range.
-_RESERVE, _EDGE = 0.01, 1e-4
-_ROUNDINGS = 32
+from equipoise.learning.learner import Constraints
 
 
-class Guard:
+class _Settings(NamedTuple):
+    probes: int = 256  # points at which the form of the constraints is examined
+    reserve: float = 0.01  # the share of the room that exploration leaves, as logarithms need
+    edge: float = 1e-4  # and that of each action's range
+    roundings: int = 32  # the least margin, in rounding errors of the environment
+    margin: float = 1.5  # of a fitted constraint, in its largest errors
+    growth: float = 1.5  # of the samples, between two fits in one round
+
+
+_SETTINGS = _Settings()
+
+
+class SafetyFilter:
     """Turns proposals into feasible actions.
 
     Attributes
@@ -39,22 +46,27 @@ class Guard:
         How many samples the fitted constraints rest on.
     """
 
-    def __init__(self, view: ContinuousView, known: Callable[[Any, Any], Any] | None) -> None:
-        self._view = view
-        self._box = Box(view.action_low, view.action_high)
+    def __init__(self, env: FlatEnvironment, known: Constraints | None) -> None:
+        self.env = env
+        self._box = Box(env.action_low, env.action_high)
         self.anchor = self._box.least
         self.action_range = _finite(self._box.low, self._box.high, self.anchor)
         self.known = None
         if known is not None:
-            arguments = view.first_state, self.anchor
+            arguments = env.first_state, self.anchor
             self.known = vector_function("constraints", known, None, "an array", *arguments)
             self._known = compiled(self.known)
         self._fitted: tuple[Regression, Floats] | None = None
         self.fitted_to = 0
         self._rebuild()
 
-    def policy(self, rule: Any) -> Policy:
-        limits = Box(self._view.state_low, self._view.state_high)
+    @property
+    def refit_is_due(self) -> bool:
+        needed = max(2 * len(self.env.input_low), _SETTINGS.growth * self.fitted_to)
+        return self.env.box.steps >= needed
+
+    def policy(self, rule: AnyRule) -> Policy:
+        limits = Box(self.env.state_low, self.env.state_high)
         return Policy(rule, self.feasible, limits.size, limits)
 
     def safe(self, state: Floats, proposal: Floats) -> Floats | None:
@@ -71,52 +83,56 @@ class Guard:
     def known_values(self, state: Floats, action: Floats) -> Floats:
         return np.zeros(0) if self.known is None else np.asarray(self._known(state, action))
 
-    def update(self, samples: Samples) -> None:
+    def update(self, samples: Samples | None) -> None:
         """Fit `info["constraints"]`, unless the known constraints or the last fit explain it."""
-        if not samples.limits.size or (self.known is not None and not samples.broken.any()):
+        if samples is None or not samples.constraints.size:
             return
-        _, distinct = np.unique(samples.limits, axis=1, return_index=True)
-        inputs, limits = samples.inputs, samples.limits[:, np.sort(distinct)]
+        if self.known is not None and not samples.broken.any():
+            return
+        _, distinct = np.unique(samples.constraints, axis=1, return_index=True)
+        inputs, limits = samples.inputs, samples.constraints[:, np.sort(distinct)]
         if self._fitted is not None and len(self._fitted[1]) == len(distinct):
-            regression, safety = self._fitted
-            if (_errors(regression, inputs, limits) <= safety).all():
+            regression, margin = self._fitted
+            if (_errors(regression, inputs, limits) <= margin).all():
                 return
-        regression = fit(inputs, limits, self._view.input_low, np.random.default_rng(0)).pruned()
-        rounding = _ROUNDINGS * max(self._view.precision, 1e-9) * np.abs(limits).max(axis=0)
-        self._fitted = regression, 1.5 * _errors(regression, inputs, limits) + rounding
+        regression = fit(inputs, limits, self.env.input_low, np.random.default_rng(0)).pruned()
+        rounding = _SETTINGS.roundings * max(self.env.precision, 1e-9) * abs(limits).max(axis=0)
+        errors = _errors(regression, inputs, limits)
+        self._fitted = regression, _SETTINGS.margin * errors + rounding
         self.fitted_to = len(inputs)
         self._rebuild()
 
     def _rebuild(self) -> None:
-        view, known, fitted, anchor = self._view, self.known, self._fitted, self.anchor
+        env, known, fitted, anchor = self.env, self.known, self._fitted, self.anchor
 
         def margins(x: Any, u: Any) -> Any:
             parts = [jnp.zeros(0) if known is None else known(x, u)]
             if fitted is not None:
-                regression, safety = fitted
+                regression, margin = fitted
                 at_anchor, at_action = (
-                    regression.mean(jnp.concatenate([x, action])) + safety for action in (anchor, u)
+                    regression.mean(jnp.concatenate([x, action])) + margin for action in (anchor, u)
                 )
-                # The safety margin must not forbid doing nothing, as at a flat battery.
-                parts.append(at_action - jnp.where(at_anchor < 2 * safety, at_anchor.clip(0), 0))
+                # The margin must not forbid doing nothing, as at a flat battery.
+                parts.append(at_action - jnp.where(at_anchor < 2 * margin, at_anchor.clip(0), 0))
             return jnp.concatenate(parts)
 
-        states = spread_over(_finite(view.state_low, view.state_high, view.first_state), _PROBES)
-        actions = spread_over(self.action_range, _PROBES, seed=1)
+        states = spread_over(_finite(env.state_low, env.state_high, env.first_state), _SETTINGS.probes)
+        actions = spread_over(self.action_range, _SETTINGS.probes, seed=1)
         span = self.action_range.span
         self.feasible = feasible_map(margins, self._box, span, states, actions)
-        self._careful = _careful(self.feasible, anchor, _ROUNDINGS * view.precision)
+        self._careful = _careful(self.feasible, anchor, _SETTINGS.roundings * env.precision)
 
 
 def _careful(feasible: FeasibleMap, anchor: Floats, rounding: float) -> Callable[..., Any]:
     """A map that keeps a little inside the limits, and says whether its action is feasible."""
 
-    edge = _EDGE * np.minimum(feasible.span, feasible.box.width)
+    edge = _SETTINGS.edge * np.minimum(feasible.span, feasible.box.width)
     inner = Box(feasible.box.low + edge, feasible.box.high - edge)
 
     def tightened(x: Any, u: Any) -> Any:
         room = jnp.nan_to_num(-feasible.margins(x, jnp.asarray(anchor)), posinf=0)
-        return feasible.margins(x, u) + jnp.maximum(_RESERVE * room, rounding * feasible.scale)
+        reserve = jnp.maximum(_SETTINGS.reserve * room, rounding * feasible.scale)
+        return feasible.margins(x, u) + reserve
 
     def correct(x: Any, proposal: Any) -> Any:
         u = replace(feasible, margins=tightened, box=inner).project(x, proposal)

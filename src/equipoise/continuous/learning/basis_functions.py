@@ -1,7 +1,7 @@
-"""Two families of hidden units, and the fit of a layer of them by Levenberg-Marquardt.
+"""Two families of basis functions, whose weights are fitted by Levenberg-Marquardt.
 
-On so few samples that is far more precise than gradient steps. Units take scaled inputs, as NumPy
-or JAX arrays, and one column of `weights` each.
+It minimises the squared errors plus a Gaussian prior on the weights, and stops early on held-out
+samples. The functions take scaled inputs, as NumPy or JAX arrays, and a column of `weights` each.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ _LEAST_BASE = 1e-9
 
 
 class Family(NamedTuple):
-    """`slopes` gives the units' derivatives in their weights, (n, weights, units)."""
+    """`slopes` gives the functions' derivatives in their weights, (n, weights, functions)."""
 
     values: Callable[[Any, Any], Any]
     slopes: Callable[[Floats, Floats], Floats]
@@ -74,7 +74,7 @@ def _lifted(inputs: Floats) -> Floats:
 # Smooth and cheap, and linear far from the data.
 BENDS = Family(_bends, _bend_slopes, _first_bends)
 # Powers, down to the logarithm, of weighted sums of the distances above the lower limits. They
-# fit diminishing returns, whose endless slope at the limit no smooth unit can follow.
+# fit diminishing returns, whose endless slope at the limit no smooth function can follow.
 POWERS = Family(_powers, _power_slopes, _first_powers)
 
 

@@ -20,7 +20,7 @@ class Renumbered(Exception):
     """The agents turn out to observe different things, so the states have new numbers."""
 
 
-class FiniteView:
+class TabularEnvironment:
     """The state is the observation that all agents share, or else their observations in C order.
 
     Attributes
@@ -33,7 +33,7 @@ class FiniteView:
 
     def __init__(self, box: BlackBox) -> None:
         self.box = box
-        self._observed = [(int(space.start), int(space.n)) for space in box.view_spaces]
+        self._observed = [(int(space.start), int(space.n)) for space in box.state_spaces]
         self._firsts = np.concatenate([np.ravel(space.start) for space in box.action_spaces])
         self._sizes = [
             [int(space.n)] if isinstance(space, Discrete) else space.nvec.ravel().tolist()
@@ -72,7 +72,7 @@ class FiniteView:
 
     def state(self, reply: Reply) -> int:
         indices = []
-        for seen, (first, size) in zip(reply.views, self._observed, strict=True):
+        for seen, (first, size) in zip(reply.states, self._observed, strict=True):
             try:
                 index = int(seen) - first
                 sound = 0 <= index < size and index + first == seen

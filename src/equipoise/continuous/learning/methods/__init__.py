@@ -1,48 +1,16 @@
-"""Methods for `learn`, besides `DBCPI`, which also serves `solve`."""
+"""Methods for `learn` in a continuous environment."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from equipoise.core.arguments import finite_number, positive_number, whole_number
 from equipoise.core.errors import InputError
-from equipoise.finite.methods import DBCPI
+from equipoise.learning.learner import LearningMethod
 
 
 @dataclass(frozen=True, kw_only=True)
-class DensityLimit:
-    """DBCPI's first baseline: the best welfare whose density error is at most `error`.
-
-    The error is the concept's objective in the paper's units: a share over 1 - discount. The
-    limit can cut off every equilibrium; a round in which it does keeps the policy as it is.
-    """
-
-    error: float = 0.05
-    rounds: DBCPI = field(default_factory=DBCPI)
-
-    def __post_init__(self) -> None:
-        positive_number("error", self.error)
-        _check_rounds(self.rounds)
-
-
-@dataclass(frozen=True, kw_only=True)
-class RewardPenalty:
-    """DBCPI's second baseline: the best welfare with `penalty` taken from rewards in some states.
-
-    They are the states of the concept's `Safety` objective. The penalty changes the game, so the
-    policy need not be an equilibrium of the true one, on which it is judged.
-    """
-
-    penalty: float = 1.5
-    rounds: DBCPI = field(default_factory=DBCPI)
-
-    def __post_init__(self) -> None:
-        positive_number("penalty", self.penalty)
-        _check_rounds(self.rounds)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Exa:
+class Exa(LearningMethod):
     """Q-learning on grids, averaged over the nearest grid states.
 
     The defaults are those of the potential-games paper, whose run of 30,000 episodes is
@@ -88,8 +56,3 @@ class Exa:
         for name in "rate_decay", "trace", "exploration":
             if not 0 <= finite_number(name, getattr(self, name)) <= 1:
                 raise InputError(f"{name} must lie in [0, 1], not {getattr(self, name)}")
-
-
-def _check_rounds(rounds: object) -> None:
-    if not isinstance(rounds, DBCPI):
-        raise InputError(f"rounds must be a DBCPI(...), not {rounds!r}")

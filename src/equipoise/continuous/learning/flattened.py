@@ -1,0 +1,167 @@
+"""A black box seen as a state vector and an action vector, and the steps taken in it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from equipoise.core.arrays import Arrays, Floats
+from equipoise.core.errors import InputError
+from equipoise.learning.blackbox import BlackBox, Reply
+
+MAX_DIMENSIONS = 100
+VIOLATION = 1e-9  # a constraint's value above this is more than rounding
+_UNBOUNDED = 1e30  # environments write "no limit" as the largest 32-bit number
+_SAVED_NAMES = "states", "actions", "rewards", "following", "limits", "ended", "first"
+
+
+class Samples(NamedTuple):
+    """One row per step. `constraints` is `info["constraints"]`; `first` marks an episode's start."""
+
+    states: Floats
+    actions: Floats
+    rewards: Floats
+    next_state: Floats
+    constraints: Floats
+    ended: np.ndarray
+    first: np.ndarray
+
+    @property
+    def inputs(self) -> Floats:
+        return np.hstack([self.states, self.actions])
+
+    @property
+    def broken(self) -> np.ndarray:
+        return np.asarray((self.constraints > VIOLATION).any(axis=1))
+
+    def where(self, chosen: np.ndarray | slice) -> Samples:
+        return Samples(*(column[chosen] for column in self))
+
+
+class FlatEnvironment:
+    """The state is the observation that all agents share, or else their observations end to end.
+
+    Attributes
+    ----------
+    sizes
+        How many of the action's entries each player owns.
+    state, first_state
+        Where play is now, and where one episode began.
+    kept
+        How many of the first steps go into `samples`.
+    """
+
+    def __init__(self, box: BlackBox, kept: float = math.inf) -> None:
+        self.box, self.kept = box, kept
+        for space in box.state_spaces + box.action_spaces:
+            if space.dtype.kind != "f" or math.prod(space.shape) > MAX_DIMENSIONS:
+                raise InputError(
+                    f"learn does not support the space {space!s:.100}: a Box must hold "
+                    f"at most {MAX_DIMENSIONS} floating-point numbers"
+                )
+        first, *others = observations = box.reset(seed=0).states
+        self._shared = all(space == box.state_spaces[0] for space in box.state_spaces) and all(
+            np.array_equal(first, other) for other in others
+        )
+        self.state_low, self.state_high = _limits(box.state_spaces[: 1 if self._shared else None])
+        self.action_low, self.action_high = _limits(box.action_spaces)
+        self.input_low = np.concatenate([self.state_low, self.action_low])
+        self.sizes = [math.prod(space.shape) for space in box.action_spaces]
+        self._cuts = np.cumsum([0, *self.sizes]).tolist()
+        self.state = self.first_state = self._state(observations)
+        self._starting = True
+        self._constraint_count: int | None = None
+        self._samples: Samples | None = None
+        self._new_rows: list[tuple[object, ...]] = []
+
+    @property
+    def precision(self) -> float:
+        """The relative rounding of the coarsest space."""
+        spaces = self.box.state_spaces + self.box.action_spaces
+        return max(float(np.finfo(space.dtype).eps) for space in spaces)
+
+    @property
+    def samples(self) -> Samples | None:
+        if self._new_rows:
+            columns = map(np.array, zip(*self._new_rows, strict=True))
+            if self._samples is not None:
+                columns = map(np.concatenate, zip(self._samples, columns, strict=True))
+            self._samples, self._new_rows = Samples(*columns), []
+        return self._samples
+
+    def memory(self) -> Arrays:
+        return dict(zip(_SAVED_NAMES, self.samples or (), strict=False))
+
+    def recall(self, memory: Arrays) -> None:
+        if "states" in memory:
+            self._samples = Samples(*(memory[name] for name in _SAVED_NAMES))
+            self._constraint_count = self._samples.constraints.shape[1]
+
+    def reset(self, seed: int | None = None) -> None:
+        self.state, self._starting = self._state(self.box.reset(seed).states), True
+
+    def rounded(self, action: Floats) -> Floats:
+        """The action as the environment will get it."""
+        return np.concatenate(self._split(action), axis=None, dtype=float)
+
+    def step(self, action: Floats) -> tuple[Reply, Floats]:
+        """Move `state` on. The array is `info["constraints"]`, empty where there is none."""
+        reply = self.box.step(self._split(action))
+        next_state = self._state(reply.states) if reply.states else self.state
+        reported = self._constraints(reply)
+        if self.box.steps <= self.kept:
+            row = self.state, action, reply.rewards, next_state, reported
+            self._new_rows.append((*row, reply.terminated, self._starting))
+        self.state, self._starting = next_state, False
+        return reply, reported
+
+    def _split(self, action: Floats) -> list[Any]:
+        places = zip(self._cuts, self._cuts[1:], self.box.action_spaces, strict=False)
+        return [action[a:b].astype(space.dtype).reshape(space.shape) for a, b, space in places]
+
+    def _state(self, observations: list[Any]) -> Floats:
+        parts = [
+            self._vector("the state", seen, space.shape)
+            for seen, space in zip(observations, self.box.state_spaces, strict=True)
+        ]
+        if not self._shared:
+            return np.concatenate(parts)
+        if any((part != parts[0]).any() for part in parts[1:]):
+            raise self.box.fault(
+                "the agents observed the same at first and no longer do; "
+                "give the environment a state() and a state_space"
+            )
+        return parts[0]
+
+    def _constraints(self, reply: Reply) -> Floats:
+        parts = [
+            self._vector('info["constraints"]', info["constraints"], None)
+            for info in reply.infos
+            if isinstance(info, dict) and "constraints" in info
+        ]
+        limits = parts[0] if len(parts) == 1 else np.concatenate([[], *parts])
+        if (count := self._constraint_count) not in (None, len(limits)):
+            raise self.box.fault(
+                f'info["constraints"] has {len(limits)} values, and had {count} before'
+            )
+        self._constraint_count = len(limits)
+        return limits
+
+    def _vector(self, what: str, given: Any, shape: tuple[int, ...] | None) -> Floats:
+        try:
+            vector = np.array(given, float)
+        except (TypeError, ValueError):
+            raise self.box.fault(f"{what} must hold numbers, not {given!r:.200}") from None
+        if shape not in (None, vector.shape):
+            raise self.box.fault(f"{what} has the shape {vector.shape}, not {shape}")
+        if not np.isfinite(vector).all():
+            raise self.box.fault(f"{what} is not finite: {vector}")
+        return vector.ravel()
+
+
+def _limits(spaces: list[Any]) -> tuple[Floats, Floats]:
+    low = np.concatenate([space.low for space in spaces], axis=None, dtype=float)
+    high = np.concatenate([space.high for space in spaces], axis=None, dtype=float)
+    return np.where(low > -_UNBOUNDED, low, -np.inf), np.where(high < _UNBOUNDED, high, np.inf)

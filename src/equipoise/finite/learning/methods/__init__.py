@@ -1,0 +1,47 @@
+"""Methods for `learn` in a finite environment, besides `DBCPI`, which also serves `solve`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from equipoise.core.arguments import positive_number
+from equipoise.core.errors import InputError
+from equipoise.finite.methods import DBCPI
+from equipoise.learning.learner import LearningMethod
+
+
+@dataclass(frozen=True, kw_only=True)
+class DensityLimit(LearningMethod):
+    """DBCPI's first baseline: the best welfare whose density error is at most `error`.
+
+    The error is the concept's objective in the paper's units: a share over 1 - discount. The
+    limit can cut off every equilibrium; a round in which it does keeps the policy as it is.
+    """
+
+    error: float = 0.05
+    rounds: DBCPI = field(default_factory=DBCPI)
+
+    def __post_init__(self) -> None:
+        positive_number("error", self.error)
+        _check_rounds(self.rounds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewardPenalty(LearningMethod):
+    """DBCPI's second baseline: the best welfare with `penalty` taken from rewards in some states.
+
+    They are the states of the concept's `Safety` objective. The penalty changes the game, so the
+    policy need not be an equilibrium of the true one, on which it is judged.
+    """
+
+    penalty: float = 1.5
+    rounds: DBCPI = field(default_factory=DBCPI)
+
+    def __post_init__(self) -> None:
+        positive_number("penalty", self.penalty)
+        _check_rounds(self.rounds)
+
+
+def _check_rounds(rounds: object) -> None:
+    if not isinstance(rounds, DBCPI):
+        raise InputError(f"rounds must be a DBCPI(...), not {rounds!r}")
