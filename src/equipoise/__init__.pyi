@@ -7,6 +7,7 @@ from .continuous.game.spaces import Box as Box
 from .continuous.game.spaces import Normal as Normal
 from .continuous.game.spaces import Sampler as Sampler
 from .continuous.game.spaces import Uniform as Uniform
+from .continuous.learning.methods import Exa as Exa
 from .continuous.methods.gradient import Gradient as Gradient
 from .continuous.methods.gradient import Penalty as Penalty
 from .continuous.methods.grid import Grid as Grid
@@ -39,14 +40,13 @@ from .files import load as load
 from .files import save as save
 from .files import to_frame as to_frame
 from .finite.game.game import FiniteGame as FiniteGame
+from .finite.learning.methods import DensityLimit as DensityLimit
+from .finite.learning.methods import RewardPenalty as RewardPenalty
 from .finite.methods import DBCPI as DBCPI
 from .finite.methods import NashSweeps as NashSweeps
 from .finite.methods import ProximalSweeps as ProximalSweeps
 from .finite.solution import FiniteSolution as FiniteSolution
 from .learning.result import EnvironmentFailed as EnvironmentFailed
-from .finite.learning.methods import DensityLimit as DensityLimit
-from .continuous.learning.methods import Exa as Exa
-from .finite.learning.methods import RewardPenalty as RewardPenalty
 from .learning.result import Learned as Learned
 from .learning.verb import learn as learn
 from .report import animate as animate

@@ -165,15 +165,17 @@ def test_dask_gets_the_game_once_and_a_closed_client_is_named():
     with distributed.Client(n_workers=1, host="127.0.0.1", protocol="tcp://", **options) as client:
         executor, submit = client.get_executor(), client.submit
         client.submit = lambda *call, **how: given.extend(call) or submit(*call, **how)
-        assert eq.sweep(game, eq.Correlated(), seeds=range(4), executor=executor).succeeded
+        assert eq.sweep(game, eq.Correlated(), seeds=range(4), executor=client).succeeded
         assert sum(isinstance(part, bytes) and len(part) > 1000 for part in given) == 1
+        assert eq.sweep(game, eq.Correlated(), seeds=range(2), executor=executor).succeeded
         with (
             eq.show_progress(lambda _: client.close()),
             pytest.raises(eq.InputError, match="closed"),
         ):
             eq.sweep(game, eq.Correlated(), seeds=range(40), executor=executor)
-    with pytest.raises(eq.InputError, match="the Dask client is closed"):
-        eq.sweep(game, eq.Correlated(), executor=executor)
+    for closed in client, executor:
+        with pytest.raises(eq.InputError, match="the Dask client is closed"):
+            eq.sweep(game, eq.Correlated(), executor=closed)
 
 
 def test_learning_and_measures(threads):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+import equipoise as eq
 from equipoise.cli import display, options
 from equipoise.cli.deliver import deliver
 from equipoise.cli.inputs import check_outputs, open_game
@@ -16,9 +18,13 @@ from equipoise.cli.request import ConceptRequest
 from equipoise.core.arguments import whole_number
 from equipoise.core.kinds import back_end
 from equipoise.files import check_policy_savable
-from equipoise.finite.methods import DBCPI
 
-_FINITE_STEPS, _CONTINUOUS_STEPS, _EXA_EPISODES = 25_000, 1000, 30_000
+if TYPE_CHECKING:
+    from equipoise.core.game import Game
+    from equipoise.core.records import Record
+    from equipoise.learning.result import ConfidenceBound
+
+_USUAL_STEPS, _EXA_EPISODES = {"finite": 25_000, "continuous": 1000}, 30_000
 
 
 def learn(
@@ -63,10 +69,8 @@ def learn(
     if steps is not None:
         whole_number("--steps", steps)
     check_outputs(out, report, plot, checkpoint=checkpoint, inputs=[spec])
-    from equipoise.continuous.learning.methods import Exa
-
     chosen = method_of(method, None, ["finite", "finite.learning", "continuous.learning"])
-    if isinstance(chosen, Exa):
+    if isinstance(chosen, eq.Exa):
         concept = concept or "potential"
     request = ConceptRequest(concept, avoid, visit, balance, maximize, limits)
     failure = None
@@ -74,7 +78,6 @@ def learn(
         game = open_game(spec, settings)
         wanted = request.for_game(game)
         check_policy_savable(game, out)
-        from equipoise.learning.result import EnvironmentFailed
         from equipoise.learning.verb import checked_range, learn_game
 
         known = reward_range and checked_range("--reward-range", values_of(reward_range))
@@ -82,7 +85,7 @@ def learn(
             learned = learn_game(
                 game,
                 wanted,
-                steps=steps or _usual_steps(chosen, game.kind == "finite"),
+                steps=steps or _papers_steps(chosen) or _USUAL_STEPS[game.kind],
                 method=chosen,
                 seed=seed,
                 tolerance=tolerance,
@@ -90,7 +93,7 @@ def learn(
                 reward_range=known,
                 checkpoint=checkpoint,
             )
-        except EnvironmentFailed as error:
+        except eq.EnvironmentFailed as error:
             if error.result is None:
                 raise
             learned, failure = error.result, error
@@ -104,63 +107,53 @@ def learn(
     raise typer.Exit(1 if learned.stopped or (tolerance and not certificate) else 0)
 
 
-def _usual_steps(method: Any, finite: bool) -> int:
-    if isinstance(method, Exa):
+def _papers_steps(method: object) -> int | None:
+    if isinstance(method, eq.Exa):
         return _EXA_EPISODES * method.episode_steps
-    if isinstance(rounds := getattr(method, "rounds", method), DBCPI):
-        return rounds.iterations * rounds.td_steps
-    return _FINITE_STEPS if finite else _CONTINUOUS_STEPS
+    rounds = getattr(method, "rounds", method)
+    return rounds.iterations * rounds.td_steps if isinstance(rounds, eq.DBCPI) else None
 
 
-def _show(learned: Any, certificate: Any, game: Any, as_json: bool) -> None:
-    """The learner saw a black box, but the command knows a finite game and can check it exactly."""
-    true_gap = None
-    if game.kind == "finite":
-        from equipoise.core.verbs import certify
-
-        true_gap = certify(game, _in_shapes_of(game, learned.policy), learned.concept).gap
+def _show(learned: eq.Learned, verdict: eq.Certificate | None, game: Game, as_json: bool) -> None:
+    summary, facts = _summary(learned, verdict), back_end(learned).facts(learned, 12)
+    if isinstance(game, eq.FiniteGame):  # it was a black box to the learner, but not to us
+        # In a state that it never saw, the learner cannot know which actions exist.
+        states = zip(learned.policy, game.action_counts, strict=True)
+        shaped = (own[tuple(map(slice, counts))] for own, counts in states)
+        gap = eq.certify(game, [own / own.sum() for own in shaped], learned.concept).gap
+        summary |= {"true_gap": gap, "values": dict(zip(game.states, learned.values, strict=True))}
+        facts.lines.extend(_finite_lines(cast("ConfidenceBound", verdict), gap, game))
     if as_json:
-        display.print_json(_summary(learned, certificate, game) | {"true_gap": true_gap})
-        return
-    facts = back_end(learned).facts(learned, 12)
-    if true_gap is not None:
-        bound = learned.certificate
-        facts.lines.append(
-            ("Confidence", f"{bound.confidence:.0%} that no gain is above {bound.gain:.3g}")
-        )
-        facts.lines.append(("True gap", f"{true_gap:.3g}, by the exact certifier"))
-        if bound.rare or bound.unseen:
-            facts.lines.append(("Seen too rarely", _rarities(bound, game)))
-    display.print_facts(facts)
+        display.print_json(summary)
+    else:
+        display.print_facts(facts)
 
 
-def _in_shapes_of(game: Any, policy: Any) -> list[Any]:
-    """In a state that it never saw, the learner cannot know which actions exist."""
-    shaped = (own[tuple(map(slice, n))] for own, n in zip(policy, game.action_counts, strict=True))
-    return [own / own.sum() for own in shaped]
-
-
-def _rarities(bound: Any, game: Any) -> str:
+def _finite_lines(
+    bound: ConfidenceBound, gap: float, game: eq.FiniteGame
+) -> Iterator[tuple[str, str]]:
+    yield "Confidence", f"{bound.confidence:.0%} that no gain is above {bound.gain:.3g}"
+    yield "True gap", f"{gap:.3g}, by the exact certifier"
     named = [f"state {game.states[state]} (never)" for state in bound.unseen[:3]]
     for state, actions, tries in bound.rare[:3]:
         joint = ", ".join(own[k] for own, k in zip(game.actions[state], actions, strict=True))
         named.append(f"({joint}) in state {game.states[state]} (tries: {tries})")
-    more = len(bound.unseen) + len(bound.rare) - len(named)
-    return "; ".join(named) + (f"; and {more:,} more" if more else "")
+    if more := len(bound.unseen) + len(bound.rare) - len(named):
+        named.append(f"and {more:,} more")
+    if named:
+        yield "Seen too rarely", "; ".join(named)
 
 
-def _summary(learned: Any, certificate: Any, game: Any) -> dict[str, Any]:
-    values = learned.values
-    findings = "gap", "gain", "tolerance", "kind", "confidence", "rare", "unseen"
+def _summary(learned: eq.Learned, verdict: eq.Certificate | None) -> Record:
+    found = "gap", "gain", "tolerance", "kind", "confidence", "rare", "unseen", "rarity"
     return {
-        "certified": None if certificate is None else bool(certificate),
-        **{
-            name: getattr(certificate, name, None) for name in (*findings, "rarity", "reward_range")
-        },
+        "certified": None if verdict is None else bool(verdict),
+        **{name: getattr(verdict, name, None) for name in (*found, "reward_range")},
         "concept": learned.concept.name,
         "objective": learned.objective,
         "bound": None,
-        "values": dict(zip(game.states, values, strict=True)) if game.kind == "finite" else values,
+        "values": learned.values,
         **{name: getattr(learned, name) for name in ("method", "steps", "violations", "stopped")},
         "history": [point._asdict() for point in learned.history],
+        "true_gap": None,
     }

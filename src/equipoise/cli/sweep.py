@@ -15,7 +15,7 @@ from equipoise.cli.parsing import assignments, method_of, values_of
 from equipoise.cli.request import ConceptRequest
 from equipoise.core.arguments import whole_number
 from equipoise.core.errors import InputError
-from equipoise.core.kinds import back_end
+from equipoise.core.kinds import KINDS, back_end
 from equipoise.core.storage import is_stream
 from equipoise.games.sources import source_of
 
@@ -71,15 +71,15 @@ def sweep(
         raise InputError("--workers counts local processes, so it does not go with --scheduler")
     chosen_seeds = [whole_number("--seeds", seed, least=0) for seed in values_of(seeds)]
     check_outputs(out, report, plot, inputs=[spec])
-    families = ["finite", "continuous", *["finite.learning", "continuous.learning"] * (learn is not None)]
-    chosen = method_of(method, effort, families)
+    learners = [f"{kind}.learning" for kind in KINDS if learn is not None]
+    chosen = method_of(method, effort, [*KINDS, *learners])
     with display.progress():
         from equipoise.sweeps import verb as sweeps
-        from equipoise.sweeps.executors import dask_executor
+        from equipoise.sweeps.executors import dask_client
 
         source = source_of(spec)
         source.check(grid.keys() - request.placeholders)
-        with dask_executor(scheduler) if scheduler else nullcontext() as executor:
+        with dask_client(scheduler) if scheduler else nullcontext() as executor:
             result = sweeps.sweep(
                 source,
                 lambda game, **values: request.filled(values).for_game(game),

@@ -12,8 +12,8 @@ from gymnasium import spaces
 from equipoise.adapters.environments import GameEnv, Payout
 from equipoise.continuous.compiled import compiled
 from equipoise.continuous.game import probes
-from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.functions import Snapshot
+from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.spaces import Box
 from equipoise.continuous.potential import potential
 from equipoise.core.arrays import Floats, shown

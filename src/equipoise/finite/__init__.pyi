@@ -2,11 +2,11 @@ from .certify.equilibrium import DEFAULT_TOLERANCE as DEFAULT_TOLERANCE
 from .certify.equilibrium import certify_policy as certify_policy
 from .certify.equilibrium import default_time_limit as default_time_limit
 from .environment import new_environment as new_environment
+from .game.game import checked_policy as checked_policy
+from .judge import new_judge as new_judge
 from .learning.learner import new_learner as new_learner
 from .learning.saving import decode_learned as decode_learned
 from .learning.saving import encode_learned as encode_learned
-from .game.game import checked_policy as checked_policy
-from .judge import new_judge as new_judge
 from .methods import built_in_methods as built_in_methods
 from .pictures.facts import facts as facts
 from .pictures.plot import figure as figure

@@ -1,5 +1,5 @@
 from .plot import figure as figure
 from .presenting import columns as columns
-from .presenting import facts as facts
 from .presenting import decode as decode
 from .presenting import encode as encode
+from .presenting import facts as facts

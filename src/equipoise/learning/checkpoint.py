@@ -15,10 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from equipoise.core.digests import digest
-
-
 from equipoise.core import progress, storage
+from equipoise.core.digests import digest
 from equipoise.core.errors import InputError
 from equipoise.learning.learner import Learner
 from equipoise.learning.result import CurvePoint

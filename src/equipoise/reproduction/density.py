@@ -11,23 +11,16 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 
-from equipoise import games
-from equipoise.adapters import as_pettingzoo
+import equipoise as eq
 from equipoise.core import progress
 from equipoise.core.arrays import Floats
-from equipoise.core.concepts import Correlated
-from equipoise.core.objectives import Fairness, Frequency, Objective, Safety
+from equipoise.core.objectives import Objective
 from equipoise.core.verbs import assess
-from equipoise.finite import evaluation
-from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.learning.dbcpi import Method, PolicyIteration
 from equipoise.finite.learning.explorer import Explorer
-from equipoise.finite.methods import DBCPI
-from equipoise.finite.solvers.correlated.incentives import incentives_of
 from equipoise.learning.blackbox import BlackBox
-from equipoise.learning.methods import DensityLimit, RewardPenalty
-from equipoise.learning.verb import learn
 from equipoise.report import style
 from equipoise.reproduction.results import Results
 from equipoise.sweeps.executors import LocalProcesses
@@ -47,9 +40,9 @@ class _Setup(NamedTuple):
     @property
     def requirements(self) -> dict[str, Objective]:
         return {
-            "safety": Safety(self.marked),
-            "frequency": Frequency(self.marked, _FREQUENCY),
-            "fairness": Fairness(*self.sides),
+            "safety": eq.Safety(self.marked),
+            "frequency": eq.Frequency(self.marked, _FREQUENCY),
+            "fairness": eq.Fairness(*self.sides),
         }
 
 
@@ -75,59 +68,63 @@ def reproduce(*, runs: int = 20, steps: int = 250_000, seed: int = 0) -> Results
 
 def one_run(name: str, steps: int, seed: int) -> dict[tuple[str, str, str], list[float]]:
     """The measures by (game, requirement, method). The paper's methods share their steps."""
-    game, setup = getattr(games, name)(), _SETUPS[name]
-    box = BlackBox(as_pettingzoo(game), steps)
+    game, setup = getattr(eq.games, name)(), _SETUPS[name]
+    box = BlackBox(eq.as_pettingzoo(game), steps)
     explorer = Explorer(box)
 
     def iteration(objective: Objective, method: Method) -> PolicyIteration:
-        return PolicyIteration(explorer, Correlated(objective), method, game.discount)
+        return PolicyIteration(explorer, eq.Correlated(objective), method, game.discount)
 
     # The penalty is the same whatever is required, so one such learner serves all three.
-    penalised = iteration(Safety(setup.marked), RewardPenalty(penalty=setup.penalty))
+    penalised = iteration(eq.Safety(setup.marked), eq.RewardPenalty(penalty=setup.penalty))
     learners = {
         requirement: {
-            "DBCPI": iteration(objective, DBCPI()),
-            "error at most 0.05": iteration(objective, DensityLimit(error=0.05)),
-            "error at most 5": iteration(objective, DensityLimit(error=5)),
+            "DBCPI": iteration(objective, eq.DBCPI()),
+            "error at most 0.05": iteration(objective, eq.DensityLimit(error=0.05)),
+            "error at most 5": iteration(objective, eq.DensityLimit(error=5)),
             "reward penalty": penalised,
         }
         for requirement, objective in setup.requirements.items()
     }
     distinct = dict.fromkeys(own for methods in learners.values() for own in methods.values())
     while (first := box.steps) < steps:
-        batch = explorer.explore(DBCPI().td_steps, np.random.default_rng([seed, first]))
+        batch = explorer.explore(eq.DBCPI().td_steps, np.random.default_rng([seed, first]))
         for learner in distinct:
             learner.update(batch, first, steps)
 
     measures = {}
     for requirement, objective in setup.requirements.items():
-        concept, env = Correlated(objective), as_pettingzoo(game)
+        concept, env = eq.Correlated(objective), eq.as_pettingzoo(game)
         answers = {key: (own.policy, own.occupancy) for key, own in learners[requirement].items()}
-        ours = learn(env, steps=steps // 10, discount=game.discount, concept=concept, seed=seed)
+        ours = eq.learn(env, steps=steps // 10, discount=game.discount, concept=concept, seed=seed)
         policy = game.policy_table(ours.policy)
-        assert isinstance(ours.model, FiniteGame)
+        assert isinstance(ours.model, eq.FiniteGame)
         answers[DEFAULT] = policy, _occupancy(ours.model, policy)
         for method, answer in answers.items():
             measures[game.name, requirement, method] = _measures(game, concept, *answer)
     return measures
 
 
-def _occupancy(game: FiniteGame, policy: Floats) -> Floats:
-    return evaluation.visitation(game, policy)[game.row_states] * policy
+def _occupancy(game: eq.FiniteGame, policy: Floats) -> Floats:
+    moves = np.add.reduceat(policy[:, None] * game.transitions.toarray(), game.offsets[:-1])
+    discount = game.discounts[0]
+    shares = np.linalg.solve(np.eye(len(moves)) - discount * moves.T, (1 - discount) * game.initial)
+    return shares[game.row_states] * policy
 
 
 def _measures(
-    game: FiniteGame, concept: Correlated, policy: Floats, claimed: Floats
+    game: eq.FiniteGame, concept: eq.Correlated, policy: Floats, claimed: Floats
 ) -> list[float]:
     """`claimed` is the occupancy that the method believes in; all 0 if it never found one."""
-    solution, discount = (
-        assess(game, game.by_state(policy), concept, method=""),
-        float(game.discounts[0]),
-    )
-    q = evaluation.action_values(game, solution.values, game.reward_table)
-    incentives = incentives_of(game, True, np.arange(len(policy)))
-    weighted = incentives.gains(q) * _occupancy(game, policy)[incentives.told]
-    regret = np.bincount(incentives.constraint, weighted, 1).max().clip(0)
+    solution, discount = assess(game, game.by_state(policy), concept, method=""), game.discounts[0]
+    q = game.reward_table + discount * game.transitions @ solution.values
+    shape, regret = (len(game.states), *game.action_counts[0]), 0.0
+    for player, count in enumerate(shape[1:]):
+        told, paid = (
+            np.moveaxis(table.reshape(shape), 1 + player, 1).reshape(shape[0], count, -1)
+            for table in (_occupancy(game, policy), q[:, player])
+        )
+        regret = max(regret, (told @ paid.mT - (told * paid).sum(axis=2, keepdims=True)).max())
     inflow = (1 - discount) * game.initial + discount * claimed @ game.transitions
     flow = np.abs(np.bincount(game.row_states, claimed) - inflow).max() if claimed.any() else np.nan
     densities = np.array([solution.objective, regret, flow]) / (1 - discount)
@@ -147,16 +144,14 @@ def _row(game: str, requirement: str, method: str, measures: Floats) -> dict[str
     }
 
 
-def _figure(found: dict[tuple[str, str, str], list[list[float]]]) -> Any:
+def _figure(found: dict[tuple[str, str, str], list[list[float]]]) -> Figure:
     """Each run's error against its true gap: the lower left is best."""
     names, requirements, methods = (list(dict.fromkeys(part)) for part in zip(*found, strict=True))
     figure = style.new_figure(11, 8.5, "Density error against true gap, one mark per run")
     panels = figure.subplots(len(names), len(requirements), sharex=True, sharey=True)
     for (name, requirement, method), runs in found.items():
-        axes, number = (
-            panels[names.index(name), requirements.index(requirement)],
-            methods.index(method),
-        )
+        axes = panels[names.index(name), requirements.index(requirement)]
+        number = methods.index(method)
         error, _, flow, gap = np.transpose(runs)
         points = (own[np.isfinite(flow)].clip(_FLOOR) for own in (gap, error))
         look = {"marker": "osD^x"[number], "color": style.colour(number), "alpha": 0.6}

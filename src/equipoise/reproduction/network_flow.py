@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from gymnasium import spaces
+from matplotlib.figure import Figure
 
-from equipoise import games
-from equipoise.adapters import as_gymnasium
-from equipoise.continuous.game.game import ContinuousGame
+import equipoise as eq
 from equipoise.continuous.game.policies import Policy
-from equipoise.continuous.plan import convex_plan
-from equipoise.continuous.potential import potential
 from equipoise.core import progress
 from equipoise.core.arrays import Floats
-from equipoise.core.concepts import PotentialOptimum
 from equipoise.core.errors import optional
-from equipoise.core.verbs import best_candidate, simulate
-from equipoise.learning.methods import Exa
-from equipoise.learning.verb import learn, learn_game
+from equipoise.core.verbs import best_candidate
+from equipoise.learning.verb import learn_game
 from equipoise.report import style
 from equipoise.reproduction.results import Results
 
@@ -29,6 +24,7 @@ _EXA_TOP_FLOW = 0.5  # the paper's action grid reaches past the relays' capacity
 _DEFAULT_STEPS = 1000
 _ON_TOP: dict[str, Any] = {"ls": "--", "zorder": 3}
 _PLAN, _OPTIMUM, _RULE = "convex plan", "optimal policy", "always send the most"
+_Found = TypeVar("_Found", eq.ContinuousSolution, eq.Learned)
 
 
 class _Line(NamedTuple):
@@ -44,10 +40,10 @@ class _Line(NamedTuple):
 
 def reproduce(*, runs: int = 500, steps: int = 1_500_000, seed: int = 0) -> Results:
     optional("cvxpy", "convex")
-    game = games.network_flow()
-    plan = convex_plan(game, _HORIZON)
+    game = eq.games.network_flow()
+    plan = eq.convex_plan(game, _HORIZON)
     progress.report("solving the known game")
-    best = _uninterrupted(best_candidate(game, PotentialOptimum(), seed=seed))
+    best = _uninterrupted(best_candidate(game, eq.PotentialOptimum(), seed=seed))
     top = game.action_box.high
     greedy = Policy(lambda x: top + 0 * x[..., :1], game.feasible, game.states.size)
     lines = {
@@ -55,11 +51,11 @@ def reproduce(*, runs: int = 500, steps: int = 1_500_000, seed: int = 0) -> Resu
         _OPTIMUM: _played(game, best.policy, runs, seed),
         _RULE: _played(game, greedy, runs, seed),
     }
-    env = as_gymnasium(game)
+    env = eq.as_gymnasium(game)
     env.action_space = spaces.Box(0, _EXA_TOP_FLOW, top.shape, np.float64)
     for name, learning in {
-        "default": partial(learn_game, game, PotentialOptimum(), steps=_DEFAULT_STEPS),
-        "Exa": partial(learn, env, steps=steps, discount=game.discount, method=Exa()),
+        "default": partial(learn_game, game, eq.PotentialOptimum(), steps=_DEFAULT_STEPS),
+        "Exa": partial(eq.learn, env, steps=steps, discount=game.discount, method=eq.Exa()),
     }.items():
         learned = _uninterrupted(learning(seed=seed))
         line = _played(game, learned.policy, runs, seed)
@@ -68,18 +64,18 @@ def reproduce(*, runs: int = 500, steps: int = 1_500_000, seed: int = 0) -> Resu
     return Results(title, [_row(name, lines) for name in lines], _figure(game, lines))
 
 
-def _uninterrupted(result: Any) -> Any:
+def _uninterrupted(result: _Found) -> _Found:
     """Ctrl-C ends the whole experiment, since a table of half-done runs would mislead."""
     if result.stopped == "interrupted":
         raise KeyboardInterrupt
     return result
 
 
-def _played(game: ContinuousGame, policy: Policy, runs: int, seed: int) -> _Line:
+def _played(game: eq.ContinuousGame, policy: Policy, runs: int, seed: int) -> _Line:
     """Every policy meets the same noise, so that their differences are precise."""
-    paths = simulate(game, policy, steps=_HORIZON, runs=runs, seed=seed)
+    paths = eq.simulate(game, policy, steps=_HORIZON, runs=runs, seed=seed)
     states, weights = paths.states[:, :-1], game.discount ** np.arange(_HORIZON)
-    returns = potential(game).function(states, paths.actions) @ weights
+    returns = eq.potential(game).function(states, paths.actions) @ weights
     # How much of the flow that the rule asks for is cut to keep the constraints.
     asked = policy.rule(states).sum(axis=2).mean(axis=0) @ weights
     cut = 1 - paths.actions.sum(axis=2).mean(axis=0) @ weights / asked
@@ -104,7 +100,7 @@ def _row(name: str, lines: dict[str, _Line]) -> dict[str, Any]:
     }
 
 
-def _figure(game: ContinuousGame, lines: dict[str, _Line]) -> Any:
+def _figure(game: eq.ContinuousGame, lines: dict[str, _Line]) -> Figure:
     figure = style.new_figure(11, 6.5, "Network flow: mean flows and batteries")
     panels = figure.subplots(2, 2, sharex=True, sharey="row")
     for number, (name, line) in enumerate(lines.items()):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from matplotlib.figure import Figure
+
 from equipoise.core.storage import PathLike, atomic_write
 from equipoise.report.style import save_figure
 from equipoise.report.wording import figure as shown
@@ -14,7 +16,7 @@ from equipoise.tables.columns import from_rows
 class Results(NamedTuple):
     title: str
     rows: list[dict[str, Any]]
-    figure: Any
+    figure: Figure
 
     def as_text(self) -> tuple[list[str], list[list[str]]]:
         """The table's header and cells."""

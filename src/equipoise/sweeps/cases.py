@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import pickle
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from equipoise.core import verbs
 from equipoise.core.concepts import Concept, PotentialOptimum, checked_concept
 from equipoise.core.digests import digest
 from equipoise.core.errors import Impossible, InputError, NotCertified
-from equipoise.core.kinds import back_end, noun_of
+from equipoise.core.game import Game
+from equipoise.core.kinds import back_end
+from equipoise.core.methods import Method
 from equipoise.core.records import plain
+from equipoise.core.solution import Solution
 from equipoise.games.sources import Source, accepted
+from equipoise.learning.learner import LearningMethod
+from equipoise.learning.result import Learned
+from equipoise.learning.verb import learn_game
 from equipoise.sweeps.executors import LocalProcesses, one_thread
 from equipoise.sweeps.result import SUCCESSES
+
+AnyMethod = Method | Sequence[Method] | LearningMethod | None
+Measure = Callable[..., Mapping[str, float]]  # of a solution, or a learned result
 
 
 @dataclass(frozen=True)
@@ -24,11 +34,11 @@ class Study:
 
     source: Source
     concept: Concept | Callable[..., Concept]
-    method: object
+    method: AnyMethod
     tolerance: float | None
     time_limit: float | None
     learn_steps: int | None
-    measure: Callable[[Any], Mapping[str, float]] | None
+    measure: Measure | None
 
 
 class Case(NamedTuple):
@@ -36,7 +46,7 @@ class Case(NamedTuple):
     seed: int
 
 
-class Outcome(NamedTuple):
+class Row(NamedTuple):
     """A case's figures. Only one that is worth keeping has a fingerprint, that of its problem."""
 
     figures: dict[str, Any]
@@ -44,17 +54,17 @@ class Outcome(NamedTuple):
     resumed: bool = False
 
 
-def run_case(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -> Outcome:
-    """Solve or learn one case, unless an `earlier` outcome is of the very same problem."""
-    outcome = _outcome(packed_study, packed_case, earlier)
+def run_case(packed_study: bytes, packed_case: bytes, earlier: Row | None) -> Row:
+    """Solve or learn one case, unless an `earlier` row is of the very same problem."""
+    row = _row(packed_study, packed_case, earlier)
     compiled = sys.modules.get("equipoise.continuous.compiled")
-    if outcome.fingerprint or not (compiled and compiled.forked_from_jax()):
-        return outcome
+    if row.fingerprint or not (compiled and compiled.forked_from_jax()):
+        return row
     with LocalProcesses(1) as unforked:  # JAX cannot run in this worker
-        return unforked.submit(_outcome, packed_study, packed_case, earlier).result()
+        return unforked.submit(_row, packed_study, packed_case, earlier).result()
 
 
-def _outcome(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -> Outcome:
+def _row(packed_study: bytes, packed_case: bytes, earlier: Row | None) -> Row:
     try:
         # These come from the sweep's own process, never from a file.
         study, case = pickle.loads(packed_study), pickle.loads(packed_case)
@@ -72,35 +82,35 @@ def _outcome(packed_study: bytes, packed_case: bytes, earlier: Outcome | None) -
                 figures |= {str(name): float(x) for name, x in study.measure(result).items()}
     except Exception as error:
         return failure(error)
-    return Outcome(plain(figures), None if result.stopped == "interrupted" else mark)
+    return Row(plain(figures), None if result.stopped == "interrupted" else mark)
 
 
-def failure(error: BaseException) -> Outcome:
+def failure(error: BaseException) -> Row:
     if isinstance(error, InputError):
-        return Outcome({"status": "bad input", "reason": str(error)})
-    return Outcome({"status": "failed", "reason": f"{type(error).__name__}: {error}"})
+        return Row({"status": "bad input", "reason": str(error)})
+    return Row({"status": "failed", "reason": f"{type(error).__name__}: {error}"})
 
 
-def _result(study: Study, game: Any, concept: Concept, seed: int) -> tuple[Any, str, str | None]:
-    options: Any = {"method": study.method, "tolerance": study.tolerance, "seed": seed}
-    if study.time_limit is not None:
-        options["time_limit"] = study.time_limit
+def _result(
+    study: Study, game: Game, concept: Concept, seed: int
+) -> tuple[Solution | Learned, str, str | None]:
+    options = {name: getattr(study, name) for name in ("method", "tolerance", "time_limit")}
     if study.learn_steps is not None:
-        from equipoise.learning.verb import learn_game
-
-        return learn_game(game, concept, steps=study.learn_steps, **options), "learned", None
-    from equipoise.core.verbs import solve
-
+        return (
+            learn_game(game, concept, steps=study.learn_steps, seed=seed, **options),
+            "learned",
+            None,
+        )
     try:
-        return solve(game, concept, **options), "certified", None
+        return verbs.solve(game, concept, seed=seed, **options), "certified", None
     except NotCertified as error:
         status = "impossible" if isinstance(error, Impossible) else "not certified"
         return error.solution, status, str(error)
 
 
-def _figures(game: Any, result: Any) -> dict[str, Any]:
+def _figures(game: Game, result: Solution | Learned) -> dict[str, Any]:
     """What is not certified gives only its gap, so that no curve is drawn through it."""
-    if noun_of(result) == "learned":
+    if isinstance(result, Learned):
         last = result.history[-1]
         worth = "objective" if isinstance(result.concept, PotentialOptimum) else "welfare"
         figures = {"gap": last.gap, "objective": result.objective, "violations": result.violations}

@@ -11,13 +11,16 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import loky
 
 from equipoise.core.arguments import whole_number
 from equipoise.core.errors import InputError, optional
 from equipoise.core.pipes import outlasting_its_reader
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 # BLAS, Numba and XLA each read one of these when they start.
 _ONE_THREAD = dict.fromkeys(
@@ -70,41 +73,35 @@ class LocalProcesses(Executor):
             return self._pools[own].submit(*call, **keywords)
 
 
-@contextmanager
-def dask_executor(address: str) -> Iterator[Executor]:
-    """An executor on the Dask scheduler at `address`."""
+def dask_client(address: str) -> Client:
+    """A client of the Dask scheduler at `address`."""
     distributed = optional("distributed", "dask")
     try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
-    with client:
-        yield client.get_executor(pure=False)
 
 
-def sent_once(executor: Executor, data: bytes) -> Any:
-    """What stands for `data` among the arguments of the executor's calls."""
-    if (client := _dask_client(executor)) is None:
-        return data
+def sent_once(executor: Executor | Client, data: bytes) -> tuple[Executor, Any]:
+    """An executor, and what stands for `data` among the arguments of its calls."""
+    if not hasattr(executor, "get_executor"):
+        return executor, data
+    client = cast("Client", executor)
     # Unlike scattered data, a task waits for workers, and outlives them.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        return client.submit(bytes, data, pure=False)
+        return client.get_executor(pure=False), client.submit(bytes, data, pure=False)
 
 
-def check_open(executor: Executor) -> None:
-    """A Dask client that is closed may never answer its calls."""
-    if (client := _dask_client(executor)) is not None and client.status in ("closing", "closed"):
+def check_open(executor: Executor | Client) -> None:
+    """A Dask client that is closed may never answer its calls, but it refuses even an empty one."""
+    try:
+        executor.map(int, [])
+    except Exception as error:
         raise InputError(
             "the Dask client is closed, or has lost its scheduler; "
             "run the sweep again with an open one, and it keeps the cases that are done"
-        )
-
-
-def _dask_client(executor: Executor) -> Any:
-    """Dask has no public way from an executor to its client."""
-    is_dask = type(executor).__module__.startswith("distributed.")
-    return getattr(executor, "_client", None) if is_dask else None
+        ) from error
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import platformdirs
 
 from equipoise.core.errors import InputError
 from equipoise.core.storage import PathLike, as_path, atomic_write, writable_path
-from equipoise.sweeps.cases import Case, Outcome, Study
+from equipoise.sweeps.cases import Case, Row, Study
 
 
 class Journal:
@@ -41,20 +41,20 @@ class Journal:
                 f"cannot keep the sweep's cases in {self._folder} ({error}); name another store"
             ) from error
 
-    def read(self, case: Case) -> Outcome | None:
+    def read(self, case: Case) -> Row | None:
         """What an earlier run recorded; a damaged record only means that the case runs again."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             record = json.loads(self._file(case).read_bytes())
             if record["check"] == _digest(record["figures"]):
-                return Outcome(record["figures"], record["fingerprint"])
+                return Row(record["figures"], record["fingerprint"])
         return None
 
-    def write(self, case: Case, outcome: Outcome) -> None:
+    def write(self, case: Case, row: Row) -> None:
         record = {
             "case": ascii(case),
-            "figures": outcome.figures,
-            "check": _digest(outcome.figures),
-            "fingerprint": outcome.fingerprint,
+            "figures": row.figures,
+            "check": _digest(row.figures),
+            "fingerprint": row.fingerprint,
         }
         with atomic_write(self._file(case)) as file:
             file.write(json.dumps(record).encode())

@@ -2,41 +2,48 @@
 
 from __future__ import annotations
 
+import queue
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Executor
-from contextlib import ExitStack
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import ExitStack, suppress
 from itertools import islice, product
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import cloudpickle
 
 from equipoise.core import progress
 from equipoise.core.arguments import positive_number, whole_number
 from equipoise.core.concepts import Concept
 from equipoise.core.errors import InputError
+from equipoise.core.game import Game
 from equipoise.core.storage import PathLike
-from equipoise.games.sources import accepted, source_of
-from equipoise.sweeps.cases import Case, Study
-from equipoise.sweeps.executors import LocalProcesses, one_thread
-from equipoise.sweeps.gather import gather
+from equipoise.games.sources import Source, accepted, source_of
+from equipoise.sweeps.cases import AnyMethod, Case, Measure, Row, Study, failure, run_case
+from equipoise.sweeps.executors import LocalProcesses, check_open, one_thread, sent_once
 from equipoise.sweeps.journal import Journal
 from equipoise.sweeps.result import Sweep
-from equipoise.sweeps.table import tabulate
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 MAX_CASES = 100_000
+_ALWAYS = "seed", "status", "gap", "gain", "objective", "bound", "welfare"
+_NOT_RUN = Row({"status": "not run", "reason": "the sweep was stopped"})
 
 
 def sweep(
-    game: Any,
+    game: Game | Callable[..., Game] | PathLike | Source,
     concept: Concept | Callable[..., Concept],
     grid: Mapping[str, Iterable[Any]] | None = None,
     *,
     seeds: Iterable[int] = (0,),
-    method: object = None,
+    method: AnyMethod = None,
     tolerance: float | None = None,
     time_limit: float | None = None,
     learn_steps: int | None = None,
-    measure: Callable[[Any], Mapping[str, float]] | None = None,
-    executor: Executor | None = None,
+    measure: Measure | None = None,
+    executor: Executor | Client | None = None,
     workers: int | None = None,
     store: PathLike | None = None,
 ) -> Sweep:
@@ -57,7 +64,7 @@ def sweep(
     measure
         A function from a case's result to further figures for its row.
     executor
-        Any `concurrent.futures.Executor`; by default `workers` local processes, one per core.
+        Any `concurrent.futures.Executor` or a Dask client; by default `workers` local processes.
     store
         A folder that keeps the finished cases for good. By default they are kept in the user's
         cache folder until the sweep is complete.
@@ -86,11 +93,11 @@ def sweep(
         else:
             # Cases in this process's threads restore BLAS's setting in any order; this is last.
             stack.enter_context(one_thread())
-        outcomes = gather(study, cases, executor, journal, budget)
-    stopped = budget.stopped if len(outcomes) < len(cases) else None
-    if len(outcomes) == len(cases) and all(own.fingerprint for own in outcomes.values()):
+        rows = _gather(study, cases, executor, journal)
+    stopped = budget.stopped if len(rows) < len(cases) else None
+    if len(rows) == len(cases) and all(own.fingerprint for own in rows.values()):
         journal.close(cases)
-    return tabulate(cases, outcomes, stopped)
+    return _tabulate(cases, rows, stopped)
 
 
 def _cases(
@@ -115,3 +122,81 @@ def _listed(place: str, given: Any) -> list[Any]:
     if not listed:
         raise InputError(f"{place} has no value")
     return [value.item() if getattr(value, "ndim", None) == 0 else value for value in listed]
+
+
+def _gather(
+    study: Study, cases: list[Case], pool: Executor | Client, journal: Journal
+) -> dict[int, Row]:
+    """Run the cases, and record each as it ends, until all have or the budget is spent."""
+    try:
+        # Pickled here, so that lambdas and a notebook's functions reach any executor.
+        packed = cloudpickle.dumps(study)
+        parcels = [cloudpickle.dumps(case) for case in cases]
+    except Exception as error:
+        raise InputError(f"the game or concept cannot be sent to a worker: {error}") from error
+    ended: queue.SimpleQueue[Future[Row]] = queue.SimpleQueue()
+    numbers: dict[Future[Row], int] = {}
+    rows: dict[int, Row] = {}
+    resumed = 0
+    check_open(pool)
+    executor, shared = sent_once(pool, packed)
+    try:
+        for number, case in enumerate(cases):
+            future = _submitted(executor, shared, parcels[number], journal.read(case))
+            numbers[future] = number
+            future.add_done_callback(ended.put)
+        while not ended.empty() or (len(rows) < len(cases) and not progress.out_of_time()):
+            progress.report(
+                f"{len(rows):,} of {len(cases):,} cases done"
+                + f", {resumed:,} of them in an earlier run" * bool(resumed)
+            )
+            with suppress(queue.Empty):
+                number = numbers[future := ended.get(timeout=0.2)]
+                row = _row(future)
+                if row.fingerprint or not progress.out_of_time():
+                    rows[number] = row
+                if row.fingerprint and not row.resumed:
+                    journal.write(cases[number], row)
+                resumed += row.resumed
+            if ended.empty():
+                check_open(pool)
+    finally:
+        for future in numbers:
+            future.cancel()
+    return rows
+
+
+def _submitted(executor: Executor, *arguments: Any) -> Future[Row]:
+    try:
+        return executor.submit(run_case, *arguments)
+    except BrokenExecutor as error:
+        future: Future[Row] = Future()
+        future.set_exception(error)
+        return future
+    except RuntimeError as error:
+        raise InputError(f"the executor takes no more cases: {error}") from error
+
+
+def _row(future: Future[Row]) -> Row:
+    try:
+        return future.result()
+    except BaseException as error:  # a lost worker, or a case that its executor cancelled
+        return failure(error)
+
+
+def _tabulate(cases: list[Case], rows: dict[int, Row], stopped: progress.Stop | None) -> Sweep:
+    """The rows in the grid's order, whatever order the cases ended in."""
+    figures = [
+        {"seed": case.seed, **rows.get(number, _NOT_RUN).figures}
+        for number, case in enumerate(cases)
+    ]
+    further = (name for own in figures for name in own if name != "reason")
+    names = list(dict.fromkeys([*_ALWAYS, *further, "reason"]))
+    # A game may well have a parameter called `gain` or `seed`.
+    parameters = tuple(f"set_{name}" if name in names else name for name in cases[0].parameters)
+    table = (
+        dict(zip(parameters, case.parameters.values(), strict=True))
+        | {name: own.get(name) for name in names}
+        for case, own in zip(cases, figures, strict=True)
+    )
+    return Sweep(parameters=parameters, rows=tuple(table), stopped=stopped)

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from equipoise.continuous.learning import exa
-from equipoise.continuous.learning.regression import fit
 from equipoise.continuous.learning.basis_functions import BENDS, POWERS
+from equipoise.continuous.learning.regression import fit
 
 
 def fitted(law, count, seed=0, width=4):
@@ -53,9 +53,7 @@ def test_the_basis_functions_slopes_are_their_derivatives(family):
 @given(st.integers(0, 1000), st.integers(2, 40))
 def test_exa_keeps_track_of_each_best_action(seed, actions):
     rng = np.random.default_rng(seed)
-    table = exa.new_table(
-        rng.random((6, 2)), rng.random((actions, 1)), rng.random((6, actions)), 3
-    )
+    table = exa.new_table(rng.random((6, 2)), rng.random((actions, 1)), rng.random((6, actions)), 3)
     exa.locate(table, rng.random(2))
     for _ in range(200):
         exa.vote(table, rng.random(3), 0.3)

@@ -19,8 +19,8 @@ from equipoise.continuous.control.networks import new_network
 from equipoise.continuous.game.feasible import FeasibleMap
 from equipoise.continuous.game.policies import Network
 from equipoise.continuous.game.spaces import Box
-from equipoise.continuous.learning.surrogate import Fit, Surrogate
 from equipoise.continuous.learning.regression import standard_units
+from equipoise.continuous.learning.surrogate import Fit, Surrogate
 from equipoise.core.progress import Budget
 
 
@@ -84,11 +84,11 @@ class ActorCritic:
         # A new policy goes to new states, but only plain dynamics can be trusted that far.
         plain, ends = not any(model.change.layers), None
         for done, x in enumerate(starts):
-            carried = ends if plain and ends is not None else x[-_SETTINGS.carried:]
+            carried = ends if plain and ends is not None else x[-_SETTINGS.carried :]
             rate = _SETTINGS.rate * min((done + 1) / 10, 1, 0.02 + 1.5 * (1 - done / iterations))
             noise = fitted.noise(rng, _SETTINGS.run_steps, 2 * len(x))
             weights, moments, ends = self._step(
-                weights, moments, *fixed, (x[:-_SETTINGS.carried], carried), noise, rate
+                weights, moments, *fixed, (x[: -_SETTINGS.carried], carried), noise, rate
             )
             if budget.spent:
                 break
@@ -96,7 +96,14 @@ class ActorCritic:
         return Agent(*(Network._make((*new, *old[2:])) for new, old in trained))
 
     def _improved(
-        self, weights: Any, moments: Any, frames: Any, model: Surrogate, x: Any, noise: Any, rate: Any
+        self,
+        weights: Any,
+        moments: Any,
+        frames: Any,
+        model: Surrogate,
+        x: Any,
+        noise: Any,
+        rate: Any,
     ) -> tuple[Any, Any, Any]:
         box, endless = self.feasible.box, np.full(1, np.inf)
 
@@ -109,7 +116,7 @@ class ActorCritic:
         slopes = jax.tree.map(lambda a: jnp.nan_to_num(a, posinf=0, neginf=0), slopes)
         steps, moments = zip(*map(_OPTIMISER.update, slopes, moments), strict=True)
         weights = jax.tree.map(lambda a, step: a - rate * step, weights, list(steps))
-        return weights, list(moments), last[:_SETTINGS.carried]
+        return weights, list(moments), last[: _SETTINGS.carried]
 
     def _loss(self, agent: Agent, model: Surrogate, starts: Any, noise: Any) -> tuple[Any, Any]:
         """The loss of both networks, and the states in which the runs end."""

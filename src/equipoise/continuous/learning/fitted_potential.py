@@ -15,9 +15,9 @@ import numpy as np
 from equipoise.continuous.compiled import rowwise
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.spaces import Box
-from equipoise.continuous.learning.surrogate import Fit, Surrogate
-from equipoise.continuous.learning.regression import fit, standard_units
 from equipoise.continuous.learning.flattened import FlatEnvironment
+from equipoise.continuous.learning.regression import fit, standard_units
+from equipoise.continuous.learning.surrogate import Fit, Surrogate
 from equipoise.continuous.potential.conditions import symmetric_weights
 from equipoise.continuous.potential.derivatives import Derivatives
 from equipoise.continuous.potential.integrals import line_integral

@@ -18,7 +18,7 @@ _SAVED_NAMES = "states", "actions", "rewards", "following", "limits", "ended", "
 
 
 class Samples(NamedTuple):
-    """One row per step. `constraints` is `info["constraints"]`; `first` marks an episode's start."""
+    """A row per step. `constraints` is `info["constraints"]`; `first` marks an episode's start."""
 
     states: Floats
     actions: Floats

@@ -113,7 +113,8 @@ class ContinuousLearner(Learner[Policy]):
 
     def recall(self, memory: Arrays) -> None:
         leaves, structure = jax.tree.flatten(self._agent)
-        self._agent = structure.unflatten([memory[f"agent{k}"] for k in range(len(leaves))])
+        weights = [memory[f"agent{k}"] for k in range(len(leaves))]
+        self._agent = jax.tree.unflatten(structure, weights)
         self._trained, fitted_to = bool(memory["counts"][0]), int(memory["counts"][1])
         self._env.recall(memory)
         if (samples := self._env.samples) is not None:
@@ -158,7 +159,9 @@ class ContinuousLearner(Learner[Policy]):
         return None
 
 
-def nash_policy(game: ContinuousGame, safety: SafetyFilter, task: Task) -> tuple[Policy, Certificate]:
+def nash_policy(
+    game: ContinuousGame, safety: SafetyFilter, task: Task
+) -> tuple[Policy, Certificate]:
     """The solver's best policy, and its verdict on the fitted game."""
     size, tolerance = len(safety.env.state), task.tolerance or DEFAULT_TOLERANCE
     with quietly():

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, optimize, special
 
-from equipoise.continuous.learning.stepwise import EXACT, shrunk, stepwise
 from equipoise.continuous.learning.basis_functions import BENDS, POWERS, fit_layer
+from equipoise.continuous.learning.stepwise import EXACT, shrunk, stepwise
 from equipoise.core.arrays import Floats
 from equipoise.core.kernels import one_blas_thread
 from equipoise.core.progress import Budget
@@ -49,7 +49,7 @@ class Regression(NamedTuple):
         return (_sizes(inputs, self.floor) @ self.variance + 1e-100) ** 0.5
 
     def pruned(self) -> Regression:
-        """The same without idle families of functions: faster to run, but with shapes of its own."""
+        """The same without idle families: faster to run, but with shapes of its own."""
         return self._replace(layers=tuple(own if own[1].any() else None for own in self.layers))
 
     def seen(self, inputs: Any) -> tuple[Any, Any]:

@@ -15,8 +15,8 @@ from equipoise.continuous.game.functions import vector_function
 from equipoise.continuous.game.policies import AnyRule, Policy
 from equipoise.continuous.game.probes import spread_over
 from equipoise.continuous.game.spaces import Box
-from equipoise.continuous.learning.regression import Regression, fit
 from equipoise.continuous.learning.flattened import FlatEnvironment, Samples
+from equipoise.continuous.learning.regression import Regression, fit
 from equipoise.core.arrays import Floats
 from equipoise.learning.learner import Constraints
 
@@ -116,7 +116,9 @@ class SafetyFilter:
                 parts.append(at_action - jnp.where(at_anchor < 2 * margin, at_anchor.clip(0), 0))
             return jnp.concatenate(parts)
 
-        states = spread_over(_finite(env.state_low, env.state_high, env.first_state), _SETTINGS.probes)
+        states = spread_over(
+            _finite(env.state_low, env.state_high, env.first_state), _SETTINGS.probes
+        )
         actions = spread_over(self.action_range, _SETTINGS.probes, seed=1)
         span = self.action_range.span
         self.feasible = feasible_map(margins, self._box, span, states, actions)

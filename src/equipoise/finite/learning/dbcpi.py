@@ -19,10 +19,10 @@ from equipoise.core.kernels import kernel
 from equipoise.core.objectives import Safety, Welfare
 from equipoise.finite.goals import exact_goal
 from equipoise.finite.learning.explorer import Explorer
+from equipoise.finite.learning.methods import DensityLimit, RewardPenalty
 from equipoise.finite.learning.tally import Batch
 from equipoise.finite.methods import DBCPI
 from equipoise.finite.solvers.correlated.occupancy import OccupancyProgram, policy_of
-from equipoise.finite.learning.methods import DensityLimit, RewardPenalty
 
 Method = DBCPI | DensityLimit | RewardPenalty
 

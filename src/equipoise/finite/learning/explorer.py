@@ -16,8 +16,8 @@ import numpy as np
 
 from equipoise.core.arrays import Arrays, Floats
 from equipoise.finite.game.game import FiniteGame
-from equipoise.finite.learning.tally import Batch, Tally
 from equipoise.finite.learning.tabular import Renumbered, TabularEnvironment
+from equipoise.finite.learning.tally import Batch, Tally
 from equipoise.learning.blackbox import BlackBox, Reply
 from equipoise.learning.learner import episode_seed
 
