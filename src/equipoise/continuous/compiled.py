@@ -11,6 +11,8 @@ import numpy as np
 
 from equipoise.core.errors import InputError
 
+Traced = Any  # an array in JAX code: a tracer, a JAX array or a NumPy constant
+
 # Our kernels are small and run for seconds at most, so compiling them is the larger cost.
 _OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,

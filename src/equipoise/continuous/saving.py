@@ -8,22 +8,28 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any, NoReturn
-from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
 from scipy import sparse
 
 from equipoise.continuous.certify.certificate import ContinuousCertificate
-from equipoise.continuous.compiled import precise
+from equipoise.continuous.compiled import Traced, precise, rowwise
 from equipoise.continuous.game.feasible import FeasibleMap
 from equipoise.continuous.game.functions import Snapshot
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.graphs import Recording, decode_graph, encode_graph
 from equipoise.continuous.game.packing import Packing
-from equipoise.continuous.game.policies import Affine, Deviation, Network, Padded, Policy, Table
+from equipoise.continuous.game.policies import (
+    Affine,
+    AnyRule,
+    Deviation,
+    Network,
+    Padded,
+    Policy,
+    Table,
+)
 from equipoise.continuous.game.programs import OPERATIONS, Instruction, Program
-from equipoise.continuous.game.recording import Unrecordable, record
 from equipoise.continuous.game.spaces import Box
 from equipoise.continuous.solution import ContinuousSolution
 from equipoise.core.arrays import Arrays, frozen
@@ -31,26 +37,12 @@ from equipoise.core.concepts import Concept, Nash, PotentialOptimum
 from equipoise.core.errors import InputError
 from equipoise.core.records import Record
 
-_RULES: dict[str, Any] = {"affine": Affine, "table": Table, "network": Network}
+_RULES: dict[str, type[Affine | Table | Network]] = {
+    "affine": Affine,
+    "table": Table,
+    "network": Network,
+}
 _WORDS = "holds", "player", "kind", "defect", "search"  # a certificate's fields that are no floats
-_RECORDINGS: WeakKeyDictionary[FeasibleMap, Recording] = WeakKeyDictionary()
-
-
-def recorded(feasible: FeasibleMap) -> Recording:
-    """The constraints as they would be saved. Call this before work whose policy is to be kept."""
-    if isinstance(feasible.margins, Recording):
-        return feasible.margins
-    if feasible not in _RECORDINGS:
-        assert feasible.probes is not None
-        try:
-            _RECORDINGS[feasible] = record(feasible.margins, *feasible.probes)
-        except Unrecordable as error:
-            raise InputError(
-                f"the policy cannot be saved with the constraints, and the dynamics of the limited "
-                f"states, because {error}; write them with jax.numpy alone, or save a table of "
-                f"its actions (.csv)"
-            ) from None
-    return _RECORDINGS[feasible]
 
 
 def encode_policy(policy: Policy) -> tuple[Record, Arrays]:
@@ -105,7 +97,7 @@ def _sparse(matrix: np.ndarray | None) -> sparse.csr_array | None:
     return None if matrix is None else sparse.csr_array(matrix)
 
 
-def _rule_record(rule: Any, arrays: Arrays) -> Record:
+def _rule_record(rule: AnyRule | None, arrays: Arrays) -> Record:
     if isinstance(rule, Padded):
         return {"kind": "padded", "rule": _rule_record(rule.rule, arrays)}
     for kind, form in _RULES.items():
@@ -114,7 +106,7 @@ def _rule_record(rule: Any, arrays: Arrays) -> Record:
     raise InputError("only a policy that `solve` or `learn` made can be saved, not a function")
 
 
-def _rule(saved: Record, arrays: Arrays) -> Any:
+def _rule(saved: Record, arrays: Arrays) -> AnyRule:
     if saved["kind"] == "padded":
         return Padded(_rule(saved["rule"], arrays))
     form = _RULES[saved["kind"]]
@@ -132,7 +124,7 @@ def _policy_record(policy: Policy, arrays: Arrays) -> Record:
         "span": _stored(feasible.span, arrays),
         "scale": _stored(feasible.scale, arrays),
         "packing": packing and _stored((packing.anchor, *map(_sparse, packing[1:])), arrays),
-        "margins": [encode_graph(graph, arrays) for graph in recorded(feasible)],
+        "margins": [encode_graph(graph, arrays) for graph in feasible.recording],
     }
 
 
@@ -144,14 +136,10 @@ def decode_policy(saved: Record, arrays: Arrays) -> Policy:
     # A file keeps no region, and a program of version 1 may be run anywhere.
     rng = np.random.default_rng(0)
     probes = rng.standard_normal((64, size)), rng.standard_normal((64, box.size))
-    feasible = FeasibleMap(
-        _margins(saved, arrays),
-        box,
-        read("span"),
-        read("scale"),
-        packing and Packing(packing[0], *(own.toarray() for own in packing[1:] if own is not None)),
-        probes,
-    )
+    if packing:
+        packing = Packing(packing[0], *(own.toarray() for own in packing[1:] if own is not None))
+    margins, span, scale = _margins(saved, arrays), read("span"), read("scale")
+    feasible = FeasibleMap(margins, box, span, scale, packing, probes, rowwise(margins))
     limits = Box(*read("limits")) if saved.get("limits") else None
     policy = Policy(_rule(saved["rule"], arrays), feasible, size, limits)
     try:
@@ -218,7 +206,7 @@ def decode(saved: Record, arrays: Arrays) -> ContinuousSolution:
 
 
 def check_policy_savable(game: ContinuousGame) -> None:
-    recorded(game.feasible)
+    _ = game.feasible.recording
 
 
 def policy_in_sheet(game: ContinuousGame, sheet: object) -> NoReturn:
@@ -230,28 +218,19 @@ def policy_in_result(game: ContinuousGame, saved: Any) -> tuple[Policy, Concept]
 
 
 def fingerprint(game: ContinuousGame) -> object:
-    return list(_parts(game))
-
-
-def _parts(game: ContinuousGame) -> Iterator[Any]:
     """The limits, the noise, and the traced program of the game's functions."""
-    yield game.players, game.discount, game.owners, game.initial
-    for box in game.states, game.region, game.action_box:
-        yield box.low, box.high
-    yield game.noise, (noise := game.distribution.draw(np.random.default_rng(0), 1000))
+    noise = game.distribution.draw(np.random.default_rng(0), 1000)
+    boxes = [(box.low, box.high) for box in (game.states, game.region, game.action_box)]
+    numbers = (game.players, game.discount, game.owners, game.initial), *boxes, (game.noise, noise)
 
-    def everything(x: Any, u: Any, noise: Any) -> Any:
-        return (
-            game.stage_rewards(x, u, noise),
-            game.transition(x, u, noise),
-            game.constraint_values(x, u),
-        )
+    def everything(*point: Traced) -> Traced:
+        outcome = game.stage_rewards(*point), game.transition(*point)
+        return *outcome, game.constraint_values(*point[:2])
 
     with precise():
         traced = jax.jit(everything).trace(game.initial, game.action_range.low, noise[0])
         # The text leaves out the large constants, which JAX passes as arguments.
-        parts = [traced.lower().as_text(), *_constants(traced.jaxpr)]
-    yield from parts
+        return [*numbers, traced.lower().as_text(), *_constants(traced.jaxpr)]
 
 
 def _constants(program: Any) -> Iterator[np.ndarray]:

@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from equipoise.continuous.compiled import precise, rowwise
+from equipoise.continuous.compiled import Traced, precise, rowwise
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.form import bound, interpret
 from equipoise.continuous.game.spaces import Box
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 MOST = 32  # branch points that are sought along one line
 _STATE, _ACTION, _NOISE = 1, 2, 4  # what a value depends on, as bits
-_LINES, _FEW = 6, 4
+_LINES = 6  # parallel lines, on all of which a level of a state must branch
+_FEW = 4  # levels outside the region that still count as thresholds
 _SCAN = 16  # cells that are told apart first, since a decision may change and change back
 
 
@@ -42,17 +43,13 @@ class Branches:
     """
 
     def __init__(self, game: ContinuousGame) -> None:
-        self._game, chance = game, game.distribution
+        self._game = game
 
-        def step(x: Any, u: Any, t: Any) -> Any:
-            noise = chance.at(t)
-            return (
-                game.transition(x, u, noise),
-                game.stage_rewards(x, u, noise),
-                game.constraint_values(x, u),
-            )
+        def step(x: Traced, u: Traced, t: Traced) -> Traced:
+            point = x, u, game.distribution.at(t)
+            return game.transition(*point), game.stage_rewards(*point), game.constraint_values(x, u)
 
-        self._point = game.initial, game.action_box.least, np.zeros(chance.standard.size)
+        self._point = game.initial, game.action_box.least, np.zeros(game.distribution.standard.size)
         with precise():
             self._program = jax.make_jaxpr(step)(*self._point)
         self._kernel = rowwise(self._along, chunk=64)
@@ -118,12 +115,15 @@ class Branches:
             )
         return any(sources > _NOISE for sources in found)
 
-    def _along(self, point: Any, entry: Any, low: Any, high: Any) -> Any:
-        sizes = np.cumsum([self._game.states.size, self._game.action_box.size])
+    def parts(self, points: Traced) -> tuple[Traced, Traced, Traced]:
+        """The x, u and t of points."""
+        states, end = np.cumsum([self._game.states.size, self._game.action_box.size])
+        return points[..., :states], points[..., states:end], points[..., end:]
 
-        def signature(level: Any) -> Any:
-            x, u, t = jnp.split(jnp.where(np.arange(len(point)) == entry, level, point), sizes)
-            return self.signature(x, u, t)
+    def _along(self, point: Traced, entry: Traced, low: Traced, high: Traced) -> Traced:
+        def signature(level: Traced) -> Traced:
+            moved = jnp.where(np.arange(len(point)) == entry, level, point)
+            return self.signature(*self.parts(moved))
 
         return branch_points(signature, low, high, MOST, halvings=64)
 
@@ -214,13 +214,8 @@ def branch_points(
         count, known, before, after, ahead = carry
         here = signature(middle := (before + after) / 2)
         same = jnp.abs(here - known) < 1e-9
-        return (
-            count - 1,
-            known,
-            jnp.where(same, middle, before),
-            jnp.where(same, after, middle),
-            jnp.where(same, ahead, here),
-        )
+        before, after = jnp.where(same, middle, before), jnp.where(same, after, middle)
+        return count - 1, known, before, after, jnp.where(same, ahead, here)
 
     def next_one(carry: tuple[Any, Any], _step: None) -> tuple[Any, Any]:
         start, known = carry

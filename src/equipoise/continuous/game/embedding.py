@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from equipoise.continuous.compiled import precise
+from equipoise.continuous.compiled import Traced, precise
 from equipoise.continuous.game.functions import Snapshot
 
 
-def is_traced(*arguments: Any) -> bool:
+def is_traced(*arguments: Traced) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments))
 
 
@@ -24,17 +23,17 @@ class Embedded:
     precision of the moment, so a 32-bit caller gets it and its derivatives already lowered.
     """
 
-    def __init__(self, function: Callable[[Any], Any], size: int) -> None:
+    def __init__(self, function: Callable[[Traced], Traced], size: int) -> None:
         self._function, self._size = function, size
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Traced) -> Traced:
         x = jnp.asarray(x, float)
         return self._wide(x) if jax.enable_x64.value else self._narrow(x)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Embedded, (self._function, self._size)
 
-    def _wide(self, x: Any) -> Any:
+    def _wide(self, x: Traced) -> Traced:
         return self._snapshot(x) if x.ndim == 1 else jax.vmap(self._wide)(x)
 
     @cached_property
@@ -42,11 +41,11 @@ class Embedded:
         return Snapshot(self._function, (self._size,))
 
     @cached_property
-    def _narrow(self) -> Callable[[Any], Any]:
+    def _narrow(self) -> Callable[[Traced], Traced]:
         slopes = Embedded(jax.jacfwd(self._function), self._size)
 
         @cache
-        def lowered(shape: tuple[int, ...]) -> Any:
+        def lowered(shape: tuple[int, ...]) -> Traced:
             with precise():
                 rounded = jax.jit(lambda x: self._wide(x.astype(float)).astype(x.dtype))
                 return jax.export.export(rounded)(jax.ShapeDtypeStruct(shape, jnp.float32))
@@ -56,7 +55,7 @@ class Embedded:
         narrow = jax.custom_jvp(lambda x: batched(x))
 
         @narrow.defjvp
-        def tangent(points: tuple[Any], changes: tuple[Any]) -> tuple[Any, Any]:
+        def tangent(points: tuple[Traced], changes: tuple[Traced]) -> tuple[Traced, Traced]:
             (x,), (change,) = points, changes
             value = narrow(x)
             change = jnp.expand_dims(change, range(x.ndim - 1, value.ndim))

@@ -5,26 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from equipoise.continuous.compiled import rowwise
+from equipoise.continuous.compiled import Traced, rowwise
+from equipoise.continuous.game.graphs import Recording
 from equipoise.continuous.game.packing import INSIDE, Packing, packing_at
+from equipoise.continuous.game.recording import Unrecordable, record
 from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats
+from equipoise.core.errors import InputError
 
 _SLACK = 1e-11  # the relative breach that still counts as rounding
-_NEWTON_STEPS = 40
+_NEWTON_STEPS = 40  # the most that one projection takes
 
 
 @dataclass(frozen=True, eq=False)
 class FeasibleMap:
     """Brings actions within a box and within `margins(x, u) <= 0`.
 
-    Constraints that form a `packing` are met in one sparse pass. Any others are met by Newton
+    Constraints that form a `packing` are met in one sparse pass. Traced others are met by Newton
     steps onto the broken ones.
 
     Attributes
@@ -33,16 +35,21 @@ class FeasibleMap:
         The typical size of each action and of each margin, which make the map free of units.
     probes
         States and actions at which the margins were examined.
+    batched
+        `margins` for NumPy batches.
     """
 
-    margins: Callable[[Any, Any], Any]
+    margins: Callable[[Traced, Traced], Traced]
     box: Box
     span: Floats
     scale: Floats
-    packing: Packing | None = None
-    probes: tuple[Floats, Floats] | None = None
+    packing: Packing | None
+    probes: tuple[Floats, Floats]
+    batched: Callable[[Floats, Floats], Floats]
 
-    def project(self, x: Any, proposal: Any, free: Any = True, differentiable: bool = True) -> Any:
+    def project(
+        self, x: Traced, proposal: Traced, free: Traced = True, differentiable: bool = True
+    ) -> Traced:
         """The feasible action for one state, in JAX. Only the `free` entries move."""
         free = free if free is True else jnp.asarray(free) > 0
         u = jnp.where(free, jnp.clip(proposal, self.box.low, self.box.high), proposal)
@@ -53,7 +60,9 @@ class FeasibleMap:
         found = self._stepped(x, u, free)
         return self._sliding(x, u, found, free) if differentiable else found
 
-    def __call__(self, x: Floats, proposal: Floats, free: Any = True) -> tuple[Floats, np.ndarray]:
+    def __call__(
+        self, x: Floats, proposal: Floats, free: Traced = True
+    ) -> tuple[Floats, np.ndarray]:
         """Actions (B, A) for the states (B, S), and which of them are feasible."""
         u, breach = self._kernel(np.broadcast_to(free, self.span.shape) * 1.0, x, proposal)
         found = breach <= _SLACK
@@ -63,7 +72,7 @@ class FeasibleMap:
 
     def excess(self, x: Floats, u: Floats) -> Floats:
         """The margins and then the breaches of the box, (B, C + 2A): feasible where all <= 0."""
-        return np.hstack([self._margins(x, u), self.box.low - u, u - self.box.high])
+        return np.hstack([self.batched(x, u), self.box.low - u, u - self.box.high])
 
     def breach(self, x: Floats, u: Floats) -> Floats:
         """The worst entry of `excess` in each row, relative to its scale; NaN is infinitely bad."""
@@ -71,33 +80,43 @@ class FeasibleMap:
         return np.asarray(np.where(np.isnan(relative), np.inf, relative).max(axis=1))
 
     @cached_property
-    def _margins(self) -> Callable[..., Any]:
-        return rowwise(self.margins)
+    def recording(self) -> Recording:
+        """The margins as they would be saved. Ask before work whose policy is to be kept."""
+        if isinstance(self.margins, Recording):
+            return self.margins
+        try:
+            return record(self.margins, *self.probes)
+        except Unrecordable as error:
+            raise InputError(
+                f"the policy cannot be saved with the constraints, and the dynamics of the limited "
+                f"states, because {error}; write them with jax.numpy alone, or save a table of "
+                f"its actions (.csv)"
+            ) from None
 
     @cached_property
     def _general(self) -> FeasibleMap:
         return replace(self, packing=None)
 
     @cached_property
-    def _kernel(self) -> Callable[..., Any]:
-        def checked(free: Any, x: Any, proposal: Any) -> Any:
+    def _kernel(self) -> Callable[..., Traced]:
+        def checked(free: Traced, x: Traced, proposal: Traced) -> Traced:
             u = self.project(x, proposal, free, differentiable=False)
             return u, self._worst(x, u) + 0 * u.sum()
 
         return rowwise(checked, shared=1, lone=True)
 
-    def _worst(self, x: Any, u: Any) -> Any:
+    def _worst(self, x: Traced, u: Traced) -> Traced:
         relative = self.margins(x, u) / self.scale
         return jnp.max(jnp.where(jnp.isnan(relative), jnp.inf, relative), initial=-jnp.inf)
 
-    def _stepped(self, x: Any, u: Any, free: Any) -> Any:
-        def unfinished(carry: tuple[Any, Any]) -> Any:
+    def _stepped(self, x: Traced, u: Traced, free: Traced) -> Traced:
+        def unfinished(carry: tuple[Traced, Traced]) -> Traced:
             count, point = carry
             return (count < _NEWTON_STEPS) & (
                 self._worst(still, point) > jnp.where(count < 8, 0, _SLACK / 10)
             )
 
-        def advance(carry: tuple[Any, Any]) -> tuple[Any, Any]:
+        def advance(carry: tuple[Traced, Traced]) -> tuple[Traced, Traced]:
             count, point = carry
             distance, normals = self._faces(still, point, free)
             target = jnp.maximum(distance + INSIDE, 0)
@@ -108,7 +127,7 @@ class FeasibleMap:
         still, start = jax.lax.stop_gradient((x, u))
         return jax.lax.while_loop(unfinished, advance, (0, start))[1]
 
-    def _faces(self, x: Any, u: Any, free: Any) -> tuple[Any, Any]:
+    def _faces(self, x: Traced, u: Traced, free: Traced) -> tuple[Traced, Traced]:
         """Each limit's signed distance and unit normal, in spans; undefined ones lie far off."""
         slopes = jax.jacfwd(self.margins, 1)(x, u) * self.span
         slopes = jnp.where(free, jnp.vstack([slopes, -np.diag(self.span), np.diag(self.span)]), 0)
@@ -120,7 +139,7 @@ class FeasibleMap:
             jnp.where(usable[:, None], slopes / length[:, None], 0),
         )
 
-    def _sliding(self, x: Any, u: Any, found: Any, free: Any) -> Any:
+    def _sliding(self, x: Traced, u: Traced, found: Traced, free: Traced) -> Traced:
         """`found`, with the derivative of a projection of `u` onto the faces that it lies on."""
         still, start = jax.lax.stop_gradient((x, u))
         distance, normals = self._faces(still, found, free)
@@ -133,7 +152,7 @@ class FeasibleMap:
         return found + du - self.span * _least_step(normals, shift)
 
 
-def _least_step(normals: Any, target: Any) -> Any:
+def _least_step(normals: Traced, target: Traced) -> Traced:
     """The shortest step whose products with `normals` come nearest to `target`."""
     gram = normals.T @ normals + 1e-8 * np.eye(normals.shape[1])
     right = normals.T @ target
@@ -150,7 +169,7 @@ def _least_step(normals: Any, target: Any) -> Any:
 
 
 def feasible_map(
-    margins: Callable[[Any, Any], Any], box: Box, span: Floats, x: Floats, u: Floats
+    margins: Callable[[Traced, Traced], Traced], box: Box, span: Floats, x: Floats, u: Floats
 ) -> FeasibleMap:
     """The map for these margins, whose form is read off their values at the probes (x, u)."""
     kernel = rowwise(margins)
@@ -159,6 +178,6 @@ def feasible_map(
     scale = np.ma.filled(np.ma.median(abs(finite), axis=0), 0)
     scale = np.where(scale > 0, scale, 1)
     packings = (packing_at(kernel, box, span, anchor, x, u) for anchor in (0, box.low))
-    result = FeasibleMap(margins, box, span, scale, next(filter(None, packings), None), (x, u))
-    vars(result)["_margins"] = kernel
-    return result
+    return FeasibleMap(
+        margins, box, span, scale, next(filter(None, packings), None), (x, u), kernel
+    )

@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from equipoise.continuous.compiled import rowwise
+from equipoise.continuous.compiled import Traced, rowwise
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.feasible import FeasibleMap, feasible_map
 from equipoise.continuous.game.functions import vector_function
 from equipoise.continuous.game.noise import Noise, noise_of
-from equipoise.continuous.game.scenarios import Scenarios, refuse_unbounded_noise, worst_cases
+from equipoise.continuous.game.scenarios import robust_margins
 from equipoise.continuous.game.spaces import Box, Normal, Sampler, Uniform, numbers
 from equipoise.continuous.game.structure import Structure
 from equipoise.core.arguments import discount_factor
@@ -29,7 +28,8 @@ if TYPE_CHECKING:
     from equipoise.continuous.solution import ContinuousSolution  # noqa: F401
 
 
-Function = Callable[..., Any]
+Function = Callable[..., Traced]
+T = TypeVar("T")
 
 
 class ContinuousGame(Game["ContinuousSolution"]):
@@ -90,7 +90,7 @@ class ContinuousGame(Game["ContinuousSolution"]):
     constraint_values: Function
     step: Function
     feasible: FeasibleMap
-    _derived: dict[object, Any]
+    _derived: dict[object, object]
 
     def __init__(
         self,
@@ -117,9 +117,7 @@ class ContinuousGame(Game["ContinuousSolution"]):
         self._set(constraint_values=self._set_functions())
         self._set(action_range=probes.action_range(self))
         x, u = probes.anywhere(self)
-        refuse_unbounded_noise(self, x, u)
-        margins = _margins(self.constraint_values, self.transition, worst_cases(self, x, u))
-        span = self.action_range.span
+        margins, span = robust_margins(self, x, u), self.action_range.span
         self._set(feasible=feasible_map(margins, self.action_box, span, x, u))
         probes.check_numbers(self, x, u)
 
@@ -132,11 +130,11 @@ class ContinuousGame(Game["ContinuousSolution"]):
         """Where the functions are smooth, where they branch, and the rules for expectations."""
         return Structure(self)
 
-    def derived(self, key: object, build: Callable[[], Any]) -> Any:
+    def derived(self, key: object, build: Callable[[], T]) -> T:
         """What `build` makes, kept with the game so that kernels are compiled only once."""
         if key not in self._derived:
             self._derived[key] = build()
-        return self._derived[key]
+        return cast(T, self._derived[key])
 
     def __repr__(self) -> str:
         title = f"{self.name!r}, " if self.name else ""
@@ -212,16 +210,3 @@ def _state_box(name: str, box: object, size: int) -> Box:
     if box.size not in (1, size):
         raise InputError(f"{name} has {box.size} entries, but initial has {size}")
     return Box(np.broadcast_to(box.low, size), np.broadcast_to(box.high, size))
-
-
-def _margins(constraint_values: Function, transition: Function, worst: Scenarios) -> Function:
-    """The stated constraints, then the state limits under their worst noise."""
-    if not len(worst.entry):
-        return constraint_values
-
-    def margins(x: Any, u: Any) -> Any:
-        after = jax.vmap(transition, (None, None, 0))(x, u, jnp.asarray(worst.noises))
-        limits = worst.side * (after[worst.scenario, worst.entry] - worst.limit)
-        return jnp.concatenate([constraint_values(x, u), limits])
-
-    return margins

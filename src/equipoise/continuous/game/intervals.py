@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,7 +15,6 @@ from equipoise.continuous.compiled import precise
 from equipoise.continuous.game.form import REARRANGING, bound, interpret
 from equipoise.core.arrays import Floats
 
-_COUNTS = "_poisson", "_binomial"  # these draw in loops, but are never negative
 _RISING: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("add", "exp", "expm1", "tanh", "floor", "ceil")},
     "max": np.maximum,
@@ -27,13 +27,28 @@ _RISING: dict[str, Callable[..., Any]] = {
 }
 
 
-def range_of(function: Callable[..., Any], *ranges: Floats) -> Floats:
-    """(2, n): the flat result's bounds, infinite where unknown, given each argument's own."""
+def range_of(function: Callable[..., Any], *ranges: Floats, counts: Collection[str] = ()) -> Floats:
+    """(2, n): the flat result's bounds, infinite where unknown, given each argument's own.
+
+    The compiled functions named in `counts` are taken never to be negative.
+    """
     with precise(), np.errstate(all="ignore"):
         program = jax.make_jaxpr(function)(*(np.zeros(ends.shape[1:]) for ends in ranges))
-        return interpret(program, ranges, _ranges, _point, (*_COUNTS, "searchsorted"))[0].reshape(
-            2, -1
+        ends = interpret(
+            program, ranges, partial(_ranges, counts), _point, (*counts, "searchsorted")
         )
+    return ends[0].reshape(2, -1)
+
+
+def range_of_draws(sample: Callable[[Any], Any]) -> Floats:
+    """The same for a function of two key words. Counts come from loops that hide their sign."""
+
+    def counts(key: Any) -> Any:
+        return jax.random.poisson(key, 1.0), jax.random.binomial(key, 1, 0.5)
+
+    steps = jax.make_jaxpr(counts)(jax.eval_shape(jax.random.key, 0)).eqns
+    names = [step.params["name"] for step in steps if "name" in step.params]
+    return range_of(sample, np.outer([-np.inf, np.inf], [1, 1]), counts=names)
 
 
 def is_uniform(equation: Any) -> bool:
@@ -50,7 +65,7 @@ def _point(value: Any) -> Floats:
     return np.array([value, value], float)
 
 
-def _ranges(equation: Any, operands: list[Floats]) -> list[Floats]:
+def _ranges(counts: Collection[str], equation: Any, operands: list[Floats]) -> list[Floats]:
     """Each value is its two ends, stacked. Results are cut to what their type can hold."""
     kinds = [getattr(v.aval.dtype, "kind", None) for v in (*equation.invars, *equation.outvars)]
     found = _ends(equation, operands) if set(kinds) <= set("fiub") else None
@@ -58,14 +73,13 @@ def _ranges(equation: Any, operands: list[Floats]) -> list[Floats]:
     for k, variable in enumerate(equation.outvars):
         kind = kinds[len(operands) + k]
         widest = {"b": (0, 1), "u": (0, np.inf)}.get(str(kind), (-np.inf, np.inf))
-        positive = name == "random_gamma" or equation.params.get("name") in _COUNTS
+        positive = name == "random_gamma" or equation.params.get("name") in counts
         low, high = (0, np.inf) if positive else widest
         # Unsigned arithmetic wraps round on purpose.
         if found is not None and (kind != "u" or name == "rem" or found[0] is found[1]):
             low, high = np.fmax(found[0][k], low), np.fmin(found[1][k], high)
-        results.append(
-            np.array([np.broadcast_to(e, variable.aval.shape) for e in (low, high)], float)
-        )
+        shape = variable.aval.shape
+        results.append(np.array([np.broadcast_to(end, shape) for end in (low, high)], float))
     return results
 
 

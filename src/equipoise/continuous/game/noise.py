@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cached_property, reduce
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from equipoise.continuous.compiled import rowwise
+from equipoise.continuous.compiled import Traced, rowwise
 from equipoise.continuous.game.functions import traced
-from equipoise.continuous.game.intervals import range_of
+from equipoise.continuous.game.intervals import range_of_draws
 from equipoise.continuous.game.samplers import recipe_of
 from equipoise.continuous.game.spaces import Box, Normal, Sampler, Uniform
 from equipoise.core.arrays import Floats
@@ -77,7 +77,7 @@ class Noise:
         """A rule of about `size` nodes with the right mean and covariance."""
         return Rule(self.mean[None], np.ones(1))
 
-    def at(self, t: Any) -> Any:
+    def at(self, t: Traced) -> Traced:
         """The draw at the standard coordinates `t`, in JAX."""
         return jnp.asarray(self.mean)
 
@@ -94,30 +94,23 @@ class Noise:
 
 class _Independent(Noise):
     def __init__(self, given: Uniform | Normal) -> None:
-        self._normal = isinstance(given, Normal)
         if isinstance(given, Normal):
-            self.shape, self.mean, self._std = (
-                given.mean.shape,
-                given.mean.ravel(),
-                given.std.ravel(),
-            )
+            self.shape = given.mean.shape
+            self.mean, self._std = given.mean.ravel(), given.std.ravel()
             self.low, self.high = self.mean - 8 * self._std, self.mean + 8 * self._std
         else:
             self.shape, self.low, self.high = given.low.shape, given.low.ravel(), given.high.ravel()
             self.mean, self._std = (self.low + self.high) / 2, (self.high - self.low) / 12**0.5
-        endless = (self._std > 0) & self._normal
+        self._set_standard(int((self._std > 0).sum()), isinstance(given, Normal))
+        endless = (self._std > 0) & self.normal
         self.support = np.where(endless, [[-np.inf], [np.inf]], [self.low, self.high])
-        self._set_standard(int((self._std > 0).sum()), self._normal)
 
-    def at(self, t: Any) -> Any:
+    def at(self, t: Traced) -> Traced:
         t = t[np.maximum(np.cumsum(self._std > 0) - 1, 0)]  # constant entries have no coordinate
-        return self.mean + self._std * (t if self._normal else (t - 0.5) * 12**0.5)
-
-    def _standard(self, shares: Floats) -> Floats:
-        return ndtri(shares) if self._normal else (shares - 0.5) * 12**0.5
+        return self.mean + self._std * (t if self.normal else (t - 0.5) * 12**0.5)
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        if self._normal:
+        if self.normal:
             return self.mean + self._std * rng.standard_normal((count, self.size))
         return self.low + (self.high - self.low) * rng.random((count, self.size))
 
@@ -140,7 +133,7 @@ class _Independent(Noise):
         return Rule(np.clip(nodes, self.low, self.high), weights)
 
     def _gauss(self, order: int, entries: int) -> tuple[Floats, Floats]:
-        if self._normal:
+        if self.normal:
             points, weights = np.polynomial.hermite_e.hermegauss(order)
         else:
             points, weights = np.polynomial.legendre.leggauss(order)
@@ -149,11 +142,12 @@ class _Independent(Noise):
         return np.array(list(product(points, repeat=entries))), joint.ravel()
 
     def _balanced(self, pairs: int, entries: int, seed: int) -> Floats:
-        """Mirrored Latin points, nudged to unit covariance within the support."""
+        """Antithetic Latin points, nudged to unit covariance within the support."""
         rng = np.random.default_rng(seed)
         ranks = rng.permuted(np.tile(np.arange(pairs), (entries, 1)), axis=1).T
-        half = self._standard((ranks + 0.5) / (2 * pairs)) * rng.choice([-1, 1], ranks.shape)
-        reach = 8 if self._normal else 3**0.5
+        shares, signs = (ranks + 0.5) / (2 * pairs), rng.choice([-1, 1], ranks.shape)
+        half = (ndtri(shares) if self.normal else (shares - 0.5) * 12**0.5) * signs
+        reach = 8 if self.normal else 3**0.5
         for _ in range(200 if entries <= 64 else 4):
             half = half @ _matrix_power(half.T @ half / pairs, -0.5)
             if np.abs(half).max() <= reach:
@@ -166,7 +160,7 @@ class _Sampled(Noise):
     sampled = True
 
     def __init__(self, sampler: Sampler) -> None:
-        def sample(words: Any) -> Any:
+        def sample(words: Traced) -> Traced:
             key = jax.random.wrap_key_data(words.astype(jnp.uint32), impl="threefry2x32")
             return jnp.asarray(sampler.function(key), float)
 
@@ -177,7 +171,7 @@ class _Sampled(Noise):
         if not np.isfinite(self._pool).all():
             raise InputError("noise draws NaN or infinity; it must return finite numbers")
         self.mean = self._pool.mean(axis=0)
-        self._set_support(sampler, range_of(checked, np.outer([-np.inf, np.inf], [1, 1])))
+        self._set_support(sampler, range_of_draws(checked))
         self._recipe = recipe_of(checked)
         if self._recipe is not None:
             self._set_standard(self._recipe.size, self._recipe.tailed)
@@ -201,7 +195,7 @@ class _Sampled(Noise):
         far = [least - beyond, most + beyond]
         self.low, self.high = np.where(np.isfinite(self.support), self.support, far)
 
-    def at(self, t: Any) -> Any:
+    def at(self, t: Traced) -> Traced:
         if self._recipe is None:
             return super().at(t)
         return self._recipe.cook(jax.scipy.special.ndtr(t) if self.normal else t).ravel()

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
+from equipoise.continuous.compiled import Traced
 from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats
 
@@ -25,11 +26,11 @@ class Packing(NamedTuple):
     slopes: Floats
     floors: Floats | None = None
 
-    def shrunk(self, room: Any, u: Any, free: Any) -> Any:
+    def shrunk(self, room: Traced, u: Traced, free: Traced) -> Traced:
         """Scale down the `free` actions of each overfull constraint; the anchor leaves `room`."""
         columns, slopes = _entries_by_row(self.slopes)
         rows = _entries_by_row(self.slopes.T)[0]
-        base: Any = self.anchor
+        base: Traced = self.anchor
         if self.floors is not None:
             base = base + (lift := _lift(self.floors, room))
             u = jnp.where(free & ((base - u) * lift > 0), base, u)
@@ -47,7 +48,7 @@ class Packing(NamedTuple):
         return jnp.where(factor < 1, base + factor * (u - base), u)
 
 
-def _lift(floors: Floats, room: Any) -> Any:
+def _lift(floors: Floats, room: Traced) -> Traced:
     """The least move of each action that mends its floors."""
     rows, slopes = _entries_by_row(floors.T)
     rates = np.divide(1 + INSIDE, slopes, out=np.zeros_like(slopes), where=slopes != 0)
@@ -64,7 +65,7 @@ def _entries_by_row(matrix: Floats) -> tuple[np.ndarray, Floats]:
 
 
 def packing_at(
-    margins: Callable[..., Any], box: Box, span: Floats, anchor: Any, x: Floats, u: Floats
+    margins: Callable[..., Traced], box: Box, span: Floats, anchor: Traced, x: Floats, u: Floats
 ) -> Packing | None:
     """The packing around this anchor, if the margins have that form at the probes (x, u)."""
     anchor = np.clip(anchor, box.low, box.high)

@@ -10,12 +10,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
-from equipoise.continuous.compiled import rowwise
+from equipoise.continuous.compiled import Traced, rowwise
 from equipoise.continuous.game.embedding import Embedded, is_traced
 from equipoise.continuous.game.feasible import FeasibleMap
 from equipoise.continuous.game.functions import vector_function
@@ -34,7 +35,7 @@ class Affine(NamedTuple):
     slopes: Floats
 
     @np.errstate(over="ignore", invalid="ignore")
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Traced) -> Traced:
         return self.offset + x @ self.slopes.T
 
 
@@ -45,7 +46,7 @@ class Table(NamedTuple):
     actions: Floats
 
     @np.errstate(over="ignore", invalid="ignore")  # play that runs away is for the certifier
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Traced) -> Traced:
         xp = x.__array_namespace__()
         flat = xp.asarray(self.actions.reshape(-1, self.actions.shape[-1]))
         sides = []
@@ -73,8 +74,8 @@ class Network(NamedTuple):
     It sees `(x - centre) / radius` and its output is in `unit`s from `origin`.
     """
 
-    layers: tuple[tuple[Any, Any], ...]
-    bypass: Any
+    layers: tuple[tuple[Traced, Traced], ...]
+    bypass: Traced
     centre: Floats
     radius: Floats
     origin: Floats
@@ -82,7 +83,7 @@ class Network(NamedTuple):
     low: Floats
     high: Floats
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Traced) -> Traced:
         xp = x.__array_namespace__()
         hidden = seen = (x - self.centre) / self.radius
         for weights, bias in self.layers[:-1]:
@@ -99,14 +100,14 @@ class Network(NamedTuple):
 class Padded(NamedTuple):
     """A rule for states with one more entry, which is held at 1."""
 
-    rule: Any
+    rule: AnyRule
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Traced) -> Traced:
         xp = x.__array_namespace__()
         return self.rule(xp.concat([x, xp.ones_like(x[..., :1])], axis=-1))
 
 
-AnyRule = Affine | Table | Network | Padded | Callable[[Any], Any]
+AnyRule = Affine | Table | Network | Padded | Callable[[Traced], Traced]
 
 
 class AnyPolicy(ABC):
@@ -117,9 +118,9 @@ class AnyPolicy(ABC):
 
     state_size: int
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Traced) -> Traced:
         traced = is_traced(x)
-        states: Any = jnp.array(x, ndmin=1) if traced else np.atleast_1d(numbers("the state", x))
+        states: Traced = jnp.array(x, ndmin=1) if traced else np.atleast_1d(numbers("the state", x))
         if states.shape[-1] != self.state_size:
             raise InputError(
                 f"the policy takes a state of the shape ({self.state_size},) or states of the "
@@ -134,7 +135,7 @@ class AnyPolicy(ABC):
         return Embedded(self.act, self.state_size)
 
     @abstractmethod
-    def act(self, x: Any) -> Any:
+    def act(self, x: Traced) -> Traced:
         """The action in one state, in JAX."""
 
     @abstractmethod
@@ -154,11 +155,11 @@ class Policy(AnyPolicy):
     state_size: int
     limits: Box | None = None
 
-    def act(self, x: Any) -> Any:
+    def act(self, x: Traced) -> Traced:
         x = self._within_limits(x, jnp)
         return self.feasible.project(x, self.rule(x))
 
-    def _within_limits(self, x: Any, xp: Any) -> Any:
+    def _within_limits(self, x: Traced, xp: ModuleType) -> Traced:
         if self.limits is None:
             return x
         low, high, width = self.limits.low, self.limits.high, self.limits.width
@@ -189,14 +190,14 @@ class Policy(AnyPolicy):
 class GivenPolicy(AnyPolicy):
     """A user's function of one state, taken as it is, feasible or not."""
 
-    function: Callable[[Any], Any]
+    function: Callable[[Traced], Traced]
     state_size: int
 
-    def act(self, x: Any) -> Any:
+    def act(self, x: Traced) -> Traced:
         return self.function(x)
 
     @cached_property
-    def _kernel(self) -> Callable[..., Any]:
+    def _kernel(self) -> Callable[..., Traced]:
         return rowwise(self.act)
 
     def actions(self, x: Floats) -> Floats:
@@ -226,7 +227,7 @@ class Deviation(AnyPolicy):
     def state_size(self) -> int:  # type: ignore[override]
         return self.base.state_size
 
-    def act(self, x: Any) -> Any:
+    def act(self, x: Traced) -> Traced:
         held = self.base.act(x)
         proposal = jnp.where(self.free, self.keep * held + self.change(x), held)
         return self.feasible.project(x, proposal, self.free)

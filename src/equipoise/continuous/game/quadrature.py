@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ import numpy as np
 from jax.scipy.special import ndtr
 from scipy.special import ndtri
 
+from equipoise.continuous.compiled import Traced
 from equipoise.continuous.game.branches import MOST, branch_points
 from equipoise.continuous.game.noise import FINE, Rule
 from equipoise.core.arrays import Floats
@@ -24,8 +25,17 @@ from equipoise.core.arrays import Floats
 if TYPE_CHECKING:
     from equipoise.continuous.game.game import ContinuousGame
 
-_MOST_NODES, _LEADING_PIECES = 1024, (4, 28)
-_MOST_MOVING = 8  # branch points of an entry; more are small steps, which many pieces average out
+
+class Settings(NamedTuple):
+    most_nodes: int = 1024  # of a rule that is cut; a larger one gives way to a plain rule
+    most_moving: int = (
+        8  # branch points of an entry; more are small steps, which pieces average out
+    )
+    leading_pieces: int = 4  # of an entry with which a later entry's cuts move
+    tail_pieces: int = 28  # the same, where a joint event may lie in the tails of normal noise
+
+
+QUADRATURE = Settings()
 
 
 class Cuts(NamedTuple):
@@ -41,17 +51,15 @@ class Cuts(NamedTuple):
 
 def cuts_of(game: ContinuousGame) -> list[Cuts]:
     """Each standard coordinate's cuts, as seen from the probes and from other draws there."""
-    points, standard = game.structure.branches.probes, game.distribution.standard
+    branches, standard = game.structure.branches, game.distribution.standard
+    points = branches.probes[: max(4, 1024 // standard.size)]
     first, rng = points.shape[1] - standard.size, np.random.default_rng(1)
-    points = points[: max(4, 1024 // standard.size)]
     redrawn = np.hstack([points[:, :first], points[rng.permutation(len(points)), first:]])
-    x, u, t = np.hsplit(points, [game.states.size, first])
+    x, u, t = branches.parts(points)
     plain = np.hstack(game.step(x, u, game.distribution.drawn_at(t)))
     cuts = []
     for k, ends in enumerate(zip(standard.low, standard.high, strict=True)):
-        found, again = (
-            game.structure.branches.along(p, first + k, *ends)[:, 1] for p in (points, redrawn)
-        )
+        found, again = (branches.along(p, first + k, *ends)[:, 1] for p in (points, redrawn))
         nudged = game.distribution.drawn_at(t + 1e-6 * (np.arange(standard.size) == k))
         flat = np.array_equal(np.hstack(game.step(x, u, nudged)), plain, equal_nan=True)
         # Decisions that differ only in rounding make one cut.
@@ -60,7 +68,8 @@ def cuts_of(game: ContinuousGame) -> list[Cuts]:
         if np.allclose([found, again], found[0], 0, 1e-12, equal_nan=True) and count < MOST:
             cuts.append(Cuts(found[0, apart[0, 0]], 0, False, flat and count > 0))
         else:
-            nested, few = not np.allclose(found, again, equal_nan=True), count <= _MOST_MOVING
+            nested = not np.allclose(found, again, equal_nan=True)
+            few = count <= QUADRATURE.most_moving
             cuts.append(Cuts(np.zeros(0), count * few, nested, flat and few, not few))
     # An entry that moves a later one's cuts is felt through their chances.
     leading = [k for k, c in enumerate(cuts) if c.nested][:-1]
@@ -84,11 +93,9 @@ class Quadrature:
             # One more branch point may lie out of reach of the probes.
             cuts = [c._replace(moving=max(c.moving, len(cuts) == 1 or not c.flat)) for c in cuts]
         breaks = [len(c.fixed) + c.moving * (1 + c.leads) for c in cuts]
-        # Only a joint event in the tails of normal noise needs many pieces.
-        leading = (
-            _LEADING_PIECES[chance.normal and game.structure.noise_steps]
-            // max(1, sum(c.leads for c in cuts)) ** 2
-        )
+        self._tailed = chance.normal and game.structure.noise_steps
+        leading = QUADRATURE.tail_pieces if self._tailed else QUADRATURE.leading_pieces
+        leading //= max(1, sum(c.leads for c in cuts)) ** 2
 
         def pieces(usual: int) -> list[int]:
             return [1 if c.flat else max(usual, leading * c.leads) for c in cuts]
@@ -98,7 +105,8 @@ class Quadrature:
             return math.prod((b + n) * (1 if c.flat else 2) for c, b, n in each)
 
         usual = max([1 + (len(cuts) <= 2)] + [n for n in range(1, size) if nodes(n) <= size])
-        self._pieces, affordable = pieces(usual), not any(breaks) or nodes(usual) <= _MOST_NODES
+        self._pieces = pieces(usual)
+        affordable = not any(breaks) or nodes(usual) <= QUADRATURE.most_nodes
         # Many steps of a function average out, but the values of a sampler come in any order.
         jumbled = chance.sampled and any(c.countless for c in cuts)
         self.resolves = chance.readable and affordable and not jumbled
@@ -108,33 +116,30 @@ class Quadrature:
         self._cuts, asked, size = cuts, size, size if self.resolves else max(size, FINE)
         self._whole = None if cut and self.resolves else chance.rule(size, seed=asked)
 
-    def __call__(self, x: Any, u: Any) -> Rule:
+    def __call__(self, x: Traced, u: Traced) -> Rule:
         chance = self._game.distribution
         if self._whole is not None:
             return self._whole
         middle = chance.standard.at(0.5)
-        t, weights = jnp.asarray(middle[None]), cast(Any, jnp.ones(1))
+        t, weights = jnp.asarray(middle[None]), cast(Traced, jnp.ones(1))
         for k, cuts in enumerate(self._cuts):
             others = t if cuts.nested else middle[None]
             levels, masses = jax.vmap(partial(self._entry, k, x, u))(others)
             count = levels.shape[1]
             levels = jnp.broadcast_to(levels, (len(t), count)).ravel()
-            t = jnp.where(
-                np.arange(len(middle)) == k, levels[:, None], jnp.repeat(t, count, axis=0)
-            )
+            t = jnp.repeat(t, count, axis=0)
+            t = jnp.where(np.arange(len(middle)) == k, levels[:, None], t)
             weights = (weights[:, None] * masses).ravel()
         return Rule(jax.vmap(chance.at)(t), weights)
 
-    def _entry(self, k: int, x: Any, u: Any, t: Any) -> tuple[Any, Any]:
+    def _entry(self, k: int, x: Traced, u: Traced, t: Traced) -> tuple[Traced, Traced]:
         """The nodes and weights of one standard coordinate, the others being `t`."""
         game, cuts, normal = self._game, self._cuts[k], self._game.distribution.normal
         low, high = game.distribution.standard.low[k], game.distribution.standard.high[k]
         shares = np.linspace(0, 1, self._pieces[k] + 1)
         # These spacings make the variance within pieces least.
-        edges: Any = np.clip(3**0.5 * ndtri(shares) if normal else shares, low, high)
-        if (
-            normal and cuts.leads and game.structure.noise_steps
-        ):  # a joint event may lie anywhere in the tails
+        edges: Traced = np.clip(3**0.5 * ndtri(shares) if normal else shares, low, high)
+        if self._tailed and cuts.leads:  # a joint event may lie anywhere in the tails
             edges[1:-1] = np.linspace(-1, 1, len(edges) - 2) * min(len(edges) / 4, 4.6)
         edges = np.sort(np.append(edges, cuts.fixed))
         # The chances of later pieces bend where their cuts reach the ends of their ranges.
@@ -142,7 +147,7 @@ class Quadrature:
         lines = [jnp.where(later, end, t) for end in (low, high)] if cuts.leads else [t]
         for line in lines if cuts.moving else ():
 
-            def signature(level: Any, line: Any = line) -> Any:
+            def signature(level: Traced, line: Traced = line) -> Traced:
                 point = jnp.where(np.arange(len(t)) == k, level, line)
                 return game.structure.branches.signature(x, u, point, noisy=True)
 
@@ -157,12 +162,12 @@ class Quadrature:
         return jnp.concatenate([mean - deviation, mean + deviation]), jnp.tile(mass / 2, 2)
 
 
-def _uniform_pieces(edges: Any) -> tuple[Any, Any, Any]:
+def _uniform_pieces(edges: Traced) -> tuple[Traced, Traced, Traced]:
     width = edges[1:] - edges[:-1]
     return width, edges[:-1] + width / 2, width / 12**0.5
 
 
-def _normal_pieces(edges: Any) -> tuple[Any, Any, Any]:
+def _normal_pieces(edges: Traced) -> tuple[Traced, Traced, Traced]:
     """The chance, mean and standard deviation of each piece of a standard normal."""
     tails, density = ndtr(-jnp.abs(edges)), jnp.exp(-(edges**2) / 2) / (2 * np.pi) ** 0.5
     # Differences are taken between tails, which keep their digits.

@@ -3,38 +3,32 @@
 from __future__ import annotations
 
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from equipoise.continuous.compiled import rowwise
+from equipoise.continuous.compiled import Traced, rowwise
 from equipoise.continuous.game.form import SMOOTH
 from equipoise.continuous.game.intervals import range_of
-from equipoise.core.arrays import Floats, Integers, shown
+from equipoise.core.arrays import Floats, shown
 from equipoise.core.errors import InputError
 
 if TYPE_CHECKING:
-    from equipoise.continuous.game.game import ContinuousGame
+    from equipoise.continuous.game.game import ContinuousGame, Function
 
 _MOST_PER_LIMIT = 256
 
 
-class Scenarios(NamedTuple):
-    """Row k says: under `noises[scenario[k]]`, `side[k] * (next[entry[k]] - limit[k]) <= 0`."""
+def robust_margins(game: ContinuousGame, x: Floats, u: Floats) -> Function:
+    """The stated constraints, then the state limits under their worst noise.
 
-    noises: Floats
-    scenario: Integers
-    entry: Integers
-    side: Floats
-    limit: Floats
-
-
-def worst_cases(game: ContinuousGame, x: Floats, u: Floats) -> Scenarios:
-    """Find the scenarios by moving each noise entry through its range at the probes (x, u).
-
+    That is found by moving each noise entry through its range at the probes (x, u).
     An entry that always pushes a state one way is set to that end. One whose effect changes sign
     is tried at both ends, and one that is not monotone at inner levels too.
     """
+    _refuse_unbounded_noise(game, x, u)
     rises, falls, bends = _effects(game, x, u)
     wanted: list[Floats] = []
     rows = []
@@ -54,10 +48,18 @@ def worst_cases(game: ContinuousGame, x: Floats, u: Floats) -> Scenarios:
             for chosen in product(*choices):
                 levels[open_] = chosen
                 rows.append((_merge(wanted, levels), entry, side, limits[entry]))
-    shares = np.nan_to_num(np.array(wanted).reshape(-1, game.distribution.size), nan=0.5)
+    stated, transition = game.constraint_values, game.transition
+    if not rows:
+        return stated
+    shares = np.nan_to_num(wanted, nan=0.5)
     noises = (1 - shares) * game.distribution.low + shares * game.distribution.high
-    table = np.array(rows).reshape(-1, 4)
-    return Scenarios(noises, table[:, 0].astype(int), table[:, 1].astype(int), *table[:, 2:].T)
+    scenarios, entries, sides, ends = map(np.array, zip(*rows, strict=True))
+
+    def margins(x: Traced, u: Traced) -> Traced:
+        after = jax.vmap(transition, (None, None, 0))(x, u, jnp.asarray(noises))
+        return jnp.concatenate([stated(x, u), sides * (after[scenarios, entries] - ends)])
+
+    return margins
 
 
 def _at_risk(game: ContinuousGame) -> np.ndarray:
@@ -103,7 +105,7 @@ def _merge(wanted: list[Floats], levels: Floats) -> int:
     return len(wanted) - 1
 
 
-def refuse_unbounded_noise(game: ContinuousGame, x: Floats, u: Floats) -> None:
+def _refuse_unbounded_noise(game: ContinuousGame, x: Floats, u: Floats) -> None:
     """Raise if noise without a bound can carry a state past its limit from a probe (x, u)."""
     chance = game.distribution
     if np.isfinite(chance.support).all() or np.isinf([game.states.low, game.states.high]).all():

@@ -21,50 +21,41 @@ class Structure:
     """The analysis of one game; each part is worked out when it is first asked for."""
 
     def __init__(self, game: ContinuousGame) -> None:
-        self._game = game
+        self._game, self._noise = game, game.distribution
+        self._functions = game.stage_rewards, game.transition
 
     def form(self, function: Function, of_noise: bool = False) -> int:
         """The proven form of a function of (x, u, flat noise): in (x, u), or in the noise."""
-        point = self._game.initial, self._game.action_box.least, self._game.distribution.mean
-        found: int = self._game.derived(
-            ("form", function, of_noise),
-            lambda: form_of(function, point, [2] if of_noise else [0, 1]),
-        )
-        return found
+        game, varying = self._game, (2,) if of_noise else (0, 1)
+        point = game.initial, game.action_box.least, self._noise.mean
+        return game.derived(("form", function, varying), lambda: form_of(function, point, varying))
 
     @cached_property
     def rough(self) -> bool:
         """Whether rewards or dynamics may have a kink or step in (x, u), or constraints a step."""
         limits = self.form(lambda x, u, _: self._game.constraint_values(x, u))
-        return (
-            max(self.form(self._game.stage_rewards), self.form(self._game.transition)) > SMOOTH
-            or limits == STEPPED
-        )
+        return max(map(self.form, self._functions)) > SMOOTH or limits == STEPPED
 
     @property
     def stepped(self) -> bool:
         """Whether rewards or dynamics may have a step in (x, u)."""
-        return STEPPED in (self.form(self._game.stage_rewards), self.form(self._game.transition))
+        return STEPPED in map(self.form, self._functions)
 
     @cached_property
     def noise_form(self) -> int:
         """The form of rewards and dynamics in the noise."""
-        forms = (
-            self.form(function, of_noise=True)
-            for function in (self._game.stage_rewards, self._game.transition)
-        )
-        return max(forms) * self._game.distribution.random
+        return max(self.form(own, of_noise=True) for own in self._functions) * self._noise.random
 
     @cached_property
     def noise_steps(self) -> bool:
         """Whether a draw can tip a step: now, inside its sampler, or through the next state."""
-        inside = self._game.distribution.sampled and self.noise_branches
+        inside = self._noise.sampled and self.noise_branches
         return self.noise_form == STEPPED or ((inside or self.stepped) and self.noise_form > 0)
 
     @cached_property
     def noise_branches(self) -> bool:
         """Whether the noise meets any branch point, of a step or of a kink."""
-        if not self._game.distribution.readable:
+        if not self._noise.readable:
             return self.noise_form > SMOOTH
         return any(len(cuts.fixed) or cuts.moving or cuts.countless for cuts in self.noise_cuts)
 
@@ -75,28 +66,17 @@ class Structure:
     @cached_property
     def noise_cuts(self) -> list[Cuts]:
         """How each standard coordinate of the noise branches; empty if all is proved smooth."""
-        suspect = self.noise_form > SMOOTH or self.rough or self._game.distribution.sampled
-        return (
-            cuts_of(self._game)
-            if self.noise_form and self._game.distribution.readable and suspect
-            else []
-        )
+        suspect = self.noise_form > SMOOTH or self.rough or self._noise.sampled
+        return cuts_of(self._game) if self.noise_form and self._noise.readable and suspect else []
 
     def quadrature(self, size: int) -> Quadrature:
         """Rules of about `size` nodes that are cut wherever the noise branches."""
-        found: Quadrature = self._game.derived(
-            ("quadrature", size), lambda: Quadrature(self._game, size)
-        )
-        return found
+        return self._game.derived(("quadrature", size), lambda: Quadrature(self._game, size))
 
     def rule(self, size: int, seed: int = 0) -> Rule:
         """One rule for all points. It is cut rightly unless branch points move with (x, u)."""
         if not self.noise_branches:
-            return self._game.distribution.rule(size, seed)
-        x, u = np.split(
-            self.branches.probes[0], np.cumsum([self._game.states.size, self._game.owners.size])
-        )[:2]
-        rule: Rule = self._game.derived(
-            ("rule", size), lambda: Rule(*map(np.array, compiled(self.quadrature(size))(x, u)))
-        )
-        return rule
+            return self._noise.rule(size, seed)
+        x, u, _ = self.branches.parts(self.branches.probes[0])
+        kernel = compiled(self.quadrature(size))
+        return self._game.derived(("rule", size), lambda: Rule(*map(np.array, kernel(x, u))))

@@ -18,8 +18,7 @@ from equipoise.continuous.game.spaces import Box
 from equipoise.continuous.learning.flattened import FlatEnvironment
 from equipoise.continuous.learning.regression import fit, standard_units
 from equipoise.continuous.learning.surrogate import Fit, Surrogate
-from equipoise.continuous.potential.conditions import symmetric_weights
-from equipoise.continuous.potential.derivatives import Derivatives
+from equipoise.continuous.potential.cycles import approximate_weights
 from equipoise.continuous.potential.integrals import line_integral
 from equipoise.continuous.potential.ownership import Ownership
 from equipoise.core.arrays import Floats
@@ -32,8 +31,7 @@ def potential_model(fitted: Fit, env: FlatEnvironment, rng: np.random.Generator)
     """The model whose one reward is the potential, or why there is none."""
     model, inputs, rewards = fitted.model, fitted.samples.inputs, fitted.samples.rewards
     source = Ownership(_middle_game(model, inputs, env, rng))
-    weights, witness = symmetric_weights(Derivatives(source), _MISMATCH)
-    weights = weights if witness is None else np.ones(len(weights))
+    weights = approximate_weights(source, _MISMATCH)
     form = line_integral(source, weights)
     integral = rowwise(lambda z: form(source.expected(), z))
 

@@ -5,28 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from equipoise.continuous.compiled import rowwise
+from equipoise.continuous.compiled import Traced, rowwise
 from equipoise.continuous.game.embedding import Embedded, is_traced
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.spaces import numbers
-from equipoise.continuous.potential.conditions import symmetric_weights
 from equipoise.continuous.potential.cycles import Cycles, verdict
-from equipoise.continuous.potential.derivatives import Derivatives
-from equipoise.continuous.potential.integrals import (
-    Corners,
-    Form,
-    Moves,
-    line_integral,
-    paths,
-    separable,
-)
+from equipoise.continuous.potential.integrals import Corners, Form, Moves, cheapest_form
 from equipoise.continuous.potential.ownership import Ownership
-from equipoise.continuous.potential.witness import Witness
+from equipoise.continuous.potential.witness import Witness, witness_of
 from equipoise.core.arguments import positive_number
 from equipoise.core.arrays import Floats, frozen
 from equipoise.core.errors import InputError
@@ -64,7 +54,7 @@ class Potential:
         return self.exists
 
     @cached_property
-    def integrand(self) -> Callable[..., Any]:
+    def integrand(self) -> Callable[..., Traced]:
         """A JAX function of (x, u, flat noise) whose expectation is the potential."""
         (form, constant), source = self._anchored, self._source
         # A rule that is cut for the rewards at (x, u) would miss their breaks at other corners.
@@ -73,7 +63,7 @@ class Potential:
             return lambda x, u, _: form(expected, jnp.concatenate([x, u])) + constant
         return lambda x, u, noise: form(source.rewards(noise), jnp.concatenate([x, u])) + constant
 
-    def function(self, x: Any, u: Any) -> Any:
+    def function(self, x: Traced, u: Traced) -> Traced:
         """The expected potential at a state (S,) and actions (A,), or at batches of them."""
         embedded, kernel = self._kernels
         if is_traced(x, u):
@@ -89,10 +79,10 @@ class Potential:
         return values.reshape(x.shape[:-1])[()]
 
     @cached_property
-    def _kernels(self) -> tuple[Embedded, Callable[..., Any]]:
+    def _kernels(self) -> tuple[Embedded, Callable[..., Traced]]:
         (form, constant), rewards = self._anchored, self._source.expected()
 
-        def expected(z: Any) -> Any:
+        def expected(z: Traced) -> Traced:
             return form(rewards, z) + constant
 
         return Embedded(expected, len(self._source.reference)), rowwise(expected, chunk=64)
@@ -133,8 +123,7 @@ def potential(game: ContinuousGame, *, tolerance: float | None = None) -> Potent
         raise InputError(f"potential takes a ContinuousGame, not {type(game).__name__}")
     if tolerance is not None:
         tolerance = positive_number("tolerance", tolerance)
-    result: Potential = game.derived(("potential", tolerance), lambda: _tested(game, tolerance))
-    return result
+    return game.derived(("potential", tolerance), lambda: _tested(game, tolerance))
 
 
 def _tested(game: ContinuousGame, tolerance: float | None) -> Potential:
@@ -143,15 +132,11 @@ def _tested(game: ContinuousGame, tolerance: float | None) -> Potential:
     form: Form | None = Corners(~np.ones_like(source.owned), np.ones((1, 1)), source.reference)
     if len(game.players) > 1:
         found = verdict(cycles := Cycles(source), tolerance or 1e-8)
-        weights, witness = found.weights, found.witness
-        if witness is None:
-            form, plain = _form(source, weights, Moves(cycles, found))
+        weights = found.weights
+        if len(found.failed):
+            witness, form, plain = witness_of(cycles, found), None, False
         else:
-            form, plain = None, False
-            if source.smooth and len((derivatives := Derivatives(source)).points):
-                # A derivative says it more simply, unless the flaw is too narrow to show in one.
-                fitted, simpler = symmetric_weights(derivatives, found.accuracy)
-                weights, witness = (fitted, simpler) if simpler else (weights, witness)
+            form, plain = cheapest_form(source, weights, Moves(cycles, found))
     return Potential(
         witness=witness,
         weights=frozen(weights),
@@ -161,16 +146,3 @@ def _tested(game: ContinuousGame, tolerance: float | None) -> Potential:
         _source=source,
         _form=form,
     )
-
-
-def _form(source: Ownership, weights: Floats, moves: Moves) -> tuple[Form | None, bool]:
-    """The cheapest form that matches the moves, and whether it is that of Corollary 1."""
-    form: Form | None = separable(source, weights, moves)
-    plain = form is not None
-    if not plain and source.smooth:
-        form = line_integral(source, weights)
-    elif not plain:
-        form = next(filter(moves.match, paths(source, weights)), None)
-    if isinstance(form, Corners):
-        form = form.anchored(source.owned.max(axis=0), weights)
-    return form, plain

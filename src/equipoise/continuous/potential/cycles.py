@@ -3,6 +3,8 @@
 Two players in turn change entries that they own, and then change them back. A potential returns to
 its value, so both players' weighted rewards have the same cross difference round that cycle. A
 change of states that both own is a cycle too, and must be worth the same to both.
+
+Reference: Monderer and Shapley, "Potential games", Games and Economic Behavior 14 (1996).
 """
 
 from __future__ import annotations
@@ -12,18 +14,24 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
+from scipy.sparse.csgraph import breadth_first_order
 
 from equipoise.continuous.compiled import rowwise
-from equipoise.continuous.potential.conditions import chained_weights
 from equipoise.continuous.potential.ownership import Ownership, feasible, may_branch, telling_points
-from equipoise.continuous.potential.witness import Witness, named
-from equipoise.core.arrays import Floats, Integers, frozen
+from equipoise.core.arrays import Floats, Integers
 from equipoise.core.errors import InputError
 
-ROUNDING = 1e-14  # of the rewards that a difference is made of
-_BLOCK = 2048  # the fewest cycles, and the most that are held at once
-_SAMPLING = 2e-2  # the relative error of an average that rests on a sample
-_CHANCES = 1e-6  # that of a rare event's chance, whose ends are found by bisection
+
+class Settings(NamedTuple):
+    rounding: float = 1e-14  # of the rewards that a difference is made of
+    block: int = 2048  # the fewest cycles, and the most that are held at once
+    sampling: float = 2e-2  # the relative error of an average that rests on a sample
+    bisection: float = 1e-6  # that of a rare event's chance, whose ends are found by bisection
+    small_change: float = 0.05  # the quantile of a player's own changes that is its floor
+    shares: tuple[float, ...] = 1, 0.3, 0.03, 1e-3  # of its length, tried until a cycle is feasible
+
+
+CYCLES = Settings()
 
 Values = Callable[[Floats, Floats], Floats]  # the rewards (B, N) at points z, given their noise
 
@@ -42,33 +50,32 @@ class Cycles:
     def __init__(self, source: Ownership) -> None:
         self.source, game, rng = source, source.game, np.random.default_rng(0)
         pairs = rng.permuted(np.transpose(np.triu_indices(len(game.players), 1)), axis=1)
-        count = max(_BLOCK, 3 * len(pairs))
+        count = max(CYCLES.block, 3 * len(pairs))
         turns, places = np.divmod(np.arange(count), len(pairs))
         self.players = rng.permutation(pairs)[places]
         self.players = np.where(turns[:, None] % 2, self.players[:, ::-1], self.players)
         self.changes, focus = _changes(source, rng, self.players, turns)
-        anywhere = rng.integers(source.owned.shape[1], size=(2, _BLOCK))
-        focus = np.vstack([anywhere, focus[:, :_BLOCK], focus[:1, :_BLOCK]])
-        self._starts, self._noises = telling_points(
-            game, rng, focus, may_branch(game, game.stage_rewards)
-        )
-        self._ends = rng.integers(_BLOCK, size=count)
+        anywhere = rng.integers(source.owned.shape[1], size=(2, CYCLES.block))
+        focus = np.vstack([anywhere, focus[:, : CYCLES.block], focus[:1, : CYCLES.block]])
+        rough = may_branch(game, game.stage_rewards)
+        self._starts, self._noises = telling_points(game, rng, focus, rough)
+        self._ends = rng.integers(CYCLES.block, size=count)
         self._shares = np.ones(count)
         self._usable = self._shortened()
 
     def corners(self, rows: Integers) -> Floats:
         """(4, R, Z): the start, after each change alone, and after both."""
-        start, end = self._starts[rows % _BLOCK], self._starts[self._ends[rows]]
+        start, end = self._starts[rows % CYCLES.block], self._starts[self._ends[rows]]
         shares, (first, second) = self._shares[rows, None], self.changes[rows].swapaxes(0, 1)
         end = np.where(shares == 1, end, start + shares * (end - start))
         changed = np.array([np.zeros_like(first), first, second, first | second])
         return np.where(changed, end, start)
 
     def noise(self, rows: Integers) -> Floats:
-        return self._noises[rows % _BLOCK]
+        return self._noises[rows % CYCLES.block]
 
     @np.errstate(invalid="ignore", over="ignore")
-    def differences(self, values: Values) -> Differences:
+    def differences(self, values: Values, quantile: float = CYCLES.small_change) -> Differences:
         rewards = np.full((4, *self.players.shape), np.nan)
         for rows in _blocks(np.flatnonzero(self._usable)):
             every = values(np.concatenate(self.corners(rows)), np.tile(self.noise(rows), (4, 1)))
@@ -81,37 +88,16 @@ class Cycles:
         floors = np.zeros(len(self.source.owned))
         for player in range(len(floors)):
             felt = own_changes[(self.players == player) & (own_changes > 0)]
-            floors[player] = np.quantile(felt, 0.05) if len(felt) else 0
+            floors[player] = np.quantile(felt, quantile) if len(felt) else 0
         round_trip = np.where(shared, first - start, (both - second) - (first - start))
         sizes = np.abs(round_trip) + floors[self.players]
-        return Differences(round_trip, sizes, ROUNDING * np.abs(rewards).sum(axis=0), floors)
-
-    def witness(self, found: Differences, weights: Floats, excess: Floats) -> Witness:
-        """The failed cycle with the fewest changes, and of those the clearest."""
-        failed, states = np.flatnonzero(excess > 1), self.source.game.states.size
-        weighted = (weights[self.players] * found.values)[failed]
-        gaps = np.abs(weighted[:, 0] - weighted[:, 1])
-        lengths = np.maximum(self.changes[failed].sum(axis=(1, 2)), 2)
-        best = np.lexsort((-gaps, lengths))[0]
-        row = failed[best]
-        start, *_, end = (np.split(frozen(z[0]), [states]) for z in self.corners(failed[[best]]))
-        changes = [np.flatnonzero(own) for own in self.changes[row] if own.any()]
-        variables, condition = named(changes, states)
-        return Witness(
-            players=(int(self.players[row, 0]), int(self.players[row, 1])),
-            variables=variables,
-            point=(start[0], start[1]),
-            opposite=(end[0], end[1]),
-            derivatives=(float(found.values[row, 0]), float(found.values[row, 1])),
-            size=float(gaps[best]),
-            condition=condition,
-        )
+        return Differences(round_trip, sizes, CYCLES.rounding * np.abs(rewards).sum(axis=0), floors)
 
     def _shortened(self) -> np.ndarray:
         """Shorten the cycles until they are feasible, and return which are."""
         game, count = self.source.game, len(self.source.owned)
         usable, acts = np.zeros(len(self.players), bool), np.zeros(self.players.shape, bool)
-        for share in 1, 0.3, 0.03, 1e-3:
+        for share in CYCLES.shares:
             self._shares[~usable] = share
             for rows in _blocks(np.flatnonzero(~usable)):
                 corners = self.corners(rows)
@@ -148,13 +134,13 @@ class Differences(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """The best `weights`, and a `witness` if even they fail.
+    """The best `weights`, and the cycles that have `failed` even with them.
 
     `values` are the rewards that decided, whose relative error is within `accuracy`.
     """
 
     weights: Floats
-    witness: Witness | None
+    failed: Integers
     values: Values
     accuracy: float
     differences: Differences
@@ -164,7 +150,7 @@ def verdict(cycles: Cycles, tolerance: float) -> Verdict:
     """A potential for each value of the noise is one on average, so that is tried first."""
     source = cycles.source
     found = _judged(cycles, source.at, drawn := cycles.differences(source.at), tolerance)
-    if found.witness is None or not source.noisy:
+    if not len(found.failed) or not source.noisy:
         return found
 
     def averaged(size: int, seed: int) -> Values:
@@ -175,16 +161,21 @@ def verdict(cycles: Cycles, tolerance: float) -> Verdict:
     errors = np.abs(fine.values - cycles.differences(averaged(64, 1)).values)
     # A cycle's own error may be small by luck, so the others' relative errors count too.
     sizes = fine.sizes + np.nan_to_num(drawn.sizes)
-    accuracy = min(10 * float(np.nanquantile(errors / (sizes + 1e-300), 0.99)), _SAMPLING)
-    game, accuracy = source.game, max(accuracy, _CHANCES * source.breaks_move)
-    if not (
-        game.structure.quadrature(128).resolves
-        if source.breaks_move
-        else game.distribution.readable
-    ):
-        accuracy = _SAMPLING
+    accuracy = min(10 * float(np.nanquantile(errors / (sizes + 1e-300), 0.99)), CYCLES.sampling)
+    game, moving = source.game, source.breaks_move
+    resolved = game.structure.quadrature(128).resolves if moving else game.distribution.readable
+    accuracy = max(accuracy, CYCLES.bisection * moving) if resolved else CYCLES.sampling
     fine = fine._replace(sizes=sizes, errors=fine.errors + 10 * errors)
     return _judged(cycles, values, fine, max(tolerance, accuracy))
+
+
+def approximate_weights(source: Ownership, tolerance: float) -> Floats:
+    """Weights that give fitted rewards a potential, within this share of a typical change; or 1."""
+    if len(source.owned) == 1:
+        return np.ones(1)
+    cycles = Cycles(source)
+    found = _judged(cycles, source.at, cycles.differences(source.at, 0.5), tolerance)
+    return np.ones(len(source.owned)) if len(found.failed) else found.weights
 
 
 def _judged(cycles: Cycles, values: Values, found: Differences, tolerance: float) -> Verdict:
@@ -197,9 +188,8 @@ def _judged(cycles: Cycles, values: Values, found: Differences, tolerance: float
         )
     if (found.excess(weights[players], tolerance) > 1).any():
         weights = _fitted_weights(players, found, tolerance)
-    excess = found.excess(weights[players], tolerance)
-    witness = cycles.witness(found, weights, excess) if (excess > 1).any() else None
-    return Verdict(weights, witness, values, tolerance, found)
+    failed = np.flatnonzero(found.excess(weights[players], tolerance) > 1)
+    return Verdict(weights, failed, values, tolerance, found)
 
 
 def _fitted_weights(players: Integers, found: Differences, tolerance: float) -> Floats:
@@ -211,7 +201,22 @@ def _fitted_weights(players: Integers, found: Differences, tolerance: float) -> 
         first, second = np.take_along_axis(found.values, players.argsort(axis=1), 1)[clear].T
         pairs, groups = np.unique(np.sort(players[clear]), axis=0, return_inverse=True)
         ratios[tuple(pairs.T)] = ndimage.median(first / second, groups, np.arange(len(pairs)))
-    return chained_weights(ratios)
+    return _chained(ratios)
+
+
+def _chained(upper: Floats) -> Floats:
+    """Weights from their ratios w[j] / w[i] for i < j, which are 0 where a pair does not interact.
+
+    The first player of each group keeps 1.
+    """
+    ratios = upper + np.divide(1, upper, out=np.zeros_like(upper), where=upper > 0).T
+    weights = np.zeros(len(upper))
+    while not weights.all():
+        order, parents = breadth_first_order(ratios > 0, int(np.argmin(weights > 0)))
+        weights[order[0]] = 1
+        for player in order[1:]:
+            weights[player] = weights[parents[player]] * ratios[parents[player], player]
+    return weights
 
 
 def _changes(
@@ -238,4 +243,4 @@ def _changes(
 
 
 def _blocks(rows: Integers) -> list[Integers]:
-    return [rows[start : start + _BLOCK] for start in range(0, len(rows), _BLOCK)]
+    return [rows[start : start + CYCLES.block] for start in range(0, len(rows), CYCLES.block)]

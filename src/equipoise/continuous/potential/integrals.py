@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from equipoise.continuous.compiled import Traced
 from equipoise.continuous.game import probes
-from equipoise.continuous.potential.cycles import ROUNDING, Cycles, Verdict
+from equipoise.continuous.potential.cycles import CYCLES, Cycles, Verdict
 from equipoise.continuous.potential.ownership import Ownership, Rewards
 from equipoise.core.arrays import Floats
 
-Form = Callable[[Rewards, Any], Any]  # the potential at z from these rewards, but for a constant
+Form = Callable[
+    [Rewards, Traced], Traced
+]  # the potential at z from these rewards, but for a constant
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,7 @@ class Corners:
     factors: Floats
     reference: Floats
 
-    def __call__(self, rewards: Rewards, z: Any) -> Any:
+    def __call__(self, rewards: Rewards, z: Traced) -> Traced:
         if len(self.held) > 6:
             values = jax.vmap(rewards)(jnp.where(self.held, self.reference, z))
             return (self.factors * values)[self.factors != 0].sum()
@@ -56,7 +58,7 @@ class Moves:
 
     def __init__(self, cycles: Cycles, verdict: Verdict) -> None:
         rows = np.flatnonzero(np.isfinite(verdict.differences.values).all(axis=1))
-        rows = np.random.default_rng(0).permutation(rows)[:2048]
+        rows = np.random.default_rng(0).permutation(rows)[: CYCLES.block]
         self._ends, self._values = np.concatenate(cycles.corners(rows)[:2]), verdict.values
         self._noise, movers = np.tile(cycles.noise(rows), (2, 1)), cycles.players[rows, 0]
         own = self._values(self._ends, self._noise)[np.arange(2 * len(rows)), np.tile(movers, 2)]
@@ -64,7 +66,8 @@ class Moves:
         floors = (verdict.weights * verdict.differences.floors)[movers]
         self._wanted = after - before
         self._sizes = np.abs(self._wanted) + floors
-        self._allowed = verdict.accuracy * self._sizes + ROUNDING * (np.abs(before) + np.abs(after))
+        rounding = CYCLES.rounding * (np.abs(before) + np.abs(after))
+        self._allowed = verdict.accuracy * self._sizes + rounding
 
     @np.errstate(invalid="ignore", over="ignore")
     def changes(self, form: Corners) -> tuple[Floats, Floats]:
@@ -74,7 +77,8 @@ class Moves:
             rewards = self._values(np.where(held, form.reference, self._ends), self._noise)
             terms.append((factors * rewards)[:, factors != 0].reshape(2, len(self._wanted), -1))
         changes = [(after - before).sum(axis=1) for before, after in terms]
-        return np.array(changes), ROUNDING * np.array([abs(own).sum(axis=(0, 2)) for own in terms])
+        sizes = [abs(own).sum(axis=(0, 2)) for own in terms]
+        return np.array(changes), CYCLES.rounding * np.array(sizes)
 
     def multiples(self, changes: Floats, rounding: Floats) -> Floats | None:
         """The multiples of these changes that match all moves, if there are such."""
@@ -93,6 +97,22 @@ class Moves:
         allowed = self._allowed + rounding.sum(axis=0) + 1e-3 * self._sizes
         missed = np.abs(changes.sum(axis=0) - self._wanted)
         return bool(np.isfinite(missed).all() and (missed <= allowed).all())
+
+
+def cheapest_form(source: Ownership, weights: Floats, moves: Moves) -> tuple[Form | None, bool]:
+    """The cheapest form that matches the moves, and whether it is that of Corollary 1."""
+    form: Form | None = separable(source, weights, moves)
+    plain = form is not None
+    if not plain and source.smooth:
+        form = line_integral(source, weights)
+    elif not plain:
+        # The path from the least actions stays feasible under shared capacities.
+        least = np.append(source.game.initial, source.game.action_box.least)
+        starts = source.reference, least + 1e-9 * (source.reference - least)
+        form = next(filter(moves.match, (stepwise(source, weights, z) for z in starts)), None)
+    if isinstance(form, Corners):
+        form = form.anchored(source.owned.max(axis=0), weights)
+    return form, plain
 
 
 def separable(source: Ownership, weights: Floats, moves: Moves) -> Corners | None:
@@ -123,13 +143,6 @@ def stepwise(source: Ownership, weights: Floats, reference: Floats) -> Corners:
     return Corners(held, factors, reference)
 
 
-def paths(source: Ownership, weights: Floats) -> Iterator[Corners]:
-    """Stepwise paths. That from the least actions stays feasible under shared capacities."""
-    yield stepwise(source, weights, source.reference)
-    least = np.append(source.game.initial, source.game.action_box.least)
-    yield stepwise(source, weights, least + 1e-9 * (source.reference - least))
-
-
 def line_integral(source: Ownership, weights: Floats) -> Form:
     """For smooth rewards: the stepwise path or, if that leaves their domain, the straight one."""
     game, form = source.game, stepwise(source, weights, source.reference)
@@ -149,10 +162,10 @@ def _straight(source: Ownership, weights: Floats) -> Form:
     # Nodes crowd towards z, where a root or a logarithm may be nearly singular.
     shares, masses = 1 - left**4, 2 * left**3 * masses
 
-    def straight(rewards: Rewards, z: Any) -> Any:
+    def straight(rewards: Rewards, z: Traced) -> Traced:
         way = jnp.where(moved, z - source.reference, 0)
 
-        def slope(share: Any) -> Any:
+        def slope(share: Traced) -> Traced:
             return weights @ jnp.where(owned, jax.jacrev(rewards)(z - (1 - share) * way), 0) @ way
 
         start = weights @ rewards(_mixed(moved, source.reference, z)) / len(weights)
@@ -161,7 +174,7 @@ def _straight(source: Ownership, weights: Floats) -> Form:
     return straight
 
 
-def _mixed(hold: Any, reference: Floats, z: Any) -> Any:
+def _mixed(hold: Traced, reference: Floats, z: Traced) -> Traced:
     """`z` with some entries held. Unlike a selection, it gives those no derivative at all."""
     runs = np.split(np.arange(len(hold)), np.flatnonzero(np.diff(hold)) + 1)
     return jnp.concatenate([(reference if hold[r[0]] else z)[r[0] : r[-1] + 1] for r in runs])

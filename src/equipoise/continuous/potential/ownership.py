@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from equipoise.continuous.compiled import Traced
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.form import SMOOTH
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.core.arrays import Floats, Integers
 
-Rewards = Callable[[Any], Any]  # of z, in JAX
+Rewards = Callable[[Traced], Traced]  # of z, in JAX
 
 _PENALTY = 1e6  # a reward this many times another's size is a penalty, and drowns its digits
+_SLACK = 1e-11  # the relative breach that still counts as feasible
+_ASIDE = 1e-9  # of an entry's range: nearer a branch point, two forms of one test can round apart
 
 
 class Ownership:
@@ -30,53 +32,42 @@ class Ownership:
         (Z,): `initial` with an inner action, where integration starts.
     smooth, noisy
         Whether the rewards are proved smooth in z, and whether they may feel the noise.
+    breaks_move
+        Whether the noise may enter the rewards through a kink or a step that moves with z.
     """
 
     def __init__(self, game: ContinuousGame) -> None:
         self.game, self.moves = game, _movable_states(game)
         self.owned = np.hstack([self.moves, game.owners == np.arange(len(game.players))[:, None]])
-        self.smooth = game.structure.form(game.stage_rewards) <= SMOOTH
-        self.noisy = (
-            game.distribution.random and game.structure.form(game.stage_rewards, of_noise=True) > 0
-        )
+        form = game.structure.form
+        in_noise = form(game.stage_rewards, of_noise=True) if game.distribution.random else 0
+        self.smooth, self.noisy = form(game.stage_rewards) <= SMOOTH, in_noise > 0
+        self.breaks_move = not self.smooth and in_noise > SMOOTH
         inner = probes.inner_actions(game, game.initial[None])[0]
         least = game.action_box.least
         actions = least + np.geomspace(1, 1e-2, 8)[:, None] * (inner - least)
         choices = np.hstack([np.tile(game.initial, (8, 1)), actions])
         sizes = np.abs(self.at(choices, np.tile(game.distribution.mean, (8, 1)))).max(axis=1)
         sizes = np.where(feasible(game, choices) & (sizes > 0), sizes, np.inf)
-        self.reference = choices[
-            sizes.argmin() if np.inf > sizes[0] > _PENALTY * sizes.min() else 0
-        ]
-
-    @property
-    def breaks_move(self) -> bool:
-        """Whether the noise may enter the rewards through a kink or a step that moves with z."""
-        game = self.game
-        return (
-            self.noisy
-            and not self.smooth
-            and game.structure.form(game.stage_rewards, of_noise=True) > SMOOTH
-        )
+        penalised = np.inf > sizes[0] > _PENALTY * sizes.min()
+        self.reference = choices[sizes.argmin() if penalised else 0]
 
     def at(self, z: Floats, noise: Floats) -> Floats:
         """The rewards (B, N) for NumPy batches."""
         return np.asarray(self.game.step(*np.hsplit(z, [self.game.states.size]), noise)[0])
 
-    def rewards(self, noise: Any) -> Rewards:
+    def rewards(self, noise: Traced) -> Rewards:
         size = self.game.states.size
         return lambda z: self.game.stage_rewards(z[:size], z[size:], noise)
 
     def expected(self, size: int = 128, seed: int = 0) -> Rewards:
         """The expected rewards, by a rule of about `size` nodes."""
-        game, states = self.game, self.game.states.size
+        structure, states = self.game.structure, self.game.states.size
         if not self.noisy:
-            return self.rewards(game.distribution.mean)
-        rule: Any = (
-            game.structure.quadrature(size) if self.breaks_move else game.structure.rule(size, seed)
-        )
+            return self.rewards(self.game.distribution.mean)
+        rule = structure.quadrature(size) if self.breaks_move else structure.rule(size, seed)
 
-        def rewards(z: Any) -> Any:
+        def rewards(z: Traced) -> Traced:
             nodes, weights = rule(z[:states], z[states:]) if callable(rule) else rule
             return weights @ jax.vmap(lambda noise: self.rewards(noise)(z))(jnp.asarray(nodes))
 
@@ -105,10 +96,6 @@ def _movable_states(game: ContinuousGame) -> np.ndarray:
     while ((wider := moves | (moves @ passes)) != moves).any():
         moves = wider
     return moves
-
-
-_SLACK = 1e-11  # the relative breach that still counts as feasible
-_ASIDE = 1e-9  # of an entry's range: nearer a branch point, two forms of one test can round apart
 
 
 def telling_points(
@@ -154,12 +141,11 @@ def telling_points(
     return points[:, :size], noise
 
 
-def may_branch(game: ContinuousGame, function: Callable[..., Any]) -> bool:
+def may_branch(game: ContinuousGame, function: Callable[..., Traced]) -> bool:
     """Whether a function of (x, u, noise) may have a kink or a step, even inside a sampler."""
     in_noise = game.structure.form(function, of_noise=True)
-    return max(game.structure.form(function), in_noise) > SMOOTH or bool(
-        in_noise and game.distribution.sampled
-    )
+    rough = max(game.structure.form(function), in_noise) > SMOOTH
+    return rough or bool(in_noise and game.distribution.sampled)
 
 
 def feasible(game: ContinuousGame, z: Floats) -> np.ndarray:

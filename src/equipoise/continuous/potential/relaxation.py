@@ -2,7 +2,8 @@
 
 Each nonlinear term gets a variable, which may fall short of a concave term or exceed a convex one.
 True play is feasible in this program, and so is the mean of random play if the mean noise gives the
-mean outcome.
+mean outcome. Curvature is proved by the rules of disciplined convex programming (Grant, Boyd and
+Ye, 2006).
 """
 
 from __future__ import annotations
