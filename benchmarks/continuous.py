@@ -1,17 +1,22 @@
 """Continuous games: `python -m benchmarks.continuous [PART ...]`.
 
-`speed`, `scale` and `scale-large` are timed. `replanning`, `closed-forms`, `network`, `nash`,
-`certificates`, `wild` and `idioms` measure quality.
+`speed`, `scale`, `scale-large` and `kernels` are timed. `replanning`, `closed-forms`, `network`,
+`nash`, `certificates`, `wild` and `idioms` measure quality.
 """
 
 import sys
 import time
+import timeit
 from collections import defaultdict
 
 import numpy as np
+from scipy.interpolate import NdBSpline
+from scipy.optimize import nnls
 
 import equipoise as eq
 from benchmarks.tables import heading, show
+from equipoise.continuous.control.active_set import newton_steps
+from equipoise.continuous.control.splines import SplineGrid
 from equipoise.continuous.plan import ConicSolver, convex_plan
 from equipoise.continuous.potential.relaxation import ConcaveGame, Relaxation
 from equipoise.core.verbs import best_candidate
@@ -91,6 +96,41 @@ def scale(fewest=8):
 
 def scale_large():
     scale(20)
+
+
+def kernels(side=45, actions=4, limits=12):
+    """Our Numba kernels beside SciPy, on the work of one Newton step at all nodes."""
+    game, rng, count = eq.games.network_flow(), np.random.default_rng(0), side**2
+    grid, places = SplineGrid(game, game.region, side), rng.uniform(0, side - 1, (16 * count, 2))
+    spline = grid.spline(rng.random(count))
+    peer = NdBSpline((np.arange(-3.0, side + 3),) * 2, spline.reshape(side + 2, -1).T, 3)
+    assert np.allclose(grid.at(spline, places), peer(places))
+    gradient, root = rng.normal(size=(count, actions)), rng.normal(size=(count, actions, actions))
+    rows, room = rng.normal(size=(count, limits, actions)), rng.random((count, limits))
+    hessian = -root @ root.mT - np.eye(actions)
+
+    def least_distance():
+        """Lawson and Hanson's reduction of each program to non-negative least squares."""
+        whiten, target = np.linalg.inv(np.linalg.cholesky(-hessian)), np.eye(actions + 1)[-1]
+        normals = rows @ whiten.mT
+        excess = normals @ whiten @ gradient[..., None] - room[..., None]
+        return [nnls(matrix.T, target) for matrix in np.concatenate([-normals, excess], axis=2)]
+
+    work = {
+        "Spline values": (lambda: grid.at(spline, places), lambda: peer(places)),
+        "Their gradients and Hessians": (
+            lambda: grid.slopes_at(spline, places),
+            lambda: [peer(places, nu=nu) for nu in ((1, 0), (0, 1), (2, 0), (1, 1), (0, 2))],
+        ),
+        "Quadratic programs": (
+            lambda: newton_steps(gradient, hessian, rows, room, 0 * gradient, 0 * room),
+            least_distance,
+        ),
+    }
+    heading("Work", "Ours", "SciPy", "Ratio")
+    for name, pair in work.items():
+        ours, theirs = (min(timeit.repeat(f, timer=time.process_time, number=1)) for f in pair)
+        show(name, f"{1e3 * ours:.1f} ms", f"{1e3 * theirs:.1f} ms", f"{theirs / ours:.0f}")
 
 
 def closed_forms():
@@ -213,6 +253,7 @@ PARTS = {
         replanning,
         scale,
         scale_large,
+        kernels,
         closed_forms,
         network,
         nash,

@@ -20,8 +20,8 @@ from equipoise.core.arrays import Floats
 from equipoise.core.concepts import Concept
 from equipoise.core.game import horizon
 
-_POINTS, _RUNS = 32, 32
-_NEARLY_BINDING = 1e-2
+_POINTS, _RUNS = 32, 32  # states of play, and runs from each
+_NEARLY_BINDING = 1e-2  # a limit this near, relative to its scale, gets a multiplier
 
 
 @dataclass(frozen=True, kw_only=True)

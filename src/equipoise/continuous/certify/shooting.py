@@ -21,7 +21,7 @@ from equipoise.core.arrays import Floats
 from equipoise.core.game import horizon
 from equipoise.core.progress import out_of_time
 
-_LONGEST, _ITERATIONS = 600, 60
+_LONGEST, _ITERATIONS = 600, 60  # steps that are changed, and evaluations of the first search
 
 
 class Shooting:

@@ -11,7 +11,7 @@ from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats
 
 _ABRUPT = 4  # an action jumps where it changes this much more than in the cells on either side
-_LINES, _POINTS, _MOST = 8, 513, 6
+_LINES, _POINTS, _MOST = 8, 513, 6  # scanned for each entry; points on each; thresholds kept
 
 
 def jumps_along(actions: Floats) -> np.ndarray:

@@ -14,7 +14,7 @@ from equipoise.core.arrays import Floats, frozen
 from equipoise.core.game import horizon
 from equipoise.core.paths import Paths
 
-_LONGEST, _RUNS = 2000, 256
+_LONGEST, _RUNS = 2000, 256  # the most steps, and the fewest runs, of an occupancy
 
 
 class Step(NamedTuple):

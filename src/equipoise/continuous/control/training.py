@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,9 +19,14 @@ from equipoise.core.arrays import Floats
 from equipoise.core.game import horizon
 from equipoise.core.progress import out_of_time, report
 
-_RUNS = 32
-_LONGEST = 400
-_TETHER = 3e-3  # the pull on a proposal towards its feasible action; without it gradients die out
+
+class _Settings(NamedTuple):
+    runs: int = 32  # in a batch
+    longest: int = 400  # steps of a run
+    tether: float = 3e-3  # pulls a proposal to its feasible action, or gradients would die out
+
+
+_SETTINGS = _Settings()
 
 
 class Trainer:
@@ -48,7 +53,7 @@ class Trainer:
     ) -> None:
         self._payoffs, self._game, self._template = payoffs, payoffs.game, template
         self._base, self._penalty = base, penalty
-        self._steps = min(horizon(self._game.discount, 4e-3), _LONGEST)
+        self._steps = min(horizon(self._game.discount, 4e-3), _SETTINGS.longest)
         self._discounts = discounts_for_good(self._game.discount, self._steps)
         self._adam = optax.scale_by_adam(b2=0.99, eps=1e-12)
         self._update = compiled(self._updated)
@@ -86,15 +91,15 @@ class Trainer:
         self, learners: list[int], movable: np.ndarray | bool, rng: np.random.Generator
     ) -> tuple[Any, ...]:
         """Whose returns count, and a batch of runs from `initial` and from across the region."""
-        game = self._game
-        pairs, at_start = (2, _RUNS // 4) if game.distribution.random else (1, _RUNS // 8)
+        game, runs = self._game, _SETTINGS.runs
+        pairs, at_start = (2, runs // 4) if game.distribution.random else (1, runs // 8)
         # Some starts lie on the region's faces, which a uniform draw would hardly ever visit.
-        shares = rng.uniform(-0.05, 1.05, (_RUNS // pairs, game.states.size))
+        shares = rng.uniform(-0.05, 1.05, (runs // pairs, game.states.size))
         starts = game.region.at(np.clip(shares, 1e-3, 1 - 1e-3))
         starts[:at_start] = game.initial
-        noise = game.distribution.antithetic(rng, self._steps * _RUNS)
+        noise = game.distribution.antithetic(rng, self._steps * runs)
         roles = np.diag(self._payoffs.weights)[learners], self._payoffs.controls[learners] & movable
-        return *roles, np.repeat(starts, pairs, axis=0), noise.reshape(self._steps, _RUNS, -1)
+        return *roles, np.repeat(starts, pairs, axis=0), noise.reshape(self._steps, runs, -1)
 
     def _network(self, flat: Any) -> Network:
         with precise():
@@ -125,7 +130,8 @@ class Trainer:
         """
         free = self._base is None or controls.any(axis=0)
         box, hair = self._game.action_box, 1e-12 * self._game.feasible.span
-        world, tether = jax.vmap(self._world), _TETHER / controls.sum() / self._template.unit**2
+        tether = _SETTINGS.tether / controls.sum() / self._template.unit**2
+        world = jax.vmap(self._world)
 
         def act(parameters: Any, x: Any) -> tuple[Any, Any]:
             return jax.vmap(lambda x: self._action(parameters, keep, free, x))(x)
@@ -139,7 +145,7 @@ class Trainer:
             # On its limit another's root has no derivative, and one NaN would spoil them all.
             u = jnp.where(free, u, jnp.clip(u, box.low + hair, box.high - hair))
             through_world = jax.vjp(lambda x, u: world(x, u, noise), x, u)[1]
-            values = jnp.repeat(discount * weights[:, None], _RUNS, axis=1)
+            values = jnp.repeat(discount * weights[:, None], len(x), axis=1)
             by_x, by_u = map(_finite, jax.vmap(through_world)((values, costates)))
             own = jnp.where(controls[:, None], by_u, 0).sum(axis=0)
             restraint = -discount * tether * _finite(overshoot)
