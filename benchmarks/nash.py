@@ -19,7 +19,7 @@ import numpy as np
 import equipoise as eq
 from benchmarks.tables import heading, show
 from equipoise.core.progress import Budget
-from equipoise.finite.solvers.nash.layout import joint_policy, lay_out, zero_values
+from equipoise.finite.solvers.layout import joint_policy, lay_out
 from equipoise.finite.solvers.nash.selection import Selection
 from tests.fixtures import oracle
 from tests.fixtures.families import Game, random_game, warehouse
@@ -63,7 +63,7 @@ def shapley_rounds(arrays: Game) -> dict[str, int]:
     """The rounds of Shapley iteration under two stopping rules, counted by our own pivoting."""
     game = eq.FiniteGame(*arrays)
     layout = lay_out(game)
-    selection, values = Selection(layout, np.random.default_rng(0), Budget()), zero_values(layout)
+    selection, values = Selection(layout, np.random.default_rng(0), Budget()), layout.zero_values()
     rounds, certified_at, change = 0, 0, np.inf
     while change > TOLERANCE:
         selection.update(values, rivals=0)

@@ -116,14 +116,14 @@ def _swept(
     total, states = start.copy(), len(right)
     for index in range(2 * states):
         state = np.uint64(states - 1 - index if index < states else index - states)
-        following = staying = 0.0
+        onward = staying = 0.0
         for entry in range(np.uint64(starts[state]), np.uint64(starts[state + np.uint64(1)])):
             successor = np.uint64(successors[entry])
             if successor == state:
                 staying += chances[entry]
             else:
-                following += chances[entry] * total[successor]
-        total[state] = (right[state] + discount * following) / (1 - discount * staying)
+                onward += chances[entry] * total[successor]
+        total[state] = (right[state] + discount * onward) / (1 - discount * staying)
     return total
 
 
@@ -139,13 +139,13 @@ def _residual(
     """A state's own share is netted first: in a patient one, its rounding would swamp the rest."""
     residual = np.empty(len(right))
     for state in range(len(right)):
-        following = staying = 0.0
+        onward = staying = 0.0
         for entry in range(np.uint64(starts[state]), np.uint64(starts[state + 1])):
             if successors[entry] == state:
                 staying += chances[entry]
             else:
-                following += chances[entry] * total[np.uint64(successors[entry])]
-        residual[state] = right[state] + discount * following
+                onward += chances[entry] * total[np.uint64(successors[entry])]
+        residual[state] = right[state] + discount * onward
         residual[state] -= (1 - discount * staying) * total[state]
     return residual
 
@@ -175,8 +175,27 @@ def visitation(game: FiniteGame, policy: Floats, discount: float | None = None) 
     return shares
 
 
+def occupancy(game: FiniteGame, policy: Floats, discount: float) -> Floats:
+    """(rows,): each row's share of discounted time."""
+    return np.asarray(visitation(game, policy, discount)[game.row_states] * policy)
+
+
+def cost_to_go(
+    game: FiniteGame,
+    policy: Floats,
+    costs: Floats,
+    discount: float,
+    start: Floats | None = None,
+    accuracy: float = _ROUNDING,
+) -> tuple[Floats, Floats]:
+    """(S,): the discounted sum of (rows,) `costs`; and (rows,): each row's advantage over it."""
+    weights = weighing(game, policy)
+    to_go = discounted_sum(weights @ game.transitions, discount, weights @ costs, start, accuracy)
+    return to_go, costs + game.transitions @ (discount * to_go) - to_go[game.row_states]
+
+
 def action_values(game: FiniteGame, values: Floats, rewards: Floats) -> Floats:
-    """(rows, N): each row's reward and the discounted `values` (S, N) that follow it."""
+    """(rows, N): the Q-values, each row's reward and the discounted (S, N) `values` after it."""
     return rewards + game.transitions @ (values * game.discounts)
 
 
@@ -194,7 +213,7 @@ def play_of(game: FiniteGame, policy: Floats) -> Play:
     return Play(game, weights, weights @ game.transitions, weights @ game.ending)
 
 
-class Worth(NamedTuple):
+class Evaluation(NamedTuple):
     """What a policy is worth, accurate in each state whatever the other states are worth.
 
     Attributes
@@ -218,7 +237,7 @@ class Worth(NamedTuple):
     error: float
 
 
-def worth(policy: Play, rewards: Floats, discount: float, aim: float = _SETTLED) -> Worth:
+def evaluate(policy: Play, rewards: Floats, discount: float, aim: float = _SETTLED) -> Evaluation:
     """Evaluate (rows,) `rewards` by iterative refinement, to within `aim` of the stakes.
 
     A value is held as its mean reward, in two floats. Every term is a difference of rewards or of
@@ -257,7 +276,7 @@ def worth(policy: Play, rewards: Floats, discount: float, aim: float = _SETTLED)
     for part in coarse, fine:
         if discount and part.any():
             advantages += patience * _changes(*moves, game.row_states, game.ending, part)
-    return Worth(
+    return Evaluation(
         values=coarse / (1 - discount),
         advantages=advantages,
         swings=swings,

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -37,15 +37,11 @@ class Goal(NamedTuple):
     unit: float  # the objective is unit * loss + origin
     origin: float
 
-    def occupancies(self, game: FiniteGame, policy: Floats) -> Floats:
-        """(rows, discounts): each row's share of discounted time."""
-        shares = np.empty((len(game.states), len(self.discounts)))
-        for group, discount in enumerate(self.discounts):
-            shares[:, group] = evaluation.visitation(game, policy, discount)
-        return shares[game.row_states] * policy[:, None]
-
-    def measures(self, occupancies: Floats) -> Floats:
-        return np.asarray(np.einsum("rk,rk->k", occupancies[:, self.group], self.costs))
+    def measures(self, game: FiniteGame, policy: Floats) -> Floats:
+        each = [
+            evaluation.occupancy(game, policy, discount) @ self.costs for discount in self.discounts
+        ]
+        return np.array([each[group][measure] for measure, group in enumerate(self.group)])
 
     def functions(self, measures: Floats) -> Floats:
         """The loss, then each limit's excess."""
@@ -55,16 +51,16 @@ class Goal(NamedTuple):
     def piece_functions(self) -> Integers:
         return np.repeat(self.function, np.diff(self.term_starts))
 
-    def prices(self, measures: Floats) -> Floats:
+    def gradients(self, measures: Floats) -> Floats:
         """(functions, measures): the slope of each function in each measure."""
         levels, slopes = self.slopes @ measures + self.intercepts, self.slopes
-        prices = np.zeros((len(self.constants), len(measures)))
+        gradients = np.zeros((len(self.constants), len(measures)))
         for function, (first, last) in zip(self.function, pairwise(self.term_starts), strict=True):
-            prices[function] += slopes[first + levels[first:last].argmax()]
-        return prices
+            gradients[function] += slopes[first + levels[first:last].argmax()]
+        return gradients
 
     def at(self, game: FiniteGame, policy: Floats) -> Floats:
-        return self.functions(self.measures(self.occupancies(game, policy)))
+        return self.functions(self.measures(game, policy))
 
     def objective(self, loss: float) -> float:
         return self.unit * float(loss) + self.origin + 0.0  # never -0
@@ -142,7 +138,7 @@ class _Measures:
                 return [self._values([player]).times(-1) for player in everyone]
         raise InputError(f"{term!r} is no objective that a finite game knows")
 
-    def _share(self, states: Any, less: Any = ()) -> _Piece:
+    def _share(self, states: kinds.States, less: kinds.States = ()) -> _Piece:
         game = self.game
         if not isinstance(game.discount, float):
             raise InputError(
@@ -152,7 +148,7 @@ class _Measures:
             )
         marks = np.zeros((2, len(game.states)))
         for mark, named in zip(marks, (states, less), strict=True):
-            mark[[game.state_index(state) for state in named]] = 1
+            mark[[game.state_index(state) for state in cast(Iterable[Hashable], named)]] = 1
         key = marks.tobytes()
         self.costs[key] = (marks[0] - marks[1])[game.row_states], game.discount
         return _Piece({key: 1.0})

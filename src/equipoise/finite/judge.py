@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,12 +20,15 @@ from equipoise.finite import evaluation
 from equipoise.finite.certify.bounds import Duals, Floor, verified_floor
 from equipoise.finite.certify.certificate import FiniteCertificate
 from equipoise.finite.certify.goals import Standing, standing_of
-from equipoise.finite.game.game import FiniteGame
+from equipoise.finite.game.game import ByState, FiniteGame
 from equipoise.finite.goals import exact_goal
 from equipoise.finite.solution import FiniteSolution, Reading
 
+if TYPE_CHECKING:
+    from equipoise.finite.solvers.search import Carried
+
 _DISTINCT = 1e-3  # policies that differ by less in every probability count as one
-_REPEATS = 40
+_REPEATS = 40  # searches in a row that may find nothing new
 
 
 class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
@@ -39,8 +42,8 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
         The highest that has been proved.
     varied
         An equilibrium is known already, and another one is wanted.
-    notes
-        What methods carry from one such search to the next.
+    carried
+        What the solvers take from one such search to the next.
     """
 
     def __init__(
@@ -52,7 +55,8 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
         self.has_objective = self.asked.objective is not None
         self.policy = game.uniform_policy()
         self.floor: Floor | None = None
-        self.varied, self.notes = False, dict[str, Any]()
+        self.varied = False
+        self.carried: Carried | None = None
         self._limit_units = self.goal.in_unit_rewards(game).scales[1:]
 
     @property
@@ -72,7 +76,8 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
 
     @property
     def over(self) -> bool:
-        return super().over or self.least_loss == math.inf
+        """Limits that cannot be met end the search too, once it has an equilibrium to show."""
+        return super().over or (self.least_loss == math.inf and not self.rank.refused)
 
     def merit(self, policy: Floats) -> tuple[float, float]:
         self._standing = standing = standing_of(self.game, self.goal, self._played(policy))
@@ -91,12 +96,12 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
         objective = f", objective {self.goal.objective(self.rank.loss):.6g}"
         return super().status(certificate) + objective * self.has_objective
 
-    def published(self, policy: Floats) -> object:
+    def published(self, policy: Floats) -> ByState:
         return self.game.by_state(policy)
 
     def prove(self, duals: Duals, start: Floats) -> None:
         """Raise the floor to what these duals prove; `start` is a policy that they make cheap."""
-        if np.isfinite(duals.pieces).all() and np.isfinite(duals.prices).all():
+        if np.isfinite(duals.pieces).all() and np.isfinite(duals.multipliers).all():
             informed = self.concept.informed
             floor = verified_floor(self.game, self.goal, informed, duals, start, self.budget)
             if floor.loss > self.least_loss:
@@ -107,7 +112,7 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
             found, policies, repeats = super().solutions(methods, seed, 1), [self.policy], 0
             while self.certified and len(found) < count and repeats < _REPEATS + 5 * len(found):
                 judge = FiniteJudge(self.game, self.concept, self.tolerance, self.budget)
-                judge.varied, judge.notes, repeats = True, self.notes, repeats + 1
+                judge.varied, judge.carried, repeats = True, self.carried, repeats + 1
                 if not self.budget.spent:
                     list(judge.improvements(methods, seed))
                 if not judge.certified:
@@ -127,12 +132,8 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
         if self.certificate is None:
             self.consider("uniform play", self.policy)
         assert self.certificate is not None
-        game, goal, standing, played = (
-            self.game,
-            self.goal,
-            self.standing,
-            self._played(self.policy),
-        )
+        game, goal, standing = self.game, self.goal, self.standing
+        played = self._played(self.policy)
         limits = tuple(
             Reading(own, own.level + float(excess if own.relation == "<=" else -excess), bool(met))
             for own, excess, met in zip(
@@ -140,11 +141,7 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
             )
         )
         bound, duals, optimal = None, None, False
-        if (
-            self.has_objective
-            and self.floor is not None
-            and math.isfinite(least := self.least_loss)
-        ):
+        if self.has_objective and self.floor and math.isfinite(least := self.floor.loss):
             if self.certified:
                 least = self.floor.covering(game, goal, played, standing)
                 optimal = bool(abs(standing.loss - least) <= standing.precision)

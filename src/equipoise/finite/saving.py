@@ -19,6 +19,8 @@ from equipoise.finite.game.rows import from_rows
 if TYPE_CHECKING:
     from equipoise.finite.solution import FiniteSolution
 
+_DUALS = "dual_pieces", "dual_deviations", "dual_prices", "dual_strategies"
+
 
 def encode_game(game: FiniteGame) -> tuple[Record, Arrays]:
     menus = {menu: number for number, menu in enumerate(dict.fromkeys(game.actions))}
@@ -71,8 +73,7 @@ def encode(solution: FiniteSolution) -> tuple[Record, Arrays]:
         "stopped": solution.stopped,
         "game": game,
     }
-    duals = {} if solution.duals is None else solution.duals._asdict()
-    arrays |= {f"dual_{name}": part for name, part in duals.items()}
+    arrays |= dict(zip(_DUALS, solution.duals or (), strict=False))
     return record, arrays | {"policy": solution.policy_table}
 
 
@@ -90,7 +91,7 @@ def decode(record: Record, arrays: Arrays) -> FiniteSolution:
     policy = game.by_state(arrays["policy"].reshape(len(game.reward_table)))
     judge.consider(str(record["method"]), game.policy_table(policy))
     if "dual_pieces" in arrays:
-        duals = Duals(*(arrays[f"dual_{name}"] for name in Duals._fields))
+        duals = Duals(*(arrays[name] for name in _DUALS))
         judge.prove(duals, game.uniform_policy())
     elif record["bound"] is not None and judge.has_objective:  # version 1 kept no duals
         from equipoise.finite.solvers.correlated.bounds import bound_again

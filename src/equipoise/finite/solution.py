@@ -39,7 +39,7 @@ class FiniteSolution(Solution):
     optimal
         The solution is certified and its objective meets the bound.
     duals
-        The prices from which the certifier proved the bound.
+        The multipliers from which the certifier proved the bound.
     limits
         How the policy stands to each limit of `subject_to`.
     """

@@ -13,7 +13,7 @@ from equipoise.core.progress import Budget
 from equipoise.core.storage import read_archive, write_archive
 from equipoise.finite.certify.bounds import Duals, verified_floor
 from equipoise.finite.goals import exact_goal
-from equipoise.finite.solvers import program
+from equipoise.finite.solvers import linear_program as program
 from tests.fixtures.families import random_game
 
 CHICKEN = eq.FiniteGame.normal_form([[[5, 2], [6, 0]], [[5, 6], [2, 1]]])

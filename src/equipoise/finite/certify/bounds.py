@@ -1,9 +1,9 @@
 """Check a solver's claim that no equilibrium beats some loss, or that none meets the limits.
 
-The solver hands over prices only. Every equilibrium within the limits has no excess and no gain
-from a deviation, so adding these at any prices cannot raise its loss. The sum is a cost per row,
-and the least that any policy pays of it is worked out here. Wrong prices give a weak floor, never
-a false one.
+The solver hands over multipliers only. Every equilibrium within the limits has no excess and no
+gain from a deviation, so adding these with any weights cannot raise its loss. The sum is a cost per
+row, and the least that any policy pays of it is worked out here. This is weak Lagrangian duality:
+wrong multipliers give a weak floor, never a false one.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from scipy import sparse
 from equipoise.core.arrays import Floats, Integers
 from equipoise.core.progress import Budget
 from equipoise.finite import evaluation
-from equipoise.finite.certify.choices import Choice, against, any_row, best_gain
+from equipoise.finite.certify.choices import Choice, against, any_row, best_gain, strides_of
 from equipoise.finite.certify.goals import ROUNDING, Standing
 from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.goals import Goal
@@ -25,22 +25,22 @@ _RESTARTS = 3
 
 
 class Duals(NamedTuple):
-    """Prices in the objective's own units. With none on the loss's pieces they are a ray.
+    """Multipliers in the objective's own units. With none on the loss's pieces they are a ray.
 
     Attributes
     ----------
     pieces
         (pieces,): the weight of each piece of the goal.
-    deviations, prices
+    deviations, multipliers
         (K, 4): a state, a player, its recommendation (0 if it sees none) and the action that it
-        takes instead; and (K,): the price of each one's gain.
+        takes instead; and (K,): the multiplier of each one's gain.
     strategies
         (N, rows), or empty: for each player, a policy in which its own part secures it much.
     """
 
     pieces: Floats
     deviations: Integers = np.empty((0, 4), np.int64)
-    prices: Floats = np.empty(0)
+    multipliers: Floats = np.empty(0)
     strategies: Floats = np.empty((0, 0))
 
 
@@ -52,16 +52,16 @@ class Floor(NamedTuple):
 
     loss: float
     duals: Duals
-    limit_prices: Floats
-    priced_gains: Floats  # (rows,)
+    limit_multipliers: Floats
+    weighted_gains: Floats  # (rows,)
 
     def covering(self, game: FiniteGame, goal: Goal, policy: Floats, standing: Standing) -> float:
         """The floor for policies that use no more of the tolerances than this one does."""
-        used = self.limit_prices @ standing.excesses
-        if self.priced_gains.any():
+        used = self.limit_multipliers @ standing.excesses
+        if self.weighted_gains.any():
             discount = float(goal.discounts[0])
-            gains = evaluation.worth(
-                evaluation.play_of(game, policy), self.priced_gains, discount
+            gains = evaluation.evaluate(
+                evaluation.play_of(game, policy), self.weighted_gains, discount
             ).values
             used += (1 - discount) * game.initial @ gains
         return self.loss - max(float(used), 0.0)
@@ -73,14 +73,14 @@ def verified_floor(
     """What `duals` prove of `goal`, given in its own units. The search begins at `start`."""
     weights, factors = _balanced(goal, duals.pieces)
     gains = np.zeros(len(start))
-    if len(duals.prices) and len(goal.discounts) == 1:
-        gains = _priced_gains(game, informed, duals, budget)
+    if len(duals.multipliers) and len(goal.discounts) == 1:
+        gains = _weighted_gains(game, informed, duals, budget)
     constants = np.concatenate([factors * goal.constants, weights * goal.intercepts])
     total = constants.sum() - ROUNDING * np.abs(constants).sum()
     for group, discount in enumerate(goal.discounts):
-        prices = (weights @ goal.slopes) * (goal.group == group)
-        costs = goal.costs @ prices + gains
-        costs -= ROUNDING * (np.abs(goal.costs) @ np.abs(prices) + np.abs(gains))
+        slopes = (weights @ goal.slopes) * (goal.group == group)
+        costs = goal.costs @ slopes + gains
+        costs -= ROUNDING * (np.abs(goal.costs) @ np.abs(slopes) + np.abs(gains))
         least = -_most(game, -costs, discount, any_row(game), start, budget)
         total += (1 - discount) * game.initial @ least
     if not factors[0] or not np.isfinite(total):
@@ -100,8 +100,8 @@ def _balanced(goal: Goal, pieces: Floats) -> tuple[Floats, Floats]:
     return weights * np.repeat(factors[goal.function] / totals, counts), factors
 
 
-def _priced_gains(game: FiniteGame, informed: bool, duals: Duals, budget: Budget) -> Floats:
-    """(rows,): the priced sum of the least gains of the deviations from each row."""
+def _weighted_gains(game: FiniteGame, informed: bool, duals: Duals, budget: Budget) -> Floats:
+    """(rows,): the weighted sum of the least gains of the deviations from each row."""
     limits = value_limits(game, duals.strategies, budget)
     total = np.zeros(len(game.row_states))
     for player, counts in enumerate(game.action_counts.T):
@@ -110,15 +110,18 @@ def _priced_gains(game: FiniteGame, informed: bool, duals: Duals, budget: Budget
         firsts, recommended = counts.cumsum() - counts, game.row_actions[:, player]
         real = (actions < counts[states]) & (signals < (counts[states] if informed else 1))
         real &= (duals.deviations[own] >= 0).all(axis=1)
-        prices = sparse.csr_array(
-            (duals.prices[own].clip(0)[real], ((firsts[states] + signals)[real], actions[real])),
+        multipliers = sparse.csr_array(
+            (
+                duals.multipliers[own].clip(0)[real],
+                ((firsts[states] + signals)[real], actions[real]),
+            ),
             shape=(counts.sum(), counts.max()),
         )[firsts[game.row_states] + informed * recommended].tocoo()
-        told, stride = prices.row, game.action_counts[:, player + 1 :].prod(axis=1)
-        played = told + (prices.col - recommended[told]) * stride[game.row_states[told]]
+        told, stride = multipliers.row, strides_of(game)[:, player]
+        played = told + (multipliers.col - recommended[told]) * stride[game.row_states[told]]
         gains = least_gains(game, informed, limits, np.full(len(told), player), told, played)
-        priced = prices.data * gains
-        total += np.bincount(told, priced - ROUNDING * np.abs(priced), len(total))
+        weighted = multipliers.data * gains
+        total += np.bincount(told, weighted - ROUNDING * np.abs(weighted), len(total))
     return total
 
 
@@ -175,11 +178,13 @@ def _most(
 ) -> Floats:
     """(S,): an upper limit, tight to rounding, on the discounted `rewards` under this choice."""
     for _ in range(_RESTARTS):
-        worth = evaluation.worth(evaluation.play_of(game, policy), rewards, discount)
-        gain = best_gain(game, worth.advantages, discount, choose, 1e-14 * worth.stakes, budget)
-        sizes = np.abs(worth.values) + worth.stakes
+        evaluated = evaluation.evaluate(evaluation.play_of(game, policy), rewards, discount)
+        gain = best_gain(
+            game, evaluated.advantages, discount, choose, 1e-14 * evaluated.stakes, budget
+        )
+        sizes = np.abs(evaluated.values) + evaluated.stakes
         # A large gain is known less well, so measure again from the policy that makes it.
         if (np.abs(gain.amounts) <= 1e-5 * sizes).all() or budget.spent:
             break
         policy = gain.policy
-    return np.asarray(worth.values + gain.amounts + gain.error + 5 * ROUNDING * sizes)
+    return np.asarray(evaluated.values + gain.amounts + gain.error + 5 * ROUNDING * sizes)

@@ -53,13 +53,13 @@ def sides_of(game: FiniteGame, player: int) -> tuple[Integers, Integers]:
     return own, np.arange(len(own)) - stride * game.row_actions[:, player]
 
 
-def one_side(game: FiniteGame, choosing: Integers, keeping: Integers, policy: Floats) -> Choice:
+def one_side(game: FiniteGame, movers: Integers, keepers: Integers, policy: Floats) -> Choice:
     """The choice among the moves of one side, while the other keeps to its part of `policy`."""
-    cheapest_row, chances = any_row(game), np.bincount(keeping, policy)[keeping]
+    cheapest_row, chances = any_row(game), np.bincount(keepers, policy)[keepers]
 
     def choose(costs: Floats) -> Floats:
-        best = cheapest_row(np.asarray(np.bincount(choosing, chances * costs), float)[choosing])
-        return np.asarray(chances * np.bincount(choosing, best)[choosing])
+        best = cheapest_row(np.asarray(np.bincount(movers, chances * costs), float)[movers])
+        return np.asarray(chances * np.bincount(movers, best)[movers])
 
     return choose
 
@@ -99,9 +99,9 @@ def best_gain(
 
     Each state is held to the size of its own terms, and to the amount that is `negligible` there.
     """
-    gains, following = np.zeros(len(game.states)), np.zeros(len(advantages))
+    gains, onward = np.zeros(len(game.states)), np.zeros(len(advantages))
     for iteration in itertools.count(1):
-        payoffs = advantages + following
+        payoffs = advantages + onward
         policy, firsts = choose(-payoffs), game.offsets[:-1]
         improved = np.add.reduceat(policy * payoffs, firsts)
         residual, sizes = improved - gains, np.abs(improved)
@@ -118,7 +118,7 @@ def best_gain(
         accuracy = max(1e-14, 0.02 * (1 - discount))
         play = evaluation.chain(game, policy)
         gains += evaluation.discounted_sum(play, discount, residual, residual, accuracy)
-        following = game.transitions @ (discount * gains)
+        onward = game.transitions @ (discount * gains)
     error = np.full(len(gains), residual.max(initial=0) / (1 - discount))
     return Gain(improved, error, policy, exact=False)
 

@@ -102,16 +102,16 @@ def _best_deviation(
 ) -> _Deviation:
     game = play.game
     discount, spread = float(game.discounts[player]), game.reward_spreads[player]
-    worth = evaluation.worth(play, game.reward_table[:, player], discount)
-    stakes = open_stakes(play, worth, spread, discount)
+    evaluated = evaluation.evaluate(play, game.reward_table[:, player], discount)
+    stakes = open_stakes(play, evaluated, spread, discount)
     negligible = 1e-14 * scales_of(game, spread, discount, stakes)
-    found = best_gain(game, worth.advantages, discount, deviator, negligible, budget)
-    doubt = found.error * (not found.exact) + worth.error
+    found = best_gain(game, evaluated.advantages, discount, deviator, negligible, budget)
+    doubt = found.error * (not found.exact) + evaluated.error
     gains = (found.amounts + doubt).clip(0) * (spread.whole > 0)
     # What a player could gain is at stake too, so no gap is far above 1.
     scales = scales_of(game, spread, discount, np.maximum(stakes, gains))
     return _Deviation(
-        gains, scales, worth.values, deviator.replies, found.exact and not worth.error
+        gains, scales, evaluated.values, deviator.replies, found.exact and not evaluated.error
     )
 
 

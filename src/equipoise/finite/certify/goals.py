@@ -44,15 +44,17 @@ def standing_of(game: FiniteGame, goal: Goal, policy: Floats) -> Standing:
     play = evaluation.play_of(game, policy)
     for measure, discount in enumerate(goal.discounts[goal.group]):
         costs, weights = goal.costs[:, measure], (1 - discount) * game.initial
-        worth = evaluation.worth(play, costs, discount, aim=10 * ROUNDING)
-        measures[measure] = weights @ worth.values
-        stakes[measure] = weights @ worth.stakes
-        sizes[measure] = weights @ (np.abs(worth.values) + worth.stakes + worth.error / ROUNDING)
+        evaluated = evaluation.evaluate(play, costs, discount, aim=10 * ROUNDING)
+        measures[measure] = weights @ evaluated.values
+        stakes[measure] = weights @ evaluated.stakes
+        sizes[measure] = weights @ (
+            np.abs(evaluated.values) + evaluated.stakes + evaluated.error / ROUNDING
+        )
         spread = spread_of(costs, ends=game.can_end and discount > 0)
-        at_stake = open_stakes(play, worth, spread, discount)
+        at_stake = open_stakes(play, evaluated, spread, discount)
         least = scales_of(game, spread, discount, at_stake).min()
         scales[measure] = (1 - discount) * least if spread.whole else 1e-6 * sizes[measure]
-    levels, slopes = goal.functions(measures), np.abs(goal.prices(measures))
+    levels, slopes = goal.functions(measures), np.abs(goal.gradients(measures))
     rounding = ROUNDING * slopes @ sizes
     room = slopes @ (
         np.minimum(_MET_WITHIN * scales, _MET_RELATIVE * sizes) + 100 * ROUNDING * stakes

@@ -10,7 +10,7 @@ import numpy as np
 
 from equipoise.core.arrays import Floats
 from equipoise.finite import evaluation
-from equipoise.finite.evaluation import Worth
+from equipoise.finite.evaluation import Evaluation
 from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.game.spreads import Spread
 
@@ -19,17 +19,19 @@ _RARE, _RAREST = 1e-4, 1e-10
 _SURE_MOST, _SURE_SHARE = 100, 1e-5
 
 
-def open_stakes(play: evaluation.Play, worth: Worth, spread: Spread, discount: float) -> Floats:
+def open_stakes(
+    play: evaluation.Play, evaluated: Evaluation, spread: Spread, discount: float
+) -> Floats:
     """(S,): the stakes, with little weight on a big amount that play gets for sure.
 
     Such a bonus or sunk cost would hide the choices beside it. It counts in full where it depends
     on which of its actions play draws.
     """
     most = _SURE_MOST * spread.ordinary / (1 - discount)
-    if worth.stakes.max() <= most:
-        return worth.stakes
-    drawn = evaluation.stakes_of(play.moves, discount, play.weights @ np.abs(worth.advantages))
-    return np.minimum(worth.stakes, np.maximum(most + drawn, _SURE_SHARE * worth.stakes))
+    if evaluated.stakes.max() <= most:
+        return evaluated.stakes
+    drawn = evaluation.stakes_of(play.moves, discount, play.weights @ np.abs(evaluated.advantages))
+    return np.minimum(evaluated.stakes, np.maximum(most + drawn, _SURE_SHARE * evaluated.stakes))
 
 
 def scales_of(game: FiniteGame, spread: Spread, discount: float, stakes: Floats) -> Floats:

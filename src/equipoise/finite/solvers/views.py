@@ -18,16 +18,26 @@ from scipy import sparse
 from equipoise.core.arrays import Floats, Integers
 from equipoise.finite import evaluation
 from equipoise.finite.certify.certificate import FiniteCertificate
-from equipoise.finite.evaluation import Worth
+from equipoise.finite.evaluation import Evaluation
 from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.game.spreads import Spread, spread_of
 from equipoise.finite.game.tables import blocks
 from equipoise.finite.goals import Goal
 
-MOST_PATIENT = 1 - 1e-8  # beyond this discount, the rounding of values outweighs the difference
-_PATIENT = 0.9995
-_ALIKE = 1e3  # sizes within this factor fit in one view
-_ORDINARY, _NOTHING = 100, 1e-20  # units
+
+class ViewSettings(NamedTuple):
+    patient: float = 0.9995  # a discount that calls for a look at what is at stake
+    most_patient: float = 1 - 1e-8  # beyond it, the rounding of values outweighs the difference
+    blurred: float = 1e-2  # scales under this share of a view's call for a closer one
+    finest: float = 1e-3  # of the tolerance: the most that solvers can be asked for
+    tries: int = 4  # failures in a view before another is taken
+    alike: float = 1e3  # sizes within this factor fit in one view
+    ordinary: float = 100  # units: the largest entry that counts towards a range
+    nothing: float = 1e-20  # units
+    reaches: tuple[float, ...] = 1e2, 1e4, 1e7, np.inf  # units, beyond which rewards are softened
+
+
+VIEWS = ViewSettings()
 
 
 class View(NamedTuple):
@@ -71,7 +81,7 @@ class _InUnits(FiniteGame):
 def is_extreme(game: FiniteGame) -> bool:
     """Whether the whole view is likely to blur what matters."""
     outliers = any(spread.ordinary < spread.whole for spread in game.reward_spreads)
-    return outliers or bool(game.discounts.max() > _PATIENT)
+    return outliers or bool(game.discounts.max() > VIEWS.patient)
 
 
 def whole_view(game: FiniteGame, goal: Goal) -> View:
@@ -96,10 +106,12 @@ def close_view(
     """
     players = zip(game.reward_table.T, game.discounts, strict=True)
     play = evaluation.play_of(game, policy)
-    worths = [evaluation.worth(play, *own) for own in players]
-    advantages = np.stack([own.advantages for own in worths], axis=1) * (game.reward_ranges > 0)
+    evaluations = [evaluation.evaluate(play, *own) for own in players]
+    advantages = np.stack([own.advantages for own in evaluations], axis=1) * (
+        game.reward_ranges > 0
+    )
     advantages -= (play.weights @ advantages)[game.row_states]  # rounding
-    each = zip(worths, certificate.scales.T, game.reward_spreads, game.discounts, strict=True)
+    each = zip(evaluations, certificate.scales.T, game.reward_spreads, game.discounts, strict=True)
     sizes = np.stack([_step_sizes(*own) for own in each], axis=1)
     active, sizes = _active_states(game, policy, advantages, sizes, certificate, coarseness)
     rows, counts = _rows_kept(game, policy, active, advantages < -reach * sizes)
@@ -108,9 +120,9 @@ def close_view(
     rewards /= (units := _units(rewards, sizes))
     wide_goal = _close_goal(game, goal, policy, rows)
     costs = rows @ wide_goal.costs
-    paid = np.abs(np.hstack([rewards, costs])).max(axis=1) > _NOTHING
+    paid = np.abs(np.hstack([rewards, costs])).max(axis=1) > VIEWS.nothing
     moves = _ending_where_spent(rows @ game.transitions, owners, paid)
-    discounts = game.discounts.clip(0, MOST_PATIENT)
+    discounts = game.discounts.clip(0, VIEWS.most_patient)
     seen = _InUnits(blocks(_softened(rewards, reach), counts), moves, discounts, game.initial)
     near = wide_goal._replace(costs=_softened(costs, reach))
     return View(seen, near, rows, units, wide_goal, (np.abs(rewards) > reach).any(axis=1))
@@ -132,14 +144,14 @@ def _ending_where_spent(
     return moves
 
 
-def _step_sizes(worth: Worth, scales: Floats, spread: Spread, discount: float) -> Floats:
+def _step_sizes(evaluated: Evaluation, scales: Floats, spread: Spread, discount: float) -> Floats:
     """(S,): the size of the steps that make up each state's scale.
 
     They are ordinary rewards or, if larger, the swings of states with about as much at stake.
     """
-    order = worth.stakes.argsort()
-    peers = np.searchsorted(worth.stakes[order], 10 * worth.stakes, side="right") - 1
-    sizes = np.maximum.accumulate(worth.swings[order])[peers].clip(spread.ordinary)
+    order = evaluated.stakes.argsort()
+    peers = np.searchsorted(evaluated.stakes[order], 10 * evaluated.stakes, side="right") - 1
+    sizes = np.maximum.accumulate(evaluated.swings[order])[peers].clip(spread.ordinary)
     return np.asarray(sizes.clip(scales * (1 - discount), scales * max(1 - discount, 0.01)))
 
 
@@ -163,9 +175,9 @@ def _active_states(
     else:
         times = _time_at_stake(game, policy, advantages)[order].cumsum()
         anchor = sizes[order[np.searchsorted(times, times[-1] / 2)]]
-    finer = (_ALIKE * sizes < anchor).any(axis=1) & ~broken
-    active = (choices <= _ALIKE * anchor).all(axis=1) & ~finer
-    return active, np.where(sizes <= _ALIKE * anchor, sizes, 0)[active].max(axis=0)
+    finer = (VIEWS.alike * sizes < anchor).any(axis=1) & ~broken
+    active = (choices <= VIEWS.alike * anchor).all(axis=1) & ~finer
+    return active, np.where(sizes <= VIEWS.alike * anchor, sizes, 0)[active].max(axis=0)
 
 
 def _time_at_stake(game: FiniteGame, policy: Floats, advantages: Floats) -> Floats:
@@ -204,7 +216,7 @@ def _rows_kept(
 
 def _units(table: Floats, sizes: Floats) -> Floats:
     """The range of each column's entries that are not far beyond its size."""
-    ranges = np.ptp(np.where(np.abs(table) <= _ORDINARY * sizes, table, 0), axis=0)
+    ranges = np.ptp(np.where(np.abs(table) <= VIEWS.ordinary * sizes, table, 0), axis=0)
     return np.asarray(np.where(ranges > 1e-9 * sizes, ranges, sizes))
 
 
@@ -213,13 +225,15 @@ def _close_goal(game: FiniteGame, goal: Goal, policy: Floats, rows: sparse.csr_a
     costs = np.empty_like(goal.costs)
     origins, units, spans = np.empty((3, len(goal.group)))
     for measure, discount in enumerate(goal.discounts[goal.group]):
-        worth = evaluation.worth(evaluation.play_of(game, policy), goal.costs[:, measure], discount)
+        evaluated = evaluation.evaluate(
+            evaluation.play_of(game, policy), goal.costs[:, measure], discount
+        )
         spread = spread_of(goal.costs[:, measure], ends=game.can_end and discount > 0)
-        typical = np.quantile(worth.stakes, 0.5, method="lower")
+        typical = np.quantile(evaluated.stakes, 0.5, method="lower")
         size = np.array([max(spread.ordinary, (1 - discount) * typical) or 1.0])
-        units[measure] = _units((rows @ worth.advantages)[:, None], size)[0]
-        costs[:, measure] = worth.advantages / units[measure]
-        origins[measure] = (1 - discount) * game.initial @ worth.values
+        units[measure] = _units((rows @ evaluated.advantages)[:, None], size)[0]
+        costs[:, measure] = evaluated.advantages / units[measure]
+        origins[measure] = (1 - discount) * game.initial @ evaluated.values
         # Where choices matter for a few steps only, a mean over all of time moves that much less.
         matters = _largest(game, np.abs(costs[:, measure])) > 1e-9
         spans[measure] = evaluation.visitation(game, policy, discount) @ matters

@@ -6,13 +6,13 @@ from scipy.optimize import linprog
 
 import equipoise as eq
 from equipoise.core.kernels import kernel
-from equipoise.finite.solvers.correlated.model import model_of
-from equipoise.finite.solvers.correlated.sweeps.stage import scratch_for, solve_stage
+from equipoise.finite.solvers.correlated.proximal.simplex import scratch_for, solve_stage
+from equipoise.finite.solvers.layout import lay_out
 
 
 @kernel
-def compiled_stage(model, state, scratch, price, slack, policy):
-    return solve_stage(model, state, scratch, price, slack, policy)
+def compiled_stage(layout, state, scratch, cost, slack, policy):
+    return solve_stage(layout, state, scratch, cost, slack, policy)
 
 
 def deviation_rows(payoffs, informed):
@@ -34,16 +34,16 @@ def test_the_simplex_finds_the_optimum_that_highs_does(seed, actions, informed, 
     rng, players = np.random.default_rng(seed), len(actions)
     payoffs = rng.normal(size=(players, *actions))
     payoffs = payoffs.round() if ties else payoffs
-    flat, price = payoffs.reshape(players, -1), rng.random(np.prod(actions))
-    model = model_of(eq.FiniteGame.normal_form(payoffs), informed)
-    scratch, policy = scratch_for(model), np.empty(len(price))
+    flat, cost = payoffs.reshape(players, -1), rng.random(np.prod(actions))
+    layout = lay_out(eq.FiniteGame.normal_form(payoffs), informed)
+    scratch, policy = scratch_for(layout), np.empty(len(cost))
     scratch.payoffs[:] = flat
-    assert compiled_stage(model, 0, scratch, price, 0.0, policy)
+    assert compiled_stage(layout, 0, scratch, cost, 0.0, policy)
 
     gains = np.array([row.ravel() for row in deviation_rows(payoffs, informed)])
     distance = -np.eye(players)
     rows = np.block([[gains, np.zeros((len(gains), players))], [flat, distance], [-flat, distance]])
-    total = [np.r_[np.ones(len(price)), np.zeros(players)]]
-    best = linprog(np.r_[price, np.ones(players)], rows, np.zeros(len(rows)), total, [1])
+    total = [np.r_[np.ones(len(cost)), np.zeros(players)]]
+    best = linprog(np.r_[cost, np.ones(players)], rows, np.zeros(len(rows)), total, [1])
     assert (gains @ policy).max() <= 1e-10
-    assert price @ policy + np.abs(flat @ policy).sum() == pytest.approx(best.fun, abs=1e-7)
+    assert cost @ policy + np.abs(flat @ policy).sum() == pytest.approx(best.fun, abs=1e-7)

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 import equipoise as eq
 from equipoise.core.progress import Budget
 from equipoise.finite import evaluation
-from equipoise.finite.solvers.nash import newton, zero_sum
-from equipoise.finite.solvers.nash.finish import finish
-from equipoise.finite.solvers.nash.layout import joint_policy, lay_out, normalised, zero_values
-from equipoise.finite.solvers.nash.path import follow_path
-from equipoise.finite.solvers.nash.points import measured
+from equipoise.finite.solvers.layout import joint_policy, lay_out
+from equipoise.finite.solvers.nash import minimax as zero_sum
+from equipoise.finite.solvers.nash import newton
+from equipoise.finite.solvers.nash.homotopy import follow_path
+from equipoise.finite.solvers.nash.newton import finish
 from equipoise.finite.solvers.nash.selection import Selection
+from equipoise.finite.solvers.nash.stage import measured
 from equipoise.finite.solvers.tableau import invert
 from tests.fixtures import oracle
 from tests.fixtures.families import random_game
@@ -30,12 +31,12 @@ def prepared(arrays):
 
 
 def gap(arrays, layout, strategies):
-    policy = joint_policy(layout, normalised(layout, strategies))
+    policy = joint_policy(layout, layout.normalised(strategies))
     return oracle.gap(arrays, policy.reshape(arrays.rewards[:, 0].shape))
 
 
 def random_strategies(layout, seed):
-    return normalised(layout, np.random.default_rng(seed).uniform(0.1, 1, layout.slots[-1]))
+    return layout.normalised(np.random.default_rng(seed).uniform(0.1, 1, layout.slots[-1]))
 
 
 def path_point(layout, seed, barrier):
@@ -58,7 +59,7 @@ def test_pivoting_solves_bimatrix_games_full_of_ties(seed, rows, columns):
     payoffs[:15, 1] = 2 - payoffs[:15, 0]  # these seldom have a pure equilibrium
     _, layout = prepared((payoffs, np.zeros((30, rows, columns, 30)), 0))
     selection = Selection(layout, rng, Budget(), random_strategies(layout, seed))
-    selection.update(zero_values(layout), rivals=0)
+    selection.update(layout.zero_values(), rivals=0)
     assert measured(layout, selection.strategies, selection.earned)[0].error < 1e-11
 
 
@@ -85,9 +86,9 @@ def test_newton_finishes_from_nearby(monkeypatch, largest_factored):
     _, layout = prepared(arrays)
     strategies, values = path_point(layout, 0, 1e-8)
     noise = np.random.default_rng(0).normal(1, 1e-3, len(strategies))
-    start = normalised(layout, strategies * noise * (strategies > 1e-4))
+    start = layout.normalised(strategies * noise * (strategies > 1e-4))
     assert gap(arrays, layout, start) > 1e-7
-    monkeypatch.setattr(newton, "_LARGEST_FACTORED", largest_factored)
+    monkeypatch.setattr(newton, "NEWTON", newton.NewtonSettings(largest_factored=largest_factored))
     assert gap(arrays, layout, finish(layout, start, values, Budget()).strategies) < 1e-12
 
 

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 import equipoise as eq
 from equipoise.core.progress import Budget
-from equipoise.finite.solvers.nash import is_zero_sum, nash_candidates
+from equipoise.finite.solvers.layout import lay_out
+from equipoise.finite.solvers.nash.minimax import is_zero_sum
+from equipoise.finite.solvers.nash.portfolio import NashPortfolio
 from tests.fixtures import oracle
 from tests.fixtures.families import random_game, warehouse
 from tests.fixtures.nash_families import awkward_game
@@ -19,7 +21,8 @@ seeds = st.integers(0, 10**6)
 
 
 def candidates(game, budget=None):
-    return nash_candidates(game, 1e-7, np.random.default_rng(0), budget or Budget(60))
+    rng = np.random.default_rng(0)
+    return NashPortfolio(game, lay_out(game), 1e-7, rng, budget or Budget(60)).candidates()
 
 
 def solved_gap(arrays):

@@ -1,4 +1,7 @@
-"""The paper's Problem 1: the best occupancy measure whose deviations gain nothing at a frozen Q."""
+"""The best occupancy measure whose deviations gain nothing while the Q-values are frozen.
+
+It is Problem 1 of Zhang et al., "Learning Density-Based Correlated Equilibria for Markov Games".
+"""
 
 from __future__ import annotations
 
@@ -10,10 +13,8 @@ from equipoise.core.progress import Budget
 from equipoise.finite.certify.bounds import Duals
 from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.goals import Goal
-from equipoise.finite.solvers import goal_program
 from equipoise.finite.solvers.correlated.incentives import incentives_of
-from equipoise.finite.solvers.goal_program import Body, Entries
-from equipoise.finite.solvers.program import Answer, Program
+from equipoise.finite.solvers.linear_program import Answer, Body, Entries, Program
 
 _EAGER_ENTRIES = 10_000
 
@@ -63,11 +64,11 @@ class OccupancyProgram:
             held |= broken
 
     def duals(self, answer: Answer) -> Duals:
-        """The prices of the goal's pieces and of the deviations at an optimum."""
+        """The multipliers of the goal's pieces and of the deviations at an optimum."""
         ends = np.cumsum([len(self._start), self.incentives.constraints, len(self._goal.slopes)])
-        _, prices, pieces, _ = np.split(-answer.duals, ends)
-        priced = prices > 0
-        return Duals(pieces, self.incentives.deviations[priced], self._magnified * prices[priced])
+        _, multipliers, pieces, _ = np.split(-answer.duals, ends)
+        used = multipliers > 0
+        return Duals(pieces, self.incentives.deviations[used], self._magnified * multipliers[used])
 
     def _solve(self, gains: Floats, held: np.ndarray, nearest: bool) -> Answer:
         incentives, rows = self.incentives, len(self._game.reward_table)
@@ -85,13 +86,8 @@ class OccupancyProgram:
             rates=self._goal.costs.T / self._magnified,
             unit=self._unit * self._magnified,
         )
-        answer = goal_program.minimise(
-            self._program,
-            self._goal,
-            body,
-            weight=float(not nearest),
-            penalty=1.0 if nearest else None,
-        )
+        weight, penalty = (0.0, 1.0) if nearest else (1.0, 0.0)
+        answer = self._program.minimise_goal(self._goal, body, weight=weight, penalty=penalty)
         return answer._replace(point=answer.point[:rows].clip(0) * self._unit)
 
     def occupancy(self, q: Floats) -> Floats | None:

@@ -1,4 +1,4 @@
-"""The equilibrium conditions, linearised, with each state's strategies eliminated.
+"""Newton's method on the equilibrium conditions, with each state's strategies eliminated.
 
 The conditions are that each strategy sums to 1, and that for each action
 
@@ -10,18 +10,51 @@ at the rate `fall`. Eliminating the steps, state by state, leaves a system in th
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, gmres
 
 from equipoise.core.arrays import Floats
 from equipoise.core.kernels import kernel
-from equipoise.finite.solvers.nash.layout import Layout
-from equipoise.finite.solvers.nash.stage import continuations, expand
+from equipoise.core.progress import Budget
+from equipoise.finite.solvers.layout import Layout
+from equipoise.finite.solvers.nash.stage import Point, continuations, expand, measured
 from equipoise.finite.solvers.tableau import invert
 
-# Above this many values the reduced system is not formed, so that memory stays linear.
-_LARGEST_FACTORED = 2500
+
+class NewtonSettings(NamedTuple):
+    patience: int = 4  # steps that may fail to halve the error
+    least_damping: float = 1e-9
+    largest_factored: int = 2500  # values; above it GMRES keeps the memory linear
+
+
+NEWTON = NewtonSettings()
+
+
+def finish(layout: Layout, strategies: Floats, values: Floats, budget: Budget) -> Point:
+    """The best of some steps. An action leaves at chance 0, and enters when it would gain."""
+    system = Linearisation(layout)
+    best, best_gains = point, gains = measured(layout, strategies, values)
+    patience, caution = NEWTON.patience, 1e-3
+    played = strategies > 0
+    while patience and not best.exact and not budget.spent:
+        # Ties make the conditions singular; damping picks the nearest of their solutions.
+        damping = max(NEWTON.least_damping, caution * min(best.error, 1e-2))
+        with np.errstate(all="ignore"):
+            rise, fall = played.astype(np.float64), np.where(played, damping, 1.0)
+            system.at(point.strategies, point.values, rise, fall)
+            step, change = system.solve(gains * played, system.sum_errors)
+            strategies = layout.normalised(np.where(played, point.strategies + step, 0.0).clip(0))
+            point, gains = measured(layout, strategies, point.values + change)
+        patience -= not point.error < 0.5 * best.error
+        if point.error < best.error:
+            best, best_gains = point, gains
+        elif not point.error < 30 * best.error:
+            point, gains, caution = best, best_gains, 300 * caution
+        played = (point.strategies > 0) | (~played & (gains > 0.3 * point.error))
+    return best
 
 
 class Linearisation:
@@ -35,7 +68,7 @@ class Linearisation:
         self._inverses = np.empty(self._starts[-1])
         self._others = np.empty(layout.rewards.shape)
         self._weights = np.empty((len(layout.rewards), players, players))
-        self.factored = players * states <= _LARGEST_FACTORED
+        self.factored = players * states <= NEWTON.largest_factored
         self._matrix = np.empty((players * states,) * 2 if self.factored else (0, 0))
         self.action_errors = np.empty(layout.slots[-1])
         self.sum_errors = np.empty(self._shape)
@@ -130,7 +163,7 @@ def _eliminate(
 @kernel
 def _assemble(layout: Layout, weights: Floats, matrix: Floats) -> None:
     states, players = len(layout.bounds), len(layout.discounts)
-    indptr, successors, chances = layout.indptr, layout.successors, layout.chances
+    indptr, successors, chances = layout.starts, layout.successors, layout.chances
     for state in range(states):
         for k in range(players):
             line = k * states + state

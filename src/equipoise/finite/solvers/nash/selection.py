@@ -15,8 +15,8 @@ import numpy as np
 from equipoise.core.arrays import Floats, Integers
 from equipoise.core.kernels import inner_kernel, kernel
 from equipoise.core.progress import Budget
-from equipoise.finite.solvers.nash.layout import Layout, zero_values
-from equipoise.finite.solvers.nash.pivoting import pivot_to_equilibrium
+from equipoise.finite.solvers.layout import Layout
+from equipoise.finite.solvers.nash.lemke import pivot_to_equilibrium
 from equipoise.finite.solvers.nash.stage import continuations, expand
 
 _SOLVED = 1e-13  # a regret that is left alone
@@ -57,7 +57,7 @@ class Selection:
         self._layout, self._rng, self._budget = layout, rng, budget
         self._lengthy = (layout.bounds[:, -1] ** 3.0).sum() > 3e7
         self.strategies = np.zeros(layout.slots[-1]) if strategies is None else strategies.copy()
-        self._outcomes = np.zeros((2, *zero_values(layout).shape))
+        self._outcomes = np.zeros((2, *layout.zero_values().shape))
         self.best, self.earned = self._outcomes
         self.switched = np.zeros(len(layout.bounds), bool)
         count, rows = layout.bounds.max(), np.diff(layout.offsets).max()
@@ -96,7 +96,7 @@ class Selection:
 @kernel
 def _select(
     layout: Layout,
-    following: Floats,
+    onward: Floats,
     values: Floats,
     rivals: int,
     rng: np.random.Generator,
@@ -105,12 +105,12 @@ def _select(
     outcomes: Floats,
     switched: np.ndarray,
 ) -> None:
-    """Solve every state in turn; `following` is overwritten."""
+    """Solve every state in turn; `onward` is overwritten."""
     players, states = values.shape
     outcome = work.outcome
     for state in range(states):
         low, high = layout.offsets[state], layout.offsets[state + 1]
-        table, choices, bounds = following[low:high], layout.choices[low:high], layout.bounds[state]
+        table, choices, bounds = onward[low:high], layout.choices[low:high], layout.bounds[state]
         for row in range(high - low):
             for i in range(players):
                 table[row, i] = (table[row, i] - values[i, state]) + layout.rewards[low + row, i]

@@ -1,18 +1,72 @@
-"""Kernels for the one-shot game that is played in a state when the values are held fixed."""
+"""The one-shot games that states play while values are held fixed, and the gaps left in them."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
 from equipoise.core.arrays import Floats, Integers
 from equipoise.core.kernels import inner_kernel, kernel
-from equipoise.finite.solvers.nash.layout import Layout
+from equipoise.finite.solvers.layout import Layout
+
+
+class Point(NamedTuple):
+    """Strategies and (N, S) values. `error` limits the gap; it steers, and certifies nothing."""
+
+    strategies: Floats
+    values: Floats
+    error: float
+
+    @property
+    def exact(self) -> bool:
+        """Whether little but rounding is left of the error."""
+        return self.error <= 1e-13 + 4e-15 * np.abs(self.values).max()
+
+
+def better(one: Point, other: Point) -> Point:
+    return other if other.error < one.error else one
+
+
+def measured(layout: Layout, strategies: Floats, values: Floats) -> tuple[Point, Floats]:
+    """The point with its error; and by slot, what the action earns over its player's value."""
+    gains = _advantages(layout, continuations(layout, values), strategies, values)
+    best, earned = layout.reduced(np.maximum, gains).T, layout.reduced(np.add, gains * strategies).T
+    return Point(strategies, values, gap_limit(layout, best, earned)), gains
+
+
+def gap_limit(layout: Layout, best: Floats, earned: Floats) -> float:
+    """A limit on the gap, from the (N, S) advantages of the best actions and of those played.
+
+    Deviating earns at most the largest of `best` a step, and staying at least the least of
+    `earned`; so the values need not be exact. Ended play has the advantage 0.
+    """
+    most = best.max(axis=1, initial=0.0 if layout.can_end else -np.inf)
+    least = earned.min(axis=1, initial=0.0 if layout.can_end else np.inf)
+    return float((most - least).max())
+
+
+@kernel
+def _advantages(layout: Layout, onward: Floats, strategies: Floats, values: Floats) -> Floats:
+    players, states = values.shape
+    choices = layout.choices
+    gains = np.zeros(len(strategies))
+    for state in range(states):
+        first = layout.slots[state]
+        for row in range(layout.offsets[state], layout.offsets[state + 1]):
+            for i in range(players):
+                gain = onward[row, i] - values[i, state] + layout.rewards[row, i]
+                for j in range(players):
+                    if j != i:
+                        gain *= strategies[first + choices[row, j]]
+                gains[first + choices[row, i]] += gain
+    return gains
 
 
 @kernel
 def continuations(layout: Layout, values: Floats) -> Floats:
     """(rows, N): each player's discounted value of the state that follows a row."""
-    indptr, successors, chances = layout.indptr, layout.successors, layout.chances
+    indptr, successors, chances = layout.starts, layout.successors, layout.chances
     table = np.empty(layout.rewards.shape)
     for row in range(len(table)):
         for player in range(len(values)):

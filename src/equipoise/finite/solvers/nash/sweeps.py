@@ -13,9 +13,9 @@ import numpy as np
 from equipoise.core.arrays import Floats
 from equipoise.finite import evaluation
 from equipoise.finite.game.game import FiniteGame
-from equipoise.finite.solvers.nash.layout import Layout, joint_policy, zero_values
-from equipoise.finite.solvers.nash.points import Point, gap_limit
+from equipoise.finite.solvers.layout import Layout, joint_policy
 from equipoise.finite.solvers.nash.selection import Selection
+from equipoise.finite.solvers.nash.stage import Point, gap_limit
 
 _RIVALS = 4
 _FIRST_PACE = 0.35
@@ -28,7 +28,7 @@ def sweep(game: FiniteGame, layout: Layout, selection: Selection, length: int) -
     Steps are whole while the error falls fast. Otherwise they shrink to a pace that falls
     ninefold over the run, and further in a state that overshoots.
     """
-    values = previous = zero_values(layout)
+    values = previous = layout.zero_values()
     steps = np.ones(values.shape[1])
     slow_modes, longest, error = _SlowModes(game, layout), 1.0, np.inf
     for count in range(1, length + 1):
@@ -59,8 +59,8 @@ class _SlowModes:
 
     def __init__(self, game: FiniteGame, layout: Layout) -> None:
         self._game, self._layout = game, layout
-        self._strategies, self._changes = np.zeros(layout.slots[-1]), zero_values(layout)
-        self._previous, self._radius = zero_values(layout), 1.0
+        self._strategies, self._changes = np.zeros(layout.slots[-1]), layout.zero_values()
+        self._previous, self._radius = layout.zero_values(), 1.0
 
     def add(self, strategies: Floats, change: Floats) -> None:
         self._strategies += strategies / _EPOCH

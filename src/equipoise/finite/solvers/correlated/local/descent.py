@@ -1,5 +1,8 @@
 """Gradient descent on the loss, with the incentives held by an augmented Lagrangian.
 
+With g the gain of a deviation, y its multiplier and c a stiffness that grows, each constraint adds
+max(0, y + c g)^2 / 2c to the loss (Nocedal and Wright, "Numerical Optimization", chapter 17).
+
 It finds far better equilibria than any choice made state by state, because it also tunes values
 so that useful recommendations become worth obeying. It ends near an equilibrium, not on one.
 """
@@ -13,11 +16,8 @@ import numpy as np
 from equipoise.core import progress
 from equipoise.core.arrays import Floats
 from equipoise.finite import evaluation
-from equipoise.finite.solvers.correlated.local.passes import Descent, run_passes
-from equipoise.finite.solvers.correlated.task import Task
-
-_STRETCH = 200  # the passes between two exact evaluations
-_WORK = 400_000_000
+from equipoise.finite.solvers.correlated.local.passes import DESCENT, Iterate, run_passes
+from equipoise.finite.solvers.correlated.search import CorrelatedSearch
 
 
 class Schedule(NamedTuple):
@@ -31,30 +31,35 @@ class Schedule(NamedTuple):
 
 SEARCH = Schedule(stiffness=(100, 1e5), step=(0.2, 2e-4), weight=(1, 1))
 ADAPT = Schedule(stiffness=(3e3, 3e5), step=(0.03, 2e-4), weight=(1, 1))
+OBEY = SEARCH._replace(weight=(1e-9, 1e-9), margin=1e-4)
 RELEASE = Schedule(stiffness=(3e4, 3e4), step=(2e-3, 2e-5), weight=(0.1, 1e-6), margin=1e-4)
 
 
-def affordable(task: Task, passes: int, effort: int) -> int:
+def affordable(search: CorrelatedSearch, passes: int, effort: int) -> int:
     """As many of these passes as take a few seconds for each unit of effort."""
-    states, players = task.model.counts.shape
-    multipliers = states * players * int(task.model.counts.max()) ** (1 + task.model.informed)
-    work = task.entries + players * task.game.transitions.nnz + multipliers
-    return min(passes, _WORK * effort // work)
+    states, players = search.layout.counts.shape
+    multipliers = states * players * int(search.layout.counts.max()) ** (1 + search.layout.informed)
+    work = search.entries + players * search.game.transitions.nnz + multipliers
+    return min(passes, DESCENT.work * effort // work)
 
 
 def descend(
-    task: Task, start: Floats, schedule: Schedule, passes: int, selfish: np.ndarray | None = None
+    search: CorrelatedSearch,
+    start: Floats,
+    schedule: Schedule,
+    passes: int,
+    selfish: np.ndarray | None = None,
 ) -> Floats:
     """A policy of low loss that is within about 1e-4 of an equilibrium, with luck.
 
     States marked `selfish` heed their own incentives alone.
     """
-    game, model, goal = task.game, task.model, task.goal
+    game, layout, goal = search.game, search.layout, search.goal
     if not passes:
         return start
-    (states, players), joint = model.counts.shape, int(np.diff(model.offsets).max())
-    deviations = int(model.counts.max()) ** (2 if model.informed else 1)
-    state = Descent(
+    (states, players), joint = layout.counts.shape, int(np.diff(layout.offsets).max())
+    deviations = int(layout.counts.max()) ** (2 if layout.informed else 1)
+    state = Iterate(
         policy=start.copy(),
         velocity=np.zeros(len(start)),
         scale=np.zeros(states),
@@ -65,8 +70,8 @@ def descend(
         multipliers=np.zeros((states, players, deviations)),
         weights=np.zeros((2, len(goal.intercepts))),
         limits=np.zeros(len(goal.constants)),
-        measures=goal.measures(goal.occupancies(game, start)),
-        prices=np.zeros(len(goal.group)),
+        measures=goal.measures(game, start),
+        slopes=np.zeros(len(goal.group)),
         payoffs=np.empty((players, joint)),
         pull=np.empty((players, joint)),
         gradient=np.empty(joint),
@@ -75,20 +80,17 @@ def descend(
     )
     ends = np.array([schedule.stiffness, schedule.step, schedule.weight], float)
     settings = np.geomspace(ends[:, 0], ends[:, 1], passes)
-    length = max(1, affordable(task, 10 * _STRETCH, 1) // 10)
+    length = max(1, affordable(search, 10 * DESCENT.stretch, 1) // 10)
     for done in range(0, passes, length):
-        if task.budget.spent:
+        if search.budget.spent:
             break
         progress.report(f"descent: pass {done:,} of {passes:,}")
         stretch = settings[done : done + length]
         state.values[:] = evaluation.values(game, state.policy, game.unit_rewards)
-        weights = evaluation.weighing(game, state.policy)
-        play = weights @ game.transitions
         for group, discount in enumerate(goal.discounts):
-            costs = weights @ (goal.costs @ (state.prices * (goal.group == group)))
-            state.to_go[:, group] = evaluation.discounted_sum(play, discount, costs)
-            state.density[0, :, group] = states * evaluation.visitation(
-                game, state.policy, discount
-            )
-        run_passes(model, goal, game.initial, state, stretch, schedule.margin)
+            costs = goal.costs @ (state.slopes * (goal.group == group))
+            state.to_go[:, group] = evaluation.cost_to_go(game, state.policy, costs, discount)[0]
+            shares = evaluation.visitation(game, state.policy, discount)
+            state.density[0, :, group] = states * shares
+        run_passes(layout, goal, game.initial, state, stretch, schedule.margin)
     return state.policy

@@ -10,8 +10,8 @@ from scipy import sparse
 from equipoise.core.arrays import Floats
 from equipoise.finite import evaluation
 from equipoise.finite.solvers.correlated.incentives import incentives_of
-from equipoise.finite.solvers.correlated.task import Task
-from equipoise.finite.solvers.goal_program import Entries
+from equipoise.finite.solvers.linear_program import Entries
+from equipoise.finite.solvers.search import Search
 
 
 class Point(NamedTuple):
@@ -34,15 +34,15 @@ class Linearisation:
         Each equation's state.
     """
 
-    def __init__(self, task: Task, policy: Floats, anywhere: bool) -> None:
-        self._game, self._goal = game, _ = task.game, task.goal
+    def __init__(self, search: Search, policy: Floats, anywhere: bool) -> None:
+        self._game, self._goal = game, _ = search.game, search.goal
         states, players = game.action_counts.shape
         usable = np.ones(len(policy), bool)
         for player in range(0 if anywhere else players):
             own = game.row_moves(player)
             usable &= np.bincount(own, policy)[own] > 0
         self.rows = np.flatnonzero(usable)
-        self._incentives = entries = incentives_of(game, task.model.informed, self.rows)
+        self._incentives = entries = incentives_of(game, search.layout.informed, self.rows)
         self._column = np.searchsorted(self.rows, entries.told)
         owners = np.empty(entries.constraints, int)
         owners[entries.constraint] = game.row_states[entries.told]
@@ -102,13 +102,10 @@ class Linearisation:
     def measures(self, policy: Floats) -> tuple[Floats, Floats]:
         """The measures' slopes in the usable probabilities, and the measures."""
         game, goal = self._game, self._goal
-        weights = evaluation.weighing(game, policy)
-        play = weights @ game.transitions
         rates, base = np.empty((len(goal.group), len(self.rows))), np.empty(len(goal.group))
         for measure, discount in enumerate(goal.discounts[goal.group]):
             costs = goal.costs[:, measure]
-            to_go = evaluation.discounted_sum(play, discount, weights @ costs)
-            advantage = costs + game.transitions @ (discount * to_go) - to_go[game.row_states]
+            advantage = evaluation.cost_to_go(game, policy, costs, discount)[1]
             shares = evaluation.visitation(game, policy, discount)[game.row_states]
             rates[measure], base[measure] = (shares * advantage)[self.rows], shares * policy @ costs
         return rates, base

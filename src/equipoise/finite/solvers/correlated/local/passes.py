@@ -1,7 +1,7 @@
 """The passes of descent, as kernels.
 
 Each pass over the states takes one step on the policy, and also one step each on the values, the
-costs to go, the visitation and the values' shadow prices, so no pass solves a linear system.
+costs to go, the visitation and the values' shadow slopes, so no pass solves a linear system.
 """
 
 from __future__ import annotations
@@ -13,14 +13,24 @@ import numpy as np
 from equipoise.core.arrays import Floats
 from equipoise.core.kernels import inner_kernel, kernel
 from equipoise.finite.goals import Goal
-from equipoise.finite.solvers.correlated.model import Model, fill_payoffs
-
-_LEARNING = 0.05  # how fast multipliers follow
-_MOMENTUM = 0.95
-_INSIDE = 1e-5  # aim this far within a limit, which Newton's steps may then use up
+from equipoise.finite.solvers.layout import Layout, fill_payoffs
 
 
-class Descent(NamedTuple):
+class DescentSettings(NamedTuple):
+    learning: float = 0.05  # how fast multipliers follow
+    momentum: float = 0.95
+    inside: float = 1e-5  # aim this far within a limit, which Newton's steps may then use up
+    stretch: int = 200  # the passes between two exact evaluations
+    work: int = 400_000_000  # entries visited in a few seconds
+    stuck: float = 3e-4  # more regret is left only in a state with no equilibrium nearby
+    kept: float = 0.02  # a finish that gives up more of the loss calls for another descent
+    near_floor: float = 1e-3  # a loss from which Newton's steps try for the bound itself
+
+
+DESCENT = DescentSettings()
+
+
+class Iterate(NamedTuple):
     policy: Floats
     velocity: Floats  # (rows,)
     scale: Floats  # (S,): the recent size of the gradient, squared
@@ -32,7 +42,7 @@ class Descent(NamedTuple):
     weights: Floats  # (2, pieces): each piece's multiplier, and its weight in this pass
     limits: Floats  # (functions,): each limit's multiplier
     measures: Floats
-    prices: Floats  # (measures,)
+    slopes: Floats  # (measures,)
     payoffs: Floats  # (N, joint actions)
     pull: Floats  # (N, joint actions): the Lagrangian's slope in the payoffs
     gradient: Floats  # (joint actions,)
@@ -42,26 +52,25 @@ class Descent(NamedTuple):
 
 @kernel
 def run_passes(
-    model: Model, goal: Goal, initial: Floats, at: Descent, settings: Floats, margin: float
+    layout: Layout, goal: Goal, initial: Floats, at: Iterate, settings: Floats, margin: float
 ) -> None:
     states, players = at.values.shape
     for index in range(len(settings)):
         stiffness, step, weight = settings[index, 0], settings[index, 1], settings[index, 2]
-        _price_measures(goal, at, 0.03 * stiffness, weight)
+        _weigh_measures(goal, at, 0.03 * stiffness, weight)
         for state in range(states):
             for player in range(players):
                 at.shadow[1, state, player] = 0.0
             for group in range(len(goal.discounts)):
                 at.density[1, state, group] = states * (1 - goal.discounts[group]) * initial[state]
         for state in range(states):
-            fill_payoffs(model, state, at.values, at.payoffs)
-            _start_gradient(model, goal, state, at)
+            fill_payoffs(layout, state, at.values, at.payoffs)
+            _start_gradient(layout, goal, state, at)
             if at.selfish[state]:
-                for j in range(len(at.gradient)):
-                    at.gradient[j] = 0.0
-            _add_incentives(model, state, at, stiffness, margin)
-            _pass_on(model, state, at)
-            _step(model, state, at, step)
+                at.gradient[:] = 0.0
+            _add_incentives(layout, state, at, stiffness, margin)
+            _pass_on(layout, state, at)
+            _step(layout, state, at, step)
         for state in range(states):
             for player in range(players):
                 at.shadow[0, state, player] = at.shadow[1, state, player]
@@ -70,40 +79,38 @@ def run_passes(
 
 
 @inner_kernel
-def _price_measures(goal: Goal, at: Descent, stiffness: float, weight: float) -> None:
-    """Each measure's price: the slope of the loss and the limits, smoothed at their kinks."""
+def _weigh_measures(goal: Goal, at: Iterate, stiffness: float, weight: float) -> None:
+    """The slope in each measure of the loss and the limits, smoothed at their kinks."""
     multipliers, weights = at.weights[0], at.weights[1]
-    for measure in range(len(at.prices)):
-        at.prices[measure] = 0.0
+    at.slopes[:] = 0.0
     for function in range(len(goal.constants)):
-        total = goal.constants[function] + _INSIDE
+        total = goal.constants[function] + DESCENT.inside
         for term in range(len(goal.function)):
             if goal.function[term] == function:
                 first, last, highest = goal.term_starts[term], goal.term_starts[term + 1], -np.inf
                 for piece in range(first, last):
                     level = goal.intercepts[piece]
-                    for measure in range(len(at.prices)):
+                    for measure in range(len(at.slopes)):
                         level += goal.slopes[piece, measure] * at.measures[measure]
                     weights[piece] = multipliers[piece] + stiffness * level
                     highest = max(highest, level)
                 _project(weights, first, last)
                 total += highest
         force = max(0.0, at.limits[function] + stiffness * total) if function else weight
-        at.limits[function] += _LEARNING * (force - at.limits[function])
+        at.limits[function] += DESCENT.learning * (force - at.limits[function])
         for term in range(len(goal.function)):
             if goal.function[term] == function:
                 for piece in range(goal.term_starts[term], goal.term_starts[term + 1]):
-                    multipliers[piece] += _LEARNING * (weights[piece] - multipliers[piece])
-                    for measure in range(len(at.prices)):
-                        at.prices[measure] += force * weights[piece] * goal.slopes[piece, measure]
-    for measure in range(len(at.prices)):
-        at.measures[measure] = 0.0
+                    multipliers[piece] += DESCENT.learning * (weights[piece] - multipliers[piece])
+                    for measure in range(len(at.slopes)):
+                        at.slopes[measure] += force * weights[piece] * goal.slopes[piece, measure]
+    at.measures[:] = 0.0
 
 
 @inner_kernel
-def _start_gradient(model: Model, goal: Goal, state: int, at: Descent) -> None:
+def _start_gradient(layout: Layout, goal: Goal, state: int, at: Iterate) -> None:
     """The slope in this state's probabilities through the loss and through its values."""
-    first, last = model.offsets[state], model.offsets[state + 1]
+    first, last = layout.offsets[state], layout.offsets[state + 1]
     for row in range(first, last):
         slope = 0.0
         for player in range(len(at.payoffs)):
@@ -114,16 +121,13 @@ def _start_gradient(model: Model, goal: Goal, state: int, at: Descent) -> None:
         density, discount, to_go = at.density[0, state, group], goal.discounts[group], 0.0
         for row in range(first, last):
             cost, flow = 0.0, density * at.policy[row]
-            for entry in range(np.uint64(model.starts[row]), np.uint64(model.starts[row + 1])):
-                following, chance = (
-                    np.uint64(model.successors[entry]),
-                    discount * model.chances[entry],
-                )
-                cost += chance * at.to_go[following, group]
-                at.density[1, following, group] += chance * flow
-            for measure in range(len(at.prices)):
+            for entry in range(layout.starts[row], layout.starts[row + 1]):
+                successor, chance = layout.successors[entry], discount * layout.chances[entry]
+                cost += chance * at.to_go[successor, group]
+                at.density[1, successor, group] += chance * flow
+            for measure in range(len(at.slopes)):
                 if goal.group[measure] == group:
-                    cost += at.prices[measure] * goal.costs[row, measure]
+                    cost += at.slopes[measure] * goal.costs[row, measure]
                     at.measures[measure] += flow * goal.costs[row, measure] / len(at.scale)
             at.gradient[row - first] += density * cost
             to_go += at.policy[row] * cost
@@ -131,38 +135,33 @@ def _start_gradient(model: Model, goal: Goal, state: int, at: Descent) -> None:
 
 
 @inner_kernel
-def _add_incentives(model: Model, state: int, at: Descent, stiffness: float, margin: float) -> None:
-    first, last = model.offsets[state], model.offsets[state + 1]
+def _add_incentives(
+    layout: Layout, state: int, at: Iterate, stiffness: float, margin: float
+) -> None:
+    first, last = layout.offsets[state], layout.offsets[state + 1]
     payoffs, forces = at.payoffs, at.forces
     for player in range(len(payoffs)):
-        count, stride = model.counts[state, player], model.strides[state, player]
-        deviations = count * count if model.informed else count
+        count, stride = layout.counts[state, player], layout.strides[state, player]
+        deviations = count * count if layout.informed else count
         for place in range(deviations):
             forces[place] = 0.0
         for j in range(last - first):
-            chance, own = at.policy[first + j], model.actions[first + j, player]
+            chance, own = at.policy[first + j], layout.actions[first + j, player]
             if chance > 0:
                 for other in range(count):
-                    gain = (
-                        payoffs[player, np.uint64(j + (other - own) * stride)] - payoffs[player, j]
-                    )
-                    forces[np.uint64(own * model.informed * count + other)] += chance * (
-                        gain + margin * (other != own)
-                    )
+                    instead = payoffs[player, np.uint64(j + (other - own) * stride)]
+                    gain = instead - payoffs[player, j] + margin * (other != own)
+                    forces[np.uint64(own * layout.informed * count + other)] += chance * gain
         for place in range(deviations):
             multiplier = at.multipliers[state, player, place]
             forces[place] = max(0.0, multiplier + stiffness * forces[place])
-            moved = multiplier + _LEARNING * (forces[place] - multiplier)
+            moved = multiplier + DESCENT.learning * (forces[place] - multiplier)
             at.multipliers[state, player, place] = moved if moved > 1e-30 else 0.0
         for j in range(last - first):
-            chance, own, slope, total = (
-                at.policy[first + j],
-                model.actions[first + j, player],
-                0.0,
-                0.0,
-            )
+            chance, own = at.policy[first + j], layout.actions[first + j, player]
+            slope = total = 0.0
             for other in range(count):
-                force = forces[np.uint64(own * model.informed * count + other)]
+                force = forces[np.uint64(own * layout.informed * count + other)]
                 played = np.uint64(j + (other - own) * stride)
                 slope += force * payoffs[player, played]
                 at.pull[player, played] += force * chance
@@ -172,22 +171,21 @@ def _add_incentives(model: Model, state: int, at: Descent, stiffness: float, mar
 
 
 @inner_kernel
-def _pass_on(model: Model, state: int, at: Descent) -> None:
+def _pass_on(layout: Layout, state: int, at: Iterate) -> None:
     """Hand the slope in this state's payoffs to the values of the states that follow."""
-    first = model.offsets[state]
+    first = layout.offsets[state]
     for player in range(len(at.payoffs)):
-        for row in range(first, model.offsets[state + 1]):
-            pull = model.discounts[player] * at.pull[player, row - first]
+        for row in range(first, layout.offsets[state + 1]):
+            pull = layout.discounts[player] * at.pull[player, row - first]
             if pull != 0.0:
-                for entry in range(np.uint64(model.starts[row]), np.uint64(model.starts[row + 1])):
-                    following = np.uint64(model.successors[entry])
-                    at.shadow[1, following, player] += pull * model.chances[entry]
+                for entry in range(layout.starts[row], layout.starts[row + 1]):
+                    at.shadow[1, layout.successors[entry], player] += pull * layout.chances[entry]
 
 
 @inner_kernel
-def _step(model: Model, state: int, at: Descent, step: float) -> None:
+def _step(layout: Layout, state: int, at: Iterate, step: float) -> None:
     """A projected step with momentum, scaled by the state's own recent gradients."""
-    first, last = model.offsets[state], model.offsets[state + 1]
+    first, last = layout.offsets[state], layout.offsets[state + 1]
     mean = largest = 0.0
     for row in range(first, last):
         mean += at.policy[row] * at.gradient[row - first]
@@ -198,9 +196,11 @@ def _step(model: Model, state: int, at: Descent, step: float) -> None:
     at.scale[state] = max(0.99 * at.scale[state] + 0.01 * largest, 0.1 * largest, 1e-30)
     rate = step / np.sqrt(at.scale[state] + 1e-2)
     for row in range(first, last):
-        fresh = (1 - _MOMENTUM) * (at.gradient[row - first] - mean)
-        at.velocity[row] = _MOMENTUM * at.velocity[row] + fresh + 1e-30  # no subnormal numbers
-        at.policy[row] -= rate * (_MOMENTUM * at.velocity[row] + fresh)
+        fresh = (1 - DESCENT.momentum) * (at.gradient[row - first] - mean)
+        at.velocity[row] = (
+            DESCENT.momentum * at.velocity[row] + fresh + 1e-30
+        )  # no subnormal numbers
+        at.policy[row] -= rate * (DESCENT.momentum * at.velocity[row] + fresh)
     _project(at.policy, first, last)
     for player in range(len(at.payoffs)):
         change = 0.0

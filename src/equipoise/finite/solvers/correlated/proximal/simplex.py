@@ -1,6 +1,6 @@
 """One state's linear program, with the values of the next states held fixed.
 
-    minimise    price @ p + sum over players of |payoffs @ p - target|
+    minimise    cost @ p + sum over players of |payoffs @ p - target|
     subject to  p is a distribution, and no deviation gains more than `slack`
 
 Sweeps solve millions of these, so they have a dual simplex of their own: it takes about a
@@ -19,7 +19,7 @@ import numpy as np
 
 from equipoise.core.arrays import Floats, Integers
 from equipoise.core.kernels import inner_kernel
-from equipoise.finite.solvers.correlated.model import Model
+from equipoise.finite.solvers.layout import Layout
 from equipoise.finite.solvers.tableau import exchange
 
 _FEASIBLE = 2e-12
@@ -46,10 +46,10 @@ class Scratch(NamedTuple):
     shifts: Floats  # (requests,)
 
 
-def scratch_for(model: Model) -> Scratch:
-    joint, players = int(np.diff(model.offsets).max()), model.counts.shape[1]
-    actions, columns = int(model.counts.max()), joint + players
-    constraints = int((model.counts**2).sum(axis=1).max()) + 2 * players
+def scratch_for(layout: Layout) -> Scratch:
+    joint, players = int(np.diff(layout.offsets).max()), layout.counts.shape[1]
+    actions, columns = int(layout.counts.max()), joint + players
+    constraints = int((layout.counts**2).sum(axis=1).max()) + 2 * players
     rows = min(columns, constraints, _TABLEAU_CELLS // columns) + 3
     return Scratch(
         np.empty((players, joint)),
@@ -57,7 +57,7 @@ def scratch_for(model: Model) -> Scratch:
         np.empty(rows, np.int64),
         np.empty(columns, np.int64),
         np.empty(columns + 1),
-        np.empty(actions * actions if model.informed else actions),
+        np.empty(actions * actions if layout.informed else actions),
         np.empty(joint, np.int64),
         np.empty(joint),
         np.empty(joint),
@@ -68,32 +68,32 @@ def scratch_for(model: Model) -> Scratch:
 
 @inner_kernel
 def worst_deviation(
-    model: Model, state: int, scratch: Scratch, policy: Floats
+    layout: Layout, state: int, scratch: Scratch, policy: Floats
 ) -> tuple[float, int, int, int]:
     """The largest gain of one deviation here, with its player, recommendation and action."""
-    first, size = model.offsets[state], 0
-    for j in range(model.offsets[state + 1] - first):
+    first, size = layout.offsets[state], 0
+    for j in range(layout.offsets[state + 1] - first):
         if policy[first + j] > 0:
             scratch.support[size], scratch.chances[size] = j, policy[first + j]
             size += 1
-    return _worst_on_support(model, state, scratch, size)
+    return _worst_on_support(layout, state, scratch, size)
 
 
 @inner_kernel
 def _worst_on_support(
-    model: Model, state: int, scratch: Scratch, size: int
+    layout: Layout, state: int, scratch: Scratch, size: int
 ) -> tuple[float, int, int, int]:
-    payoffs, gains, first = scratch.payoffs, scratch.gains, model.offsets[state]
+    payoffs, gains, first = scratch.payoffs, scratch.gains, layout.offsets[state]
     worst, who, told, action = 0.0, 0, 0, 0
     for player in range(len(payoffs)):
-        count, stride = model.counts[state, player], model.strides[state, player]
-        signals = count if model.informed else 1
+        count, stride = layout.counts[state, player], layout.strides[state, player]
+        signals = count if layout.informed else 1
         for place in range(signals * count):
             gains[place] = 0.0
         for k in range(size):
             j, chance = scratch.support[k], scratch.chances[k]
-            own = model.actions[first + j, player]
-            start, origin = own * model.informed * count, j - own * stride
+            own = layout.actions[first + j, player]
+            start, origin = own * layout.informed * count, j - own * stride
             obedient = payoffs[player, j]
             for other in range(count):
                 instead = payoffs[player, np.uint64(origin + other * stride)]
@@ -109,29 +109,29 @@ def _worst_on_support(
 
 @inner_kernel
 def solve_stage(
-    model: Model, state: int, scratch: Scratch, price: Floats, slack: float, policy: Floats
+    layout: Layout, state: int, scratch: Scratch, cost: Floats, slack: float, policy: Floats
 ) -> bool:
     """Write the optimum into `policy`, with `scratch.payoffs` measured from the target.
 
     Where rounding defeats the simplex, leave the policy alone and return False.
     """
     tableau, basic, nonbasic = scratch.tableau, scratch.basic, scratch.nonbasic
-    first = model.offsets[state]
-    joint = model.offsets[state + 1] - first
+    first = layout.offsets[state]
+    joint = layout.offsets[state + 1] - first
     columns = joint + len(scratch.payoffs)
     # Start with all the probability on the cheapest joint action, which is dual feasible.
     cheapest = 0
     for j in range(joint):
-        if price[first + j] < price[first + cheapest]:
+        if cost[first + j] < cost[first + cheapest]:
             cheapest = j
     for j in range(columns):
         nonbasic[j] = j
-        tableau[0, j] = price[first + j] - price[first + cheapest] if j < joint else 1.0
+        tableau[0, j] = cost[first + j] - cost[first + cheapest] if j < joint else 1.0
         tableau[1, j] = -1.0 if j < joint else 0.0
     tableau[1, cheapest], tableau[1, columns], tableau[0, columns] = 0.0, 1.0, 0.0
     basic[1], nonbasic[cheapest], rows = cheapest, columns, 2
     for _ in range(min(50 + 30 * columns, 50 + _MOST_WORK // tableau.size)):
-        row = _most_broken(model, state, scratch, rows, slack)
+        row = _most_broken(layout, state, scratch, rows, slack)
         if row == 0:
             _read_policy(scratch, rows, first, joint, policy)
             return True
@@ -150,16 +150,12 @@ def solve_stage(
 
 
 @inner_kernel
-def _most_broken(model: Model, state: int, scratch: Scratch, rows: int, slack: float) -> int:
+def _most_broken(layout: Layout, state: int, scratch: Scratch, rows: int, slack: float) -> int:
     """The row of a negative variable, formed at the end if it is a constraint's; 0 if none."""
-    payoffs, tableau, basic, weights = (
-        scratch.payoffs,
-        scratch.tableau,
-        scratch.basic,
-        scratch.weights,
-    )
-    first, players = model.offsets[state], len(payoffs)
-    joint = model.offsets[state + 1] - first
+    payoffs, weights = scratch.payoffs, scratch.weights
+    tableau, basic = scratch.tableau, scratch.basic
+    first, players = layout.offsets[state], len(payoffs)
+    joint = layout.offsets[state + 1] - first
     columns = joint + players
     lowest, steepest, size = 0, 0.0, 0
     for row in range(1, rows):
@@ -175,7 +171,7 @@ def _most_broken(model: Model, state: int, scratch: Scratch, rows: int, slack: f
                 lowest, steepest = row, level * level / length
     if lowest:
         return lowest
-    gain, player, told, action = _worst_on_support(model, state, scratch, size)
+    gain, player, told, action = _worst_on_support(layout, state, scratch, size)
     breach, sign = gain - slack, 0.0
     if breach <= _FEASIBLE:
         for other in range(players):
@@ -196,10 +192,10 @@ def _most_broken(model: Model, state: int, scratch: Scratch, rows: int, slack: f
         for j in range(joint):
             weights[j] = sign * payoffs[player, j]
     else:
-        stride = model.strides[state, player]
+        stride = layout.strides[state, player]
         for j in range(joint):
-            own = model.actions[first + j, player]
-            if own * model.informed == told:
+            own = layout.actions[first + j, player]
+            if own * layout.informed == told:
                 weights[j] = payoffs[player, j] - payoffs[player, j + (action - own) * stride]
     for j in range(columns):
         tableau[rows, j] = weights[scratch.nonbasic[j]]

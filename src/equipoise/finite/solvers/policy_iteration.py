@@ -9,15 +9,10 @@ import numpy as np
 from equipoise.core.arrays import Floats
 from equipoise.core.progress import Budget
 from equipoise.finite import evaluation
-from equipoise.finite.certify.choices import Choice, one_side, sides_of
+from equipoise.finite.certify.choices import Choice
 from equipoise.finite.game.game import FiniteGame
 
 _ROUGH_ITERATIONS = 60
-
-
-def any_action(game: FiniteGame, player: int, policy: Floats) -> Choice:
-    """The choice of one player, while the others play their parts of an independent `policy`."""
-    return one_side(game, *sides_of(game, player), policy)
 
 
 def cheapest(
@@ -35,10 +30,8 @@ def cheapest(
     """
     to_go, accuracy = np.zeros(len(game.states)), 2e-15 if exact else 1e-13
     for iteration in itertools.count(1):
-        weights, earlier = evaluation.weighing(game, policy), to_go
-        play = weights @ game.transitions
-        to_go = evaluation.discounted_sum(play, discount, weights @ costs, earlier, accuracy)
-        advantage = costs + game.transitions @ (discount * to_go) - to_go[game.row_states]
+        earlier = to_go
+        to_go, advantage = evaluation.cost_to_go(game, policy, costs, discount, earlier, accuracy)
         better = choose(advantage)
         saving = -np.add.reduceat(better * advantage, game.offsets[:-1])
         improves = saving > accuracy * (100 + 10 * np.abs(to_go).max())

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,125 +15,104 @@ from equipoise.core.arrays import Floats
 from equipoise.core.progress import Budget
 from equipoise.finite.certify.choices import any_row
 from equipoise.finite.game.game import FiniteGame
-from equipoise.finite.solvers import planning
-from equipoise.finite.solvers.nash.finish import finish
-from equipoise.finite.solvers.nash.layout import (
-    Layout,
-    by_slot,
-    first_slots,
-    joint_policy,
-    lay_out,
-    normalised,
-    zero_values,
-)
-from equipoise.finite.solvers.nash.path import follow_path
-from equipoise.finite.solvers.nash.points import Point, better, measured
+from equipoise.finite.solvers.layout import Layout, joint_policy
+from equipoise.finite.solvers.nash.homotopy import follow_path
+from equipoise.finite.solvers.nash.minimax import is_zero_sum, iterate_minimax
+from equipoise.finite.solvers.nash.newton import finish
 from equipoise.finite.solvers.nash.selection import Selection
+from equipoise.finite.solvers.nash.stage import Point, better, measured
 from equipoise.finite.solvers.nash.sweeps import sweep
-from equipoise.finite.solvers.nash.zero_sum import is_zero_sum, iterate_minimax
-from equipoise.finite.solvers.search import Search
+from equipoise.finite.solvers.policy_iteration import cheapest
+from equipoise.finite.solvers.search import Proposals, Search
 
-_SWEEPS = 400  # in one turn
-# Sweeps between fresh starts. Where they settle at once or not at all, short runs are the cure.
-_SHORT_RUNS, _SHORT_RUN, _FIRST_LONG_RUN = 4, 30, 1200
-_QUIET = 3  # sweeps without a switch before Newton's method is first tried
-_MINIMAX_STEPS = 1000
+
+class NashSettings(NamedTuple):
+    turn: int = 400  # the sweeps in one turn
+    short_runs: int = 4  # where sweeps settle at once or not at all, fresh starts are the cure
+    short_run: int = 30  # sweeps
+    first_long_run: int = 1200
+    quiet: int = 3  # sweeps without a switch before Newton's method is first tried
+    minimax_steps: int = 1000
+
+
+NASH = NashSettings()
 
 # An endless search. It gives None after each success, and then starts anew.
 _Stream = Iterator[Point | None]
 
 
-class NashSearch:
-    """Offers candidates to one search after another, each time going on from the last."""
-
-    def __init__(self, rng: np.random.Generator) -> None:
-        self._rng = rng
-        self._game: FiniteGame | None = None
-        self._candidates: Iterator[tuple[str, Floats]] = iter(())
-
-    def offer_next(self, search: Search) -> None:
-        if self._game is not search.game:
-            self._game = search.game
-            self._candidates = nash_candidates(
-                search.game, search.tolerance, self._rng, search.budget
-            )
-        search.offer(*next(self._candidates, ("uniform play", search.policy)))
-
-    def advance(self, search: Search) -> None:
-        """Go on until a candidate is certified, or the time is up."""
-        self.offer_next(search)
-        while not (search.certified or search.budget.spent):
-            search.refocus()
-            self.offer_next(search)
-
-
-def nash_candidates(
-    game: FiniteGame, tolerance: float, rng: np.random.Generator, budget: Budget
-) -> Iterator[tuple[str, Floats]]:
-    """Methods' names and their joint policies, a chance per row, cheapest methods first.
-
-    Each is the best of a turn, which ends early at what seems to be an equilibrium. Fresh random
-    starts follow each success, until the budget is spent.
-    """
-    layout = lay_out(game)
-    for method, turn in _Search(game, layout, tolerance, rng, budget).turns():
-        best = None
-        for point in turn:
-            best = point if best is None else better(best, point)
-            if budget.spent:
-                break
-        if best is not None:
-            progress.report(f"Nash, {method}: gap at most {best.error:.1e}")
-            yield method, joint_policy(layout, best.strategies)
-        if budget.spent:
-            return
+def nash_equilibria(search: Search) -> Proposals:
+    """Candidates without end. They go on from those of the search before, in the same view."""
+    while True:
+        search.carried.nash = search.carried.nash or NashPortfolio.of(search).candidates()
+        yield next(search.carried.nash, ("uniform play", search.policy))
+        search.refocus()
 
 
 @dataclass(frozen=True)
-class _Search:
+class NashPortfolio:
     game: FiniteGame
     layout: Layout
     tolerance: float
     rng: np.random.Generator
     budget: Budget
 
-    def turns(self) -> Iterator[tuple[str, Iterator[Point]]]:
+    @classmethod
+    def of(cls, search: Search) -> NashPortfolio:
+        return cls(search.game, search.layout, search.tolerance, search.rng, search.budget)
+
+    def candidates(self) -> Proposals:
+        """The best of each turn, which ends early at what seems to be an equilibrium.
+
+        Fresh random starts follow each success, until the budget is spent.
+        """
+        for method, turn in self._turns():
+            best = None
+            for point in turn:
+                best = point if best is None else better(best, point)
+                if self.budget.spent:
+                    break
+            if best is not None:
+                progress.report(f"Nash, {method}: gap at most {best.error:.1e}")
+                yield method, joint_policy(self.layout, best.strategies)
+            if self.budget.spent:
+                return
+
+    def _turns(self) -> Iterator[tuple[str, Iterator[Point]]]:
         if len(self.game.players) == 1:
             start = np.ones(self.layout.slots[-1])
             while True:
-                yield "policy iteration", self._best_policy(normalised(self.layout, start))
+                yield "policy iteration", self._best_policy(self.layout.normalised(start))
                 start = self._random_supports()
         if is_zero_sum(self.game):
             yield "minimax Newton", self._minimax()
         sweeps, paths = self._sweeps(), self._paths()
         while True:
-            yield "equilibrium sweeps", _turn(sweeps, _SWEEPS)
+            yield "equilibrium sweeps", _turn(sweeps, NASH.turn)
             yield "barrier homotopy", _turn(paths, _path_steps(self.layout))
 
     def _best_policy(self, start: Floats) -> Iterator[Point]:
         game, discount = self.game, self.layout.discounts[0]
         costs, choice = -game.unit_rewards[:, 0], any_row(game)
-        policy, floor = planning.cheapest(
-            game, costs, discount, choice, start, self.budget, exact=True
-        )
+        policy, floor = cheapest(game, costs, discount, choice, start, self.budget, exact=True)
         yield measured(self.layout, policy, -floor[None])[0]
 
     def _minimax(self) -> Iterator[Point]:
         selection, lowest = Selection(self.layout, self.rng, self.budget), math.inf
         points = iterate_minimax(self.game, self.layout, selection, self.budget)
-        for point in itertools.islice(points, _MINIMAX_STEPS):
+        for point in itertools.islice(points, NASH.minimax_steps):
             yield point
             if point.exact or (lowest <= self.tolerance and point.error > 0.5 * lowest):
                 return
             lowest = min(lowest, point.error)
 
     def _sweeps(self) -> _Stream:
-        start, long_run = None, _FIRST_LONG_RUN
+        start, long_run = None, NASH.first_long_run
         for run in itertools.count():
-            length = _SHORT_RUN if run < _SHORT_RUNS else long_run
+            length = NASH.short_run if run < NASH.short_runs else long_run
             selection = Selection(self.layout, self.rng, self.budget, start)
             points = sweep(self.game, self.layout, selection, length)
-            quiet, wait, earlier = 0, _QUIET, math.inf
+            quiet, wait, earlier = 0, NASH.quiet, math.inf
             for count, point in enumerate(points, 1):
                 quiet = 0 if selection.switched.any() else quiet + 1
                 # Sweeps that gain a digit in every two are cheaper than Newton's method.
@@ -155,18 +135,18 @@ class _Search:
         layout = self.layout
         allowance = 500 + 20 * int(layout.slots[-1])
         while True:
-            prior = normalised(layout, 0.05 + self.rng.exponential(size=layout.slots[-1]))
-            best = measured(layout, prior, zero_values(layout))[0]
+            prior = layout.normalised(0.05 + self.rng.exponential(size=layout.slots[-1]))
+            best = measured(layout, prior, layout.zero_values())[0]
             measure_below, finish_below = math.inf, 1e-4
             path = itertools.islice(follow_path(layout, prior), allowance)
             for barrier, strategies, values in path:
                 if barrier < measure_below:
                     measure_below = 0.8 * barrier
-                    best = better(best, measured(layout, normalised(layout, strategies), values)[0])
+                    best = better(best, measured(layout, layout.normalised(strategies), values)[0])
                 if barrier < finish_below:
                     finish_below = 0.1 * barrier
                     # An action is played where its chance exceeds its slack.
-                    played = normalised(layout, strategies * (strategies**2 > barrier * prior))
+                    played = layout.normalised(strategies * (strategies**2 > barrier * prior))
                     best = better(best, finish(layout, played, values, self.budget))
                 yield best
                 if best.exact or barrier < 1e-13:
@@ -180,8 +160,8 @@ class _Search:
     def _random_supports(self) -> Floats:
         layout = self.layout
         draws = self.rng.random(layout.slots[-1])
-        highest = by_slot(layout, np.maximum.reduceat(draws, first_slots(layout)))
-        return normalised(layout, draws * (draws >= self.rng.random() * highest))
+        highest = layout.by_slot(layout.reduced(np.maximum, draws))
+        return layout.normalised(draws * (draws >= self.rng.random() * highest))
 
 
 def _turn(stream: _Stream, steps: int) -> Iterator[Point]:
@@ -193,4 +173,4 @@ def _path_steps(layout: Layout) -> int:
     players, states = len(layout.discounts), len(layout.bounds)
     one_sweep = 1e5 + players * (len(layout.chances) + 30 * players * len(layout.rewards))
     factoring = (players * states) ** 3 / 10 + 3 * (layout.bounds[:, -1] ** 3.0).sum()
-    return math.ceil(_SWEEPS * one_sweep / (8 * one_sweep + factoring))
+    return math.ceil(NASH.turn * one_sweep / (8 * one_sweep + factoring))

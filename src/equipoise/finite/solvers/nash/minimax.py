@@ -1,8 +1,8 @@
 """Two players with opposed interests: Newton's method on Shapley's equation, safeguarded.
 
 Solving each state's matrix game and evaluating the strategies exactly is a Newton step
-(Pollatschek and Avi-Itzhak). It is fast but may cycle. Evaluating the first player's strategy
-against a best reply instead (Hoffman and Karp) is slower, but raises what it can guarantee.
+(Pollatschek and Avi-Itzhak, 1969). It is fast but may cycle. Evaluating the first player's strategy
+against a best reply (Hoffman and Karp, 1966) is slower, but raises what it can guarantee.
 """
 
 from __future__ import annotations
@@ -14,11 +14,12 @@ import numpy as np
 from equipoise.core.arrays import Floats
 from equipoise.core.progress import Budget
 from equipoise.finite import evaluation
+from equipoise.finite.certify.choices import one_side, sides_of
 from equipoise.finite.game.game import FiniteGame
-from equipoise.finite.solvers import planning
-from equipoise.finite.solvers.nash.layout import Layout, joint_policy
-from equipoise.finite.solvers.nash.points import Point, gap_limit
+from equipoise.finite.solvers.layout import Layout, joint_policy
 from equipoise.finite.solvers.nash.selection import Selection
+from equipoise.finite.solvers.nash.stage import Point, gap_limit
+from equipoise.finite.solvers.policy_iteration import cheapest
 
 _PATIENCE = 8  # Newton steps that may fail to lower the error
 
@@ -33,6 +34,11 @@ def is_zero_sum(game: FiniteGame) -> bool:
     sums = game.unit_rewards.sum(axis=1)
     shift = 0.0 if game.can_end and game.discounts[0] > 0 else sums[0]
     return bool(np.abs(sums - shift).max() <= 1e-10)
+
+
+def has_one_value(game: FiniteGame) -> bool:
+    """Whether all equilibria have the same values."""
+    return len(game.players) == 1 or is_zero_sum(game)
 
 
 def iterate_minimax(
@@ -54,9 +60,8 @@ def iterate_minimax(
     while True:
         lowest, patience, safe = np.inf, _PATIENCE, point
         while patience:
-            weights = evaluation.weighing(game, joint_policy(layout, point.strategies))
-            play = weights @ game.transitions
-            target = evaluation.discounted_sum(play, discount, weights @ rewards, point.values[1])
+            policy = joint_policy(layout, point.strategies)
+            target = evaluation.cost_to_go(game, policy, rewards, discount, point.values[1])[0]
             if point.error > lowest:  # half a step breaks most cycles
                 target = (target + point.values[1]) / 2
             yield (point := answer(target))
@@ -65,9 +70,7 @@ def iterate_minimax(
         # Each strategy of the first player caps the second's values, and so does the least cap.
         for held in safe, point:
             policy = joint_policy(layout, held.strategies)
-            reply = planning.any_action(game, 1, policy)
-            floor = planning.cheapest(game, -rewards, discount, reply, policy, budget, exact=True)[
-                1
-            ]
+            reply = one_side(game, *sides_of(game, 1), policy)
+            floor = cheapest(game, -rewards, discount, reply, policy, budget, exact=True)[1]
             ceiling = np.minimum(ceiling, -floor)
         yield (point := answer(ceiling))

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from equipoise.core.arrays import Floats
-from equipoise.finite.solvers.nash.layout import Layout, zero_values
+from equipoise.finite.solvers.layout import Layout
 from equipoise.finite.solvers.nash.newton import Linearisation
 
 _AIM = 0.15  # the first correction that step lengths are tuned to
@@ -25,7 +25,7 @@ _LONGEST = 4.0
 def follow_path(layout: Layout, prior: Floats) -> Iterator[tuple[float, Floats, Floats]]:
     """The barrier, strategies and values after each attempted step, until the path is lost."""
     system = Linearisation(layout)
-    values = zero_values(layout)
+    values = layout.zero_values()
     # A place holds the logarithms of the chances, then that of the barrier.
     extent = max(1.0, float(np.abs(layout.rewards).max()))
     place = np.log(np.append(prior, 30 * extent / (1 - layout.discounts.max())))

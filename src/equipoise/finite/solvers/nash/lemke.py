@@ -1,6 +1,7 @@
 """Lemke's complementary pivoting on the first-order expansion of a one-shot game.
 
 The expansion is exact for one or two players. With more, repeating it is Newton's method.
+See Lemke, "Bimatrix Equilibrium Points and Mathematical Programming" (1965).
 In a state with n slots, variable a < n is a chance, n + a its slack, and 2 n the artificial one.
 """
 

@@ -1,0 +1,126 @@
+"""Which stage runs when: first find an equilibrium, then choose among equilibria.
+
+Every choice of stage rests on the game and on counted work, never on the clock, so one seed gives
+one answer unless the time limit cuts the search short.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+
+import numpy as np
+
+from equipoise.core.arrays import Floats
+from equipoise.finite.solvers.correlated import selection
+from equipoise.finite.solvers.correlated.bounds import bound_by_incentives, bound_by_planner
+from equipoise.finite.solvers.correlated.local import descent
+from equipoise.finite.solvers.correlated.proximal.sweep import SWEEPS
+from equipoise.finite.solvers.correlated.proximal.sweeper import Sweeper
+from equipoise.finite.solvers.correlated.search import SIZES, CorrelatedSearch
+from equipoise.finite.solvers.nash.minimax import has_one_value
+from equipoise.finite.solvers.nash.portfolio import NashPortfolio
+from equipoise.finite.solvers.search import Proposals
+
+
+def correlated_equilibria(search: CorrelatedSearch, effort: int) -> Proposals:
+    """The candidates of the default method."""
+    planned, plan = search.view, bound_by_planner(search)
+    yield from _solve_one_shot(search)
+    yield from _find(search)
+    if search.chooses and search.has_equilibrium:
+        for view in search.views_for_choice():
+            if view is not planned:
+                plan = bound_by_planner(search)
+                yield from _solve_one_shot(search)
+            yield from _choose(search, plan, effort)
+
+
+def _solve_one_shot(search: CorrelatedSearch) -> Proposals:
+    """One linear program gives the optimum of a one-shot game."""
+    if search.game.is_one_shot and search.chooses and not (search.varied or search.impossible):
+        if search.wide:  # so that a time limit ends with an equilibrium
+            yield from _find(search)
+        if search.size <= (SIZES.largest if len(search.game.states) == 1 else 20 * SIZES.medium):
+            yield from bound_by_incentives(search)
+
+
+def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
+    """Each level of effort starts when the one before has ended, so more is never worse."""
+    yield from selection.hold_values(search, search.policy)
+    if search.varied and search.certified:
+        return
+    yield from selection.threaten(search, plan)
+    yield from selection.sweep_from(search, plan)
+    if search.size <= SIZES.tiny:
+        yield from selection.reach_floor(search, search.policy, anywhere=True)
+    for level in range(1, effort + 1):
+        if search.judge.over:
+            return
+        if (level - 1) * SIZES.medium <= search.size < level * SIZES.medium:
+            yield from bound_by_incentives(search)
+        if not has_one_value(search.game):
+            yield from selection.descend_and_finish(search, level)
+
+
+def _find(search: CorrelatedSearch) -> Proposals:
+    """Go on until there is an equilibrium or the time is up, in as many views as that takes."""
+    attempts = Counter[str]()
+    while not search.has_equilibrium:
+        yield from _find_in_view(search, attempts)
+        if search.budget.spent:
+            return
+
+
+def _find_in_view(search: CorrelatedSearch, attempts: Counter[str]) -> Proposals:
+    independent = NashPortfolio.of(search).candidates()
+
+    def nash(search: CorrelatedSearch, attempt: int) -> Proposals:
+        # A Nash equilibrium is a correlated one, and the homotopy always leads to one.
+        return itertools.islice(independent, 1)
+
+    if has_one_value(search.game):
+        first, then = [nash, nash], [_sweep, nash]
+    elif search.wide:
+        first, then = [_descend, nash, nash], [_descend, nash, nash, nash, _sweep]
+    elif len(search.game.states) <= SIZES.few_states:
+        first, then = [_sweep] * 4, [nash, _sweep, _sweep, nash, _optimise]
+    else:
+        first, then = [_sweep, _sweep, _optimise], [_sweep, _sweep, _optimise, _sweep, nash]
+    for stage in itertools.chain(first, itertools.cycle(then)):
+        yield from stage(search, attempts[stage.__name__])
+        attempts[stage.__name__] += 1
+        if search.has_equilibrium or search.budget.spent or search.refocus():
+            return
+
+
+def _descend(search: CorrelatedSearch, attempt: int) -> Proposals:
+    """Many actions leave room to make obedience win outright, so nothing need be exact."""
+    passes = descent.affordable(search, 300 * (1 + attempt), 1 + attempt)
+    yield "descent", descent.descend(search, search.random_policy(), descent.OBEY, passes)
+
+
+def _optimise(search: CorrelatedSearch, attempt: int) -> Proposals:
+    """Newton's steps after descent need no chain reaction to die out."""
+    return selection.descend_and_finish(search, 1 + attempt // 2)
+
+
+def _sweep(search: CorrelatedSearch, attempt: int) -> Proposals:
+    game, rng = search.game, search.rng
+    sweeper = Sweeper(search, game.uniform_policy())
+    sweeper.break_ties(rng)
+    # The first start leans to high welfare, which is the equilibrium that most users would pick.
+    weights = np.ones(len(game.players))
+    height = 1.0 if len(game.states) <= SIZES.few_states else SWEEPS.height
+    if search.varied:
+        weights = rng.normal(size=len(weights))
+    elif attempt:
+        weights, height = rng.dirichlet(weights) * len(weights), rng.uniform(0.5, 1.0)
+    sweeper.centre(weights, height)
+    length = 1 + attempt // 6
+    sweeps = min(200 + len(game.states) // 3, 1500) * length
+    if attempt % 3 == 2:
+        settled = sweeper.anneal(search.slack, sweeps // 2)
+    else:
+        settled = sweeper.settle(search.slack, sweeps, stamina=300 * length)
+    yield "proximal sweeps", sweeper.sharpened() if settled else sweeper.memory.policy

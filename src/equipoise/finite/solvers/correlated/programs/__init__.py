@@ -1,1 +1,0 @@
-"""Linear programs over occupancies: DBCPI, bounds, and mixtures of policies."""

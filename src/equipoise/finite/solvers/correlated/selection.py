@@ -1,0 +1,147 @@
+"""Equilibrium selection: the stages that turn an equilibrium, or nothing, into a better one."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from equipoise.core import progress
+from equipoise.core.arrays import Floats
+from equipoise.finite import evaluation
+from equipoise.finite.solvers.correlated.column_generation import best_mixture
+from equipoise.finite.solvers.correlated.local import descent
+from equipoise.finite.solvers.correlated.local.linearisation import Linearisation
+from equipoise.finite.solvers.correlated.local.newton import Newton
+from equipoise.finite.solvers.correlated.local.passes import DESCENT
+from equipoise.finite.solvers.correlated.proximal.sweeper import Sweeper, nearest_equilibria
+from equipoise.finite.solvers.correlated.search import SIZES, CorrelatedSearch
+from equipoise.finite.solvers.search import Proposals
+
+_OFF_PATH = 1e-12  # a share of time
+
+
+def hold_values(search: CorrelatedSearch, policy: Floats) -> Proposals:
+    """The best of the equilibria that have the values of this one."""
+    if not search.wide:
+        progress.report("choosing among equilibria with these values")
+        choice = Sweeper(search, policy).holding_values()
+        yield "choice at fixed values", best_mixture(search, choice, policy).policy
+
+
+def threaten(search: CorrelatedSearch, plan: Floats) -> Proposals:
+    """A trigger strategy: the plan where its own play goes, and the best equilibrium elsewhere.
+
+    Where the state shows a deviation, as in a repeated game, this sustains cooperation.
+    """
+    on_path = evaluation.visitation(search.game, plan) > _OFF_PATH
+    if not on_path.all():
+        yield "trigger strategy", np.where(on_path[search.game.row_states], plan, search.policy)
+
+
+def sweep_from(search: CorrelatedSearch, plan: Floats) -> Proposals:
+    """Settle at an equilibrium near the plan, where that comes about quickly."""
+    goal, game = search.goal, search.game
+    if search.wide or len(goal.discounts) > 1 or not search.judge.has_objective:
+        return
+    sweeper = Sweeper(search, plan)
+    slopes = goal.gradients(goal.measures(game, search.policy))[0]
+    sweeper.lean(goal.costs @ slopes / max(1, np.abs(slopes).sum()), goal.discounts[0])
+    if search.loss_of(sweeper.memory.policy) >= search.loss:
+        return  # settling would only give up more
+    sweeper.break_ties(search.rng)
+    if sweeper.settle(search.slack, sweeps=150, stamina=10):
+        yield "proximal sweeps", sweeper.memory.policy
+        yield from hold_values(search, sweeper.memory.policy)
+
+
+def reach_floor(search: CorrelatedSearch, policy: Floats, anywhere: bool) -> Proposals:
+    """Look near this policy for an equilibrium that is optimal and within the limits."""
+    ceiling = search.floor if search.judge.has_objective else math.inf
+    yield "Newton steps", Newton(search, policy, anywhere).restore_within(ceiling)
+
+
+def descend_and_finish(search: CorrelatedSearch, level: int) -> Proposals:
+    """Descend from fresh starts, and make the results exact. A higher `level` affords more."""
+    values = search.layout.counts.size
+    # Few values leave time for more actions, unless a single state is slow.
+    spare = 1 if search.wide else np.clip(SIZES.values / values, 1, 4)
+    by_newton = bool(search.size <= SIZES.newton * spare * level**2)
+    by_newton &= values <= SIZES.values * min(level, 4)
+    passes = descent.affordable(search, (2500 if by_newton else 1000) * level, level**2)
+    # Without Newton's steps, what descent gains survives only where equilibria leave much room.
+    roomy = search.wide or not search.layout.informed
+    if passes < 300 or not (by_newton or roomy or level > 1 or not search.certified):
+        return
+    finishes = [_as_it_is] * roomy + [_by_newton] * by_newton + [_by_release]
+    least, most = (2, 4) if search.size <= SIZES.small else (1, 1)
+    start, kept = search.judge.rank, False
+    for attempt in range(1, most + 1):
+        before = search.judge.rank
+        policy = descent.descend(search, search.random_policy(), descent.SEARCH, passes)
+        reached = search.loss_of(policy)
+        for finish in finishes:
+            done = search.certified and (search.judge.rank < before or search.loss <= reached)
+            if not (done or search.budget.spent):
+                yield from finish(search, policy, passes)
+        kept |= search.certified and search.loss <= reached + DESCENT.kept
+        if search.budget.spent:
+            return
+        if kept and attempt >= least:
+            break
+    if search.judge.rank < start and search.has_equilibrium:
+        yield from hold_values(search, search.policy)
+
+
+def _as_it_is(search: CorrelatedSearch, start: Floats, passes: int) -> Proposals:
+    yield "descent", start
+
+
+def _by_newton(search: CorrelatedSearch, start: Floats, passes: int) -> Proposals:
+    tiny, small = search.size <= SIZES.tiny, search.size <= SIZES.small
+    if (policy := start if tiny else _freed(search, start, passes)) is None:
+        return
+    if small and search.loss_of(policy) < search.floor + DESCENT.near_floor:
+        yield from reach_floor(search, policy, anywhere=False)
+    newton = Newton(search, policy, anywhere=tiny)
+    if tiny or (small and search.has_limits):
+        yield "descent", newton.restore_within()
+        return
+    for stepped, error in newton.restore():
+        # The gap averages over play, so it is often within the tolerance before the worst state is.
+        if error <= 30 * search.tolerance:
+            yield "descent", stepped
+            if search.accepted:
+                return
+        if error <= search.slack:
+            if search.has_limits:  # the steps may have crossed one by a little
+                yield from hold_values(search, stepped)
+            return
+
+
+def _freed(search: CorrelatedSearch, policy: Floats, passes: int) -> Floats | None:
+    """Make the states that are stuck jump, and let the others adapt; None if that fails."""
+    stuck = np.zeros(len(search.game.states), bool)
+    for tries_left in reversed(range(5)):
+        regrets = Linearisation(search, policy, anywhere=False).worst_regrets(policy)
+        if regrets.max() <= DESCENT.stuck * (1 if tries_left else 2):
+            return policy
+        if tries_left:
+            stuck |= regrets > 0.3 * regrets.max()
+            jumped = nearest_equilibria(search, policy, 0.3 * regrets.max())
+            policy = descent.descend(search, jumped, descent.ADAPT, passes // 4, stuck)
+    return None
+
+
+def _by_release(search: CorrelatedSearch, start: Floats, passes: int) -> Proposals:
+    """Let the incentives have their way, and leave to sweeps what is still broken."""
+    yield "descent", (released := descent.descend(search, start, descent.RELEASE, passes // 3))
+    if search.accepted or search.wide:
+        return
+    # Sweeps keep a part of the gain, and which part is a matter of luck.
+    for policy in start, released:
+        sweeper = Sweeper(search, policy)
+        sweeper.break_ties(search.rng)
+        if not sweeper.settle(search.slack, 100):
+            return
+        yield "descent, then proximal sweeps", sweeper.memory.policy
