@@ -10,6 +10,7 @@ from equipoise.core.concepts import Concept
 from equipoise.core.errors import InputError
 from equipoise.core.game import Game
 from equipoise.core.kinds import BACK_ENDS, back_end, noun_of, package
+from equipoise.core.solution import Solution
 from equipoise.core.storage import (
     Archive,
     PathLike,
@@ -24,6 +25,8 @@ from equipoise.core.storage import (
 )
 
 if TYPE_CHECKING:
+    from equipoise.core.result import Result
+    from equipoise.finite.game.game import FiniteGame
     from equipoise.tables.sheet import Columns, Sheet
 
 TABLE_SUFFIXES = ".csv", ".tsv", ".txt", ".xlsx", ".dta"
@@ -95,7 +98,7 @@ def load_policy(path: PathLike, game: Game[Any]) -> tuple[object, Concept | str 
         return back_end(game).policy_in_result(game, saved)
 
 
-def save(game_or_solution: Any, path: PathLike) -> None:
+def save(game_or_solution: Game[Any] | Result, path: PathLike) -> None:
     """Write a finite game, a solution, a learned result or a sweep, whole or not at all.
 
     A table's suffix gives the game table, or a result's tidy table; `.nfg` gives Gambit's file.
@@ -110,17 +113,17 @@ def save(game_or_solution: Any, path: PathLike) -> None:
         from equipoise.finite import nfg
 
         with atomic_write(path) as file:
-            nfg.write(thing, file)
+            nfg.write(cast("FiniteGame", thing), file)
     elif isinstance(thing, Game):
         from equipoise.finite.saving import encode_game
 
-        write_archive(path, Archive(thing.noun, *encode_game(cast(Any, thing))), {})
+        write_archive(path, Archive(thing.noun, *encode_game(cast("FiniteGame", thing))), {})
     else:
-        head = thing.heading() if is_json(path) and thing.noun.endswith("solution") else {}
+        head = thing.heading() if is_json(path) and isinstance(thing, Solution) else {}
         write_archive(path, Archive(thing.noun, *back_end(thing).encode(thing)), head)
 
 
-def to_frame(game_or_solution: Any) -> Any:
+def to_frame(game_or_solution: Game[Any] | Result) -> Any:
     """A pandas frame of a finite game's table, or of a result's tidy table."""
     from equipoise.tables.frames import frame_of
 
@@ -142,7 +145,7 @@ def check_savable(kind: str, path: PathLike) -> None:
         raise InputError(f"cannot write {path}: an .nfg file holds only a game; use .eqp or .csv")
 
 
-def check_policy_savable(game: Any, path: PathLike | None) -> None:
+def check_policy_savable(game: Game[Any], path: PathLike | None) -> None:
     """Refuse, before any work, a game whose policies this file could not hold."""
     if path and checked_suffix(path) not in TABLE_SUFFIXES:
         back_end(game).check_policy_savable(game)
@@ -166,7 +169,7 @@ def _read_sheet(file: Path) -> Sheet:
     return readers.get(file.suffix.lower(), delimited.read)(file)
 
 
-def _write_table(thing: Any, path: PathLike, suffix: str) -> None:
+def _write_table(thing: Game[Any] | Result, path: PathLike, suffix: str) -> None:
     from equipoise.core.records import plain
     from equipoise.tables import delimited, frames, workbook
     from equipoise.tables.columns import from_rows
@@ -175,7 +178,7 @@ def _write_table(thing: Any, path: PathLike, suffix: str) -> None:
     with atomic_write(path) as file:
         if suffix == ".xlsx":
             pages = {"table": columns}
-            if thing.noun.endswith("solution"):
+            if isinstance(thing, Solution):
                 pages["verdict"] = from_rows([plain(thing.verdict())])
             workbook.write(pages, file)
         elif suffix == ".dta":
@@ -184,9 +187,9 @@ def _write_table(thing: Any, path: PathLike, suffix: str) -> None:
             delimited.write(columns, file, "\t" if suffix == ".tsv" else ",")
 
 
-def _columns(thing: Any) -> Columns:
+def _columns(thing: Game[Any] | Result) -> Columns:
     from equipoise.finite.tables.columns import game_columns
 
-    return (
-        game_columns(thing) if noun_of(thing) == "finite game" else back_end(thing).columns(thing)
-    )
+    if isinstance(thing, Game):
+        return game_columns(cast("FiniteGame", thing))
+    return back_end(thing).columns(thing)

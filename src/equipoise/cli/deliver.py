@@ -5,15 +5,19 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from equipoise.cli import display
 from equipoise.core.concepts import PotentialOptimum
 from equipoise.core.kinds import back_end
 from equipoise.core.progress import Budget
 
+if TYPE_CHECKING:
+    from equipoise.core.result import Result
+    from equipoise.core.solution import Solution
 
-def complete(solution: Any, *, closed_loop: bool, bound: bool) -> None:
+
+def complete(solution: Solution, *, closed_loop: bool, bound: bool) -> None:
     """Compute the figures of a potential optimum that were asked for, as far as time allows."""
     if isinstance(solution.concept, PotentialOptimum):
         from equipoise.continuous.certify import DEFAULT_SECONDS
@@ -26,7 +30,7 @@ def complete(solution: Any, *, closed_loop: bool, bound: bool) -> None:
 
 
 def deliver(
-    result: Any,
+    result: Result,
     show: Callable[[], None],
     *,
     out: str | None = None,
@@ -56,7 +60,7 @@ def deliver(
             formats.save(result, out)
 
 
-def show_solution(solution: Any, as_json: bool, note: str | None = None) -> None:
+def show_solution(solution: Solution, as_json: bool, note: str | None = None) -> None:
     """Print a solution; `note` is the proof that its limits cannot be met, if there is one."""
     if as_json:
         display.print_json(solution.summary() | ({"reason": note} if note else {}))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,12 +13,6 @@ import typer
 from equipoise.core.errors import InputError, MissingExtra
 
 BAD_INPUT, INTERRUPTED = 2, 130
-
-# How JAX, the loader of libraries and the system say that memory has run out.
-_NO_MEMORY = re.compile(
-    "RESOURCE_EXHAUSTED|failed to map segment|cannot allocate memory|can't start new thread",
-    re.IGNORECASE,
-)
 
 
 def with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:
@@ -41,7 +34,8 @@ def with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _ending(error: BaseException) -> tuple[str, int] | None:
-    if _is_out_of_memory(error):
+    # JAX has one class of error, whose text begins with XLA's status code.
+    if isinstance(error, MemoryError) or str(error).startswith("RESOURCE_EXHAUSTED"):
         return "error: out of memory: the game is too large for the memory at hand", BAD_INPUT
     match error:
         case InputError() | MissingExtra():
@@ -52,13 +46,6 @@ def _ending(error: BaseException) -> tuple[str, int] | None:
             place = f"cannot write {error.filename}: " * bool(error.filename)
             return f"error: {place}{error.strerror or error}", BAD_INPUT
     return None
-
-
-def _is_out_of_memory(error: BaseException | None) -> bool:
-    if error is None:
-        return False
-    told = not isinstance(error, InputError) and _NO_MEMORY.search(str(error))
-    return isinstance(error, MemoryError) or bool(told) or _is_out_of_memory(error.__context__)
 
 
 def _give_up_stuck_output() -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -18,6 +18,9 @@ from equipoise.core.errors import InputError
 from equipoise.core.kinds import KINDS, back_end
 from equipoise.core.storage import is_stream
 from equipoise.games.sources import source_of
+
+if TYPE_CHECKING:
+    from equipoise.sweeps.result import Sweep
 
 
 def sweep(
@@ -99,7 +102,7 @@ def sweep(
     raise typer.Exit(0 if result.succeeded else 1)
 
 
-def _show(result: Any, as_json: bool) -> None:
+def _show(result: Sweep, as_json: bool) -> None:
     if as_json:
         display.print_json(back_end(result).encode(result)[0])
     else:

@@ -40,8 +40,8 @@ def from_rule(
     Parameters
     ----------
     step
-        `step(state, actions)` returns `(rewards, following)`, or `(rewards, following, stakes)`
-        with the stakes of `FiniteGame`'s `reward_noise`. `following` is one state; a list of
+        `step(state, actions)` returns `(rewards, next_state)`, or `(rewards, next_state, stakes)`
+        with the stakes of `FiniteGame`'s `reward_noise`. `next_state` is one state; a list of
         `(state, probability)` pairs, in which repeats add up; a dict of the same; or None where
         play ends. States are any hashable values. `step` must not draw random numbers.
     start
@@ -120,11 +120,11 @@ class _Walk:
 
     def add(self, state: Any, joint: tuple[Any, ...], outcome: Any) -> None:
         try:
-            rewards, following, *stakes = outcome
+            rewards, next_state, *stakes = outcome
             self.rewards.extend(_per_player(rewards, len(joint)))
             if stakes:
                 self._stakes[self.rows] = array("d", _per_player(stakes[0], len(joint)))
-            for target, weight in _chances(following):
+            for target, weight in _chances(next_state):
                 if weight < 0:
                     raise ValueError(f"the probability {weight} is negative")
                 if weight != 0 and target is not None:

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import importlib.util
-from typing import Any
+from typing import TYPE_CHECKING
 
 from equipoise.core.arguments import whole_number
 from equipoise.core.errors import InputError, MissingExtra, optional
 from equipoise.core.kinds import back_end, noun_of
 from equipoise.core.storage import PathLike, as_path, atomic_write
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from equipoise.core.result import Result
+    from equipoise.core.solution import Solution
+
 _SUFFIXES = {"plot": (".png", ".svg", ".pdf"), "animate": (".gif",), "report": (".html", ".htm")}
 
 
-def plot(result: Any) -> Any:
+def plot(result: Result) -> Figure:
     """A Matplotlib figure of a solution, a learned result or a sweep."""
     if noun_of(result).endswith("game"):
         raise InputError("a game alone has no picture; solve it, and pass the solution")
@@ -21,14 +27,14 @@ def plot(result: Any) -> Any:
     return back_end(result).figure(result)
 
 
-def write_plot(result: Any, path: PathLike) -> None:
+def write_plot(result: Result, path: PathLike) -> None:
     check_picture("plot", path)
     from equipoise.report.style import save_figure
 
     save_figure(plot(result), path)
 
 
-def animate(solution: Any, path: PathLike, *, steps: int = 24, seed: int = 0) -> None:
+def animate(solution: Solution, path: PathLike, *, steps: int = 24, seed: int = 0) -> None:
     """Write `steps` steps of play under a solution's policy as a GIF."""
     check_picture("animate", path)
     from equipoise.report.animation import gif
@@ -38,7 +44,7 @@ def animate(solution: Any, path: PathLike, *, steps: int = 24, seed: int = 0) ->
         file.write(picture)
 
 
-def write_report(result: Any, path: PathLike) -> None:
+def write_report(result: Result, path: PathLike) -> None:
     """Write one HTML page that works offline, with the verdict, tables, plots and animation."""
     check_picture("report", path)
     from equipoise.report.page import html
@@ -48,7 +54,7 @@ def write_report(result: Any, path: PathLike) -> None:
         file.write(page.encode(errors="xmlcharrefreplace"))
 
 
-def notebook_html(result: Any) -> str | None:
+def notebook_html(result: Result) -> str | None:
     """The verdict, tables and plot for a notebook; None, for plain text, without the extra."""
     try:
         _check_extra()

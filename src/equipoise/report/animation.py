@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from equipoise.core.errors import InputError
-from equipoise.core.kinds import back_end, noun_of
+from equipoise.core.kinds import back_end
+from equipoise.core.solution import Solution
 from equipoise.report import style
+
+if TYPE_CHECKING:
+    from equipoise.core.result import Result
 
 MAX_STEPS = 500
 _MILLISECONDS_A_STEP = 720
@@ -34,21 +38,22 @@ class Show(NamedTuple):
     pause: float
 
 
-def can_animate(result: Any) -> bool:
+def can_animate(result: Result) -> TypeGuard[Solution]:
     """Play needs the game, and a policy that is a distribution."""
     return (
-        noun_of(result).endswith("solution")
+        isinstance(result, Solution)
         and result.game is not None
         and bool(np.isfinite(result.certificate.gain))
     )
 
 
-def gif(solution: Any, steps: int, seed: int) -> bytes:
+def gif(solution: Result, steps: int, seed: int) -> bytes:
     if not can_animate(solution):
         raise InputError("an animation needs a solution that holds its game and a playable policy")
     if steps > MAX_STEPS:
         raise InputError(f"an animation has at most {MAX_STEPS} steps, not {steps:,}")
-    title = (solution.game.name or "play")[:58] + " (not certified)" * (not solution.certified)
+    name = getattr(solution.game, "name", None) or "play"
+    title = name[:58] + " (not certified)" * (not solution.certified)
     figure = style.new_figure(8, 3.9, title)
     figure.set_dpi(90)
     stage, chart = figure.subplots(1, 2, width_ratios=[1.7, 1])

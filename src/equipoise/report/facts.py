@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from equipoise.core.certificate import Certificate
+    from equipoise.core.solution import Solution
+    from equipoise.learning.result import Learned
 
 _NUMBER = re.compile(r"(-?[\d.,]+(e[-+]\d+)?|-?inf)?")
 
@@ -24,7 +29,7 @@ class Facts(NamedTuple):
     tables: list[Table]
 
 
-def headline(solution: Any) -> str:
+def headline(solution: Solution) -> str:
     title = solution.concept.title
     if solution.certified:
         proved = solution.certificate.kind != "estimate"
@@ -34,13 +39,13 @@ def headline(solution: Any) -> str:
     )
 
 
-def picture_title(solution: Any) -> str:
+def picture_title(solution: Solution) -> str:
     """The verdict first, since a long name is cut."""
     name = getattr(solution.game, "name", None)
     return headline(solution) + f": {name}" * bool(name)
 
 
-def method_lines(solution: Any) -> list[tuple[str, str]]:
+def method_lines(solution: Solution | Learned) -> list[tuple[str, str]]:
     lines = [("Method", solution.method)]
     if solution.stopped:
         cause = "at the time limit" if solution.stopped == "time limit" else "when interrupted"
@@ -48,7 +53,7 @@ def method_lines(solution: Any) -> list[tuple[str, str]]:
     return lines
 
 
-def gap_text(certificate: Any) -> str:
+def gap_text(certificate: Certificate) -> str:
     side = "within" if certificate.gap <= certificate.tolerance else "over"
     kind = {"exact": "exact", "bound": "an upper bound", "estimate": "an estimate"}
     return (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jinja2
 
@@ -14,11 +14,14 @@ from equipoise.report.animation import can_animate, gif
 from equipoise.report.facts import numeric_columns
 from equipoise.report.style import image_bytes
 
+if TYPE_CHECKING:
+    from equipoise.core.result import Result
+
 _PAGE_ROWS, _NOTEBOOK_ROWS = 100, 8
 _STEPS = 20
 
 
-def html(result: Any, *, whole: bool) -> str:
+def html(result: Result, *, whole: bool) -> str:
     report("drawing the plot")
     images = [("Plot", "png", image_bytes(plot(result), "png"))]
     # Play in a finite game of one state goes nowhere.

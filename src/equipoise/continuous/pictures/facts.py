@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,10 +12,15 @@ from equipoise.core.concepts import PotentialOptimum
 from equipoise.report.facts import Facts, Table, gap_text, headline, method_lines
 from equipoise.report.wording import counted, figure, player_name
 
+if TYPE_CHECKING:
+    from equipoise.continuous.certify.certificate import ContinuousCertificate
+    from equipoise.continuous.game.game import ContinuousGame
+    from equipoise.continuous.solution import ContinuousSolution
+
 _UNCHECKED = "not checked, so a player may gain; ask with --closed-loop, or solution.closed_loop"
 
 
-def facts(solution: Any, rows: int) -> Facts:
+def facts(solution: ContinuousSolution, rows: int) -> Facts:
     game, certificate = solution.game, solution.certificate
     players = players_of(solution)
     lines = [] if game is None else [("Game", game_text(game))]
@@ -32,7 +37,7 @@ def facts(solution: Any, rows: int) -> Facts:
         if (bound := solution.at_hand("bound")) is not None:
             text += f", bound {figure(bound)}"
         lines.append(("Objective", f"the potential's value is {text}"))
-    gains = certificate.gains
+    gains: np.ndarray | None = certificate.gains
     if isinstance(solution.concept, PotentialOptimum):
         closed = solution.at_hand("closed_loop")
         settled = closed is not None and (closed.holds or closed.gap > closed.tolerance)
@@ -59,18 +64,20 @@ def facts(solution: Any, rows: int) -> Facts:
     return Facts(headline(solution), solution.certified, lines + method_lines(solution), [table])
 
 
-def players_of(solution: Any) -> Sequence[str]:
+def players_of(solution: ContinuousSolution) -> Sequence[str]:
     if solution.game is not None:
         return solution.game.players
     return [str(player) for player in range(len(solution.values))]
 
 
-def game_text(game: Any) -> str:
+def game_text(game: ContinuousGame) -> str:
     sizes = counted(game.states.size, "state variable"), counted(len(game.players), "player")
     return f"{game.name}: " * bool(game.name) + f"{', '.join(sizes)}, discount {game.discount:.12g}"
 
 
-def certificate_lines(certificate: Any, players: Sequence[str]) -> list[tuple[str, str]]:
+def certificate_lines(
+    certificate: ContinuousCertificate, players: Sequence[str]
+) -> list[tuple[str, str]]:
     """A Nash certificate's findings."""
     worst = f"{certificate.worst_gain:.3g}, from the state {shown(certificate.worst_state, 4)}"
     return [
@@ -81,15 +88,15 @@ def certificate_lines(certificate: Any, players: Sequence[str]) -> list[tuple[st
     ]
 
 
-def _gain_text(certificate: Any, players: Sequence[str]) -> str:
+def _gain_text(certificate: ContinuousCertificate, players: Sequence[str]) -> str:
     who = player_name(players[certificate.player])
     return f"{who} could gain {certificate.gain:.3g} from the start"
 
 
-def _validity_lines(certificate: Any) -> list[tuple[str, str]]:
+def _validity_lines(certificate: ContinuousCertificate) -> list[tuple[str, str]]:
     broken = np.maximum(certificate.violation, 0)
     return [
-        *[("Defect", certificate.defect)] * bool(certificate.defect),
+        *([("Defect", certificate.defect)] if certificate.defect else []),
         ("Constraints", f"the worst breach is {broken:.3g}" if broken else "none is broken"),
         ("Covers", certificate.covers),
     ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -18,10 +18,16 @@ from equipoise.report.facts import picture_title
 from equipoise.report.style import BAD, GOOD, INK, MUTED, colour, dress, literal
 from equipoise.report.wording import player_name
 
+if TYPE_CHECKING:
+    from equipoise.continuous.game.game import ContinuousGame
+    from equipoise.continuous.game.policies import Policy
+    from equipoise.continuous.game.spaces import Box
+    from equipoise.continuous.solution import ContinuousSolution
+
 _RUNS, _MOST_LINES, _MOST_STEPS = 200, 8, 100
 
 
-def figure(solution: Any) -> Figure:
+def figure(solution: ContinuousSolution) -> Figure:
     game = solution.game
     tone = GOOD if solution.certified else BAD
     if game is None:  # a loaded solution has no game to play in
@@ -35,16 +41,16 @@ def figure(solution: Any) -> Figure:
     paths = simulate(game, solution.policy, steps=steps, runs=_RUNS)
     _draw_bands(states, "States", paths.states, state_names(game), game.states)
     _draw_bands(actions, "Actions", paths.actions, action_names(game), game.action_box)
-    _draw_policy(policy, solution, paths.states.mean(axis=(0, 1)))
+    _draw_policy(policy, game, solution.policy, paths.states.mean(axis=(0, 1)))
     _draw_gains(gains, solution)
     return picture
 
 
-def state_names(game: Any) -> list[str]:
+def state_names(game: ContinuousGame) -> list[str]:
     return [f"x[{k}]" for k in range(game.states.size)]
 
 
-def action_names(game: Any) -> list[str]:
+def action_names(game: ContinuousGame) -> list[str]:
     return [
         name if box.size == 1 else f"{name} [{k}]"
         for name, box in zip(map(player_name, game.players), game.actions, strict=True)
@@ -52,7 +58,7 @@ def action_names(game: Any) -> list[str]:
     ]
 
 
-def _draw_bands(axes: Any, title: str, runs: np.ndarray, names: Sequence[str], box: Any) -> None:
+def _draw_bands(axes: Any, title: str, runs: np.ndarray, names: Sequence[str], box: Box) -> None:
     shown = min(len(names), _MOST_LINES)
     low, middle, high = np.percentile(runs[:, :, :shown], [5, 50, 95], axis=0)
     for k in range(shown):
@@ -68,13 +74,12 @@ def _draw_bands(axes: Any, title: str, runs: np.ndarray, names: Sequence[str], b
     style.legend(axes, ncols=1 + shown // 5)
 
 
-def _draw_policy(axes: Any, solution: Any, typical: np.ndarray) -> None:
-    game = solution.game
+def _draw_policy(axes: Any, game: ContinuousGame, policy: Policy, typical: np.ndarray) -> None:
     states = np.tile(typical.clip(game.region.low, game.region.high), (80, 1))
     states[:, 0] = np.linspace(game.region.low[0], game.region.high[0], len(states))
     names = action_names(game)
     try:
-        actions = solution.policy(states)
+        actions = policy(states)
     except InputError:
         axes.text(0.5, 0.5, "no action is feasible in part of the region", ha="center", color=MUTED)
     else:
@@ -85,7 +90,7 @@ def _draw_policy(axes: Any, solution: Any, typical: np.ndarray) -> None:
     style.legend(axes, ncols=1 + min(len(names), _MOST_LINES) // 5)
 
 
-def _draw_gains(axes: Any, solution: Any) -> None:
+def _draw_gains(axes: Any, solution: ContinuousSolution) -> None:
     is_nash = isinstance(solution.concept, Nash)
     closed = solution.certificate if is_nash else solution.at_hand("closed_loop")
     certificate = solution.certificate if closed is None else closed

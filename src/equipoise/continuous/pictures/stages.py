@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.collections import LineCollection
@@ -14,12 +14,17 @@ from equipoise.core.verbs import simulate
 from equipoise.report.animation import Show
 from equipoise.report.style import FAINT, INK, MUTED, colour, dress, literal
 
+if TYPE_CHECKING:
+    from equipoise.continuous.game.game import ContinuousGame
+    from equipoise.continuous.solution import ContinuousSolution
+
 _MOST_BARS, _PACKETS = 16, 4
 Pose = Callable[[int, float], Sequence[Any]]
 
 
-def show(axes: Any, solution: Any, steps: int, seed: int) -> Show:
+def show(axes: Any, solution: ContinuousSolution, steps: int, seed: int) -> Show:
     game = solution.game
+    assert game is not None
     paths = simulate(game, solution.policy, steps=steps, runs=1, seed=seed)
     states, actions = paths.states[0], paths.actions[0]
     if (game.scene or {}).get("kind") == "network":
@@ -28,7 +33,7 @@ def show(axes: Any, solution: Any, steps: int, seed: int) -> Show:
     return Show(_bars(axes, game, actions), 1, states, state_names(game), "States", 0.5)
 
 
-def _network(axes: Any, game: Any, charges: np.ndarray, flows: np.ndarray) -> Pose:
+def _network(axes: Any, game: ContinuousGame, charges: np.ndarray, flows: np.ndarray) -> Pose:
     """Users on the left, their destinations on the right, and relays as batteries between."""
     users, relays = len(game.players), game.states.size
     users_at, relays_at = (1 - (np.arange(count) + 0.5) / count for count in (users, relays))
@@ -47,7 +52,7 @@ def _network(axes: Any, game: Any, charges: np.ndarray, flows: np.ndarray) -> Po
         for y in relays_at
     ]
     lines = []
-    for user, relay, destination in game.scene["paths"]:
+    for user, relay, destination in (game.scene or {})["paths"]:
         lane = relays_at[relay] + height * (0.5 - (user + 0.5) / users)
         ends = (0.04, users_at[user]), (0.96, users_at[destination])
         lines.append(np.array([ends[0], (0.455, lane), (0.545, lane), ends[1]]))
@@ -79,7 +84,7 @@ def _along(line: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return np.column_stack([np.interp(shares * lengths[-1], lengths, axis) for axis in line.T])
 
 
-def _bars(axes: Any, game: Any, actions: np.ndarray) -> Pose:
+def _bars(axes: Any, game: ContinuousGame, actions: np.ndarray) -> Pose:
     names = action_names(game)[:_MOST_BARS]
     shown = actions[:, : len(names)]
     bars = axes.barh(range(len(names)), shown[0], 0.6, color=list(map(colour, game.owners)))

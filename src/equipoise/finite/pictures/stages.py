@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from matplotlib.patches import Circle, FancyArrowPatch, FancyBboxPatch, Rectangle
@@ -15,6 +15,9 @@ from equipoise.finite.solution import FiniteSolution
 from equipoise.report.animation import Show
 from equipoise.report.style import BAD, FAINT, INK, MUTED, colour, literal
 from equipoise.report.wording import player_name
+
+if TYPE_CHECKING:
+    from equipoise.finite.game.game import FiniteGame
 
 _WHOLE_GRAPH = 14  # a game with more states shows only those that the run visits
 _GRASS, _SAND, _WOOD = "#e3f1df", "#f7efdd", "#b08a5a"
@@ -30,10 +33,10 @@ class _Stage(NamedTuple):
 
 def show(axes: Any, solution: FiniteSolution, steps: int, seed: int) -> Show:
     game = solution.game
-    states, following, rows, rewards = _run(solution, steps, seed)
+    states, next_states, rows, rewards = _run(solution, steps, seed)
     scene = game.scene or {}
     draw = {"village": _village, "casino": _casino, "grid": _grid}.get(scene.get("kind", ""))
-    stage = draw(axes, scene, game) if draw else _graph(axes, solution, states + following)
+    stage = draw(axes, scene, game) if draw else _graph(axes, solution, states + next_states)
     axes.set_aspect("equal")
     axes.set_title(" ", size=10)  # room for the caption
     caption = axes.text(0.5, 1.02, "", transform=axes.transAxes, ha="center", size=9.5, color=INK)
@@ -59,7 +62,7 @@ def show(axes: Any, solution: FiniteSolution, steps: int, seed: int) -> Show:
     ]
 
     def pose(step: int, part: float) -> list[Any]:
-        state, after = states[step], following[step]
+        state, after = states[step], next_states[step]
         here, there = (
             np.array(stage.places(s), float) for s in (state, state if after < 0 else after)
         )
@@ -99,7 +102,7 @@ def _run(
     return states, visited[runs, times + 1].tolist(), rows, paths.rewards[runs, times]
 
 
-def _players(game: Any, size: float) -> list[tuple[str, str, float]]:
+def _players(game: FiniteGame, size: float) -> list[tuple[str, str, float]]:
     return [(name[:1].upper() or " ", colour(i), size) for i, name in enumerate(game.players)]
 
 
@@ -109,7 +112,7 @@ def _area(axes: Any, x: float, y: float, width: float, height: float, tone: str,
     axes.text(x + width / 2, y + height - 0.2, literal(name), ha="center", va="top", color=MUTED)
 
 
-def _village(axes: Any, scene: Mapping[str, Any], game: Any) -> _Stage:
+def _village(axes: Any, scene: Mapping[str, Any], game: FiniteGame) -> _Stage:
     """Two places; each digit of a state's label tells where one player is."""
     inside, outside = scene["places"]
     _area(axes, 0, 0, 4.4, 6, _SAND, inside)
@@ -132,7 +135,7 @@ def _village(axes: Any, scene: Mapping[str, Any], game: Any) -> _Stage:
     return _Stage(places, _players(game, 28), remark)
 
 
-def _casino(axes: Any, scene: Mapping[str, Any], game: Any) -> _Stage:
+def _casino(axes: Any, scene: Mapping[str, Any], game: FiniteGame) -> _Stage:
     """The lobby, which is state 0, under a row of tables."""
     _area(axes, 2.6, 0, 4.2, 2.2, _SAND, "lobby")
     centres = [(4.7, 0.85)]
@@ -146,7 +149,7 @@ def _casino(axes: Any, scene: Mapping[str, Any], game: Any) -> _Stage:
     return _Stage(lambda state: centres[state] + seats, _players(game, 24))
 
 
-def _grid(axes: Any, scene: Mapping[str, Any], game: Any) -> _Stage:
+def _grid(axes: Any, scene: Mapping[str, Any], game: FiniteGame) -> _Stage:
     """A floor with hazards and each player's targets; `positions[state]` holds their cells."""
     rows, columns = scene["shape"]
     ball = scene.get("ball")
