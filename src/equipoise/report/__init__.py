@@ -49,7 +49,7 @@ def write_report(result: Result, path: PathLike) -> None:
     check_picture("report", path)
     from equipoise.report.page import html
 
-    page = html(result, whole=True)
+    page = html(result, plot(result), whole=True)
     with atomic_write(path) as file:
         file.write(page.encode(errors="xmlcharrefreplace"))
 
@@ -62,7 +62,7 @@ def notebook_html(result: Result) -> str | None:
         return None
     from equipoise.report.page import html
 
-    return html(result, whole=False)
+    return html(result, plot(result), whole=False)
 
 
 def check_picture(role: str, path: PathLike) -> None:

@@ -9,21 +9,22 @@ import jinja2
 
 from equipoise.core.kinds import back_end
 from equipoise.core.progress import report
-from equipoise.report import plot
 from equipoise.report.animation import can_animate, gif
 from equipoise.report.facts import numeric_columns
 from equipoise.report.style import image_bytes
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from equipoise.core.result import Result
 
 _PAGE_ROWS, _NOTEBOOK_ROWS = 100, 8
 _STEPS = 20
 
 
-def html(result: Result, *, whole: bool) -> str:
+def html(result: Result, figure: Figure, *, whole: bool) -> str:
     report("drawing the plot")
-    images = [("Plot", "png", image_bytes(plot(result), "png"))]
+    images = [("Plot", "png", image_bytes(figure, "png"))]
     # Play in a finite game of one state goes nowhere.
     if whole and can_animate(result) and result.values.shape[:-1] != (1,):
         report("drawing the animation")
