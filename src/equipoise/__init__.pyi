@@ -24,6 +24,7 @@ from .core.errors import Impossible as Impossible
 from .core.errors import InputError as InputError
 from .core.errors import NotCertified as NotCertified
 from .core.methods import default_methods as default_methods
+from .core.objectives import Cost as Cost
 from .core.objectives import Egalitarian as Egalitarian
 from .core.objectives import Fairness as Fairness
 from .core.objectives import Frequency as Frequency

@@ -1,8 +1,8 @@
 """Objectives and limits, as plain data. They choose among equilibria and never change them.
 
 A *share* is the discounted time that play spends in some states, times 1 - discount.
-Objectives can be weighted and summed (`2 * Safety(...) + Welfare()`), and compared with a number
-to give a limit (`Safety(...) <= 0.05`).
+Objectives can be weighted and summed (`2 * Safety(...) + Welfare()`), turned round (`-Welfare()`),
+and compared with a number to give a limit (`Safety(...) <= 0.05`).
 """
 
 from __future__ import annotations
@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from equipoise.core.arguments import finite_number, positive_number
+from equipoise.core.arguments import finite_number
 from equipoise.core.errors import InputError
 
 States = Iterable[Hashable] | int
@@ -48,6 +48,12 @@ class Objective:
         return isinstance(self, Share | Value | Welfare | Egalitarian)
 
     @property
+    def linear(self) -> bool:
+        """Whether it is the discounted sum of some amount that each step pays."""
+        kinds = Safety | Share | Value | Welfare | Cost
+        return all(isinstance(term, kinds) for _, term in self.terms)
+
+    @property
     def terms(self) -> tuple[tuple[float, Objective], ...]:
         """The weights and plain objectives that this one sums."""
         return ((1.0, self),)
@@ -65,10 +71,24 @@ class Objective:
         return Weighted(self.terms + other.terms)
 
     def __mul__(self, weight: float) -> Weighted:
-        weight = positive_number("an objective's weight", weight)
+        if not (weight := finite_number("an objective's weight", weight)):
+            raise InputError("an objective's weight must not be 0")
         return Weighted(tuple((weight * own, term) for own, term in self.terms))
 
     __rmul__ = __mul__
+
+    def __neg__(self) -> Weighted:
+        return self * -1
+
+    def __sub__(self, other: Objective) -> Weighted:
+        if not isinstance(other, Objective):
+            return NotImplemented
+        if self.maximised != other.maximised:
+            raise InputError(
+                f"one of {self} and {other} is maximised and the other minimised, and each keeps "
+                f"its direction in a sum: write a + b to trade them off, or a + -b to turn b round"
+            )
+        return self + -other
 
     def __le__(self, level: float) -> Limit:
         return Limit(self, "<=", level)
@@ -140,15 +160,73 @@ class Egalitarian(Objective):
     """The least of the players' values from the start, maximised."""
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Cost(Objective):
+    """The discounted sum of `costs` from the start, minimised.
+
+    `costs[s]` has the shape (A1, ..., AN), or is one number for all of the state's joint actions.
+    `name` stands for it in messages and pictures.
+    """
+
+    costs: Any
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        import numpy as np
+
+        try:
+            blocks = [np.asarray(block) for block in self.costs]
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Cost takes an array of numbers for each state: {error}") from error
+        if not blocks:
+            raise InputError("Cost takes an array of numbers for each state, but has none")
+        for state, block in enumerate(blocks):
+            if block.dtype.kind not in "biuf" or not np.isfinite(block).all():
+                raise InputError(f"Cost's costs[{state}] must hold finite numbers only")
+        alike = len({block.shape for block in blocks}) == 1
+        copies = [np.array(part, float) for part in ([blocks] if alike else blocks)]
+        for copy in copies:
+            copy.flags.writeable = False
+        object.__setattr__(self, "costs", copies[0] if alike else tuple(copies))
+        object.__setattr__(self, "name", None if self.name is None else str(self.name))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Cost) and self._content() == other._content()
+
+    def __hash__(self) -> int:
+        return hash(self._content())
+
+    def __repr__(self) -> str:
+        return f"Cost({self.name or '...'})"
+
+    __str__ = __repr__
+
+    def _content(self) -> tuple[object, ...]:
+        parts = self.costs if isinstance(self.costs, tuple) else [self.costs]
+        return self.name, *((part.shape, part.tobytes()) for part in parts)
+
+
 @dataclass(frozen=True)
 class Weighted(Objective):
     """A weighted sum, made with `*` and `+`, in which each term keeps its direction.
 
     It is maximised if all its terms are. Otherwise it is minimised, and its maximised terms
-    count negatively.
+    count negatively. So `-Welfare()` maximises minus the welfare.
     """
 
     parts: tuple[tuple[float, Objective], ...]
+
+    def __post_init__(self) -> None:
+        for weight, term in self.parts:
+            # Turned round, these are concave, and neither the programs nor the bounds would hold.
+            if weight < 0 and not term.linear:
+                sides = "-Value(player) for each player"
+                if not isinstance(term, Egalitarian):
+                    sides = "the least and the largest share, or difference of shares"
+                raise InputError(
+                    f"{term} cannot have a negative weight, since its worst case is the worst of "
+                    f"several problems: solve for {sides}, and compare"
+                )
 
     @property
     def maximised(self) -> bool:
@@ -171,10 +249,7 @@ class Limit:
         object.__setattr__(self, "level", finite_number("a limit's level", self.level))
         if self.relation not in ("<=", ">="):
             raise InputError(f"a limit's relation is '<=' or '>=', not {self.relation!r}")
-        linear = all(
-            isinstance(term, Safety | Share | Value | Welfare) for _, term in self.objective.terms
-        )
-        if not linear and self.objective.maximised == (self.relation == "<="):
+        if not self.objective.linear and self.objective.maximised == (self.relation == "<="):
             side = "below" if self.objective.maximised else "above"
             raise InputError(f"{self.objective} can be limited only from {side}")
 

@@ -22,6 +22,8 @@ def encode_concept(value: Any) -> Any:
         return {"type": type(value).__name__} | {
             name: encode_concept(field) for name, field in fields.items()
         }
+    if isinstance(value, np.ndarray):
+        return value.tolist()
     return list(map(encode_concept, value)) if isinstance(value, tuple) else value
 
 

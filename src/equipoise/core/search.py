@@ -39,15 +39,21 @@ class Judge(ABC, Generic[G, P, C]):
         Of the best candidate. There is no `certificate` before the first.
     latest
         The certificate of the last candidate, unless it was not worth checking.
+    start
+        The policy at which the built-in methods are to begin, if the user gave one.
     """
 
     policy: P
+    start: P | None = None
 
     def __init__(self, game: G, concept: Concept, tolerance: float, budget: Budget) -> None:
         self.game, self.concept, self.tolerance, self.budget = game, concept, tolerance, budget
         self.certificate: C | None = None
         self.latest: C | None = None
         self.method, self.rank = "", Rank(True, math.inf, math.inf, math.inf)
+
+    def begin_at(self, policy: P) -> None:
+        self.start = policy
 
     def improvements(self, methods: Iterable[Method], seed: int) -> Iterator[P]:
         """Run the methods in turn until the search is over, and give each new best policy."""

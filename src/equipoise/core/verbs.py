@@ -14,6 +14,7 @@ from equipoise.core.kinds import back_end
 from equipoise.core.methods import Method, Solver, checked_methods
 from equipoise.core.paths import Paths
 from equipoise.core.progress import Budget
+from equipoise.core.search import Judge
 from equipoise.core.solution import Solution
 
 S = TypeVar("S", bound=Solution)
@@ -29,6 +30,7 @@ def solve(
     tolerance: float | None = None,
     seed: int = 0,
     time_limit: float | None = None,
+    start: object = None,
 ) -> S:
     """Find an equilibrium and have the certifier check it.
 
@@ -45,6 +47,9 @@ def solve(
     time_limit
         A ceiling in seconds. At the limit, or at Ctrl-C, the search ends with its best candidate,
         whose `stopped` says so.
+    start
+        A policy in the form that `certify` takes, or a solution, perhaps of a nearby game. The
+        search begins there, and stays on that branch of equilibria where it goes on.
 
     Raises
     ------
@@ -54,7 +59,7 @@ def solve(
     InputError
         The game, concept and options do not fit together.
     """
-    return _solutions(game, concept, 1, method, tolerance, seed, time_limit)[0]
+    return _solutions(game, concept, 1, method, tolerance, seed, time_limit, start)[0]
 
 
 def solve_many(
@@ -66,6 +71,7 @@ def solve_many(
     tolerance: float | None = None,
     seed: int = 0,
     time_limit: float | None = None,
+    start: object = None,
 ) -> tuple[S, ...]:
     """Up to `count` distinct certified equilibria of a finite game; otherwise as `solve`.
 
@@ -73,7 +79,7 @@ def solve_many(
     there are no others.
     """
     count = whole_number("count", count)
-    return _solutions(game, concept, count, method, tolerance, seed, time_limit)
+    return _solutions(game, concept, count, method, tolerance, seed, time_limit, start)
 
 
 def best_candidate(game: Game[S], concept: Concept, **options: Any) -> S:
@@ -150,6 +156,7 @@ def _solutions(
     tolerance: float | None,
     seed: int,
     time_limit: float | None,
+    start: object,
 ) -> tuple[S, ...]:
     methods = checked_methods(checked_game(game), checked_concept(concept), method)
     factor = max((own.time_factor for own in methods if isinstance(own, Solver)), default=1)
@@ -157,10 +164,26 @@ def _solutions(
     seed = whole_number("seed", seed, least=0)
     with budget:
         judge = back_end(game).new_judge(game, concept, tolerance, budget)
+        if start is not None:
+            _begin(judge, methods, start)
         found = judge.solutions(methods, seed, count)
     if not found[0].certified:
         raise judge.refusal(found[0])
     return cast(tuple[S, ...], tuple(found))
+
+
+def _begin(judge: Judge[Any, Any, Any], methods: Sequence[Method], start: object) -> None:
+    game = judge.game
+    if not any(isinstance(method, Solver) for method in methods):
+        raise InputError("start= is for the built-in methods; give it to your own method yourself")
+    if isinstance(start, Solution):
+        if start.game_kind != game.kind:
+            raise InputError(f"start is a {start.noun}, but the game is {game.kind}")
+        start = cast(Any, start).policy
+    try:
+        judge.begin_at(back_end(game).checked_policy(game, start))
+    except InputError as error:
+        raise InputError(f"start does not fit the game: {error}") from error
 
 
 def _terms(

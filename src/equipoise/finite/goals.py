@@ -1,9 +1,9 @@
 """An objective and its limits, turned into numbers for one finite game.
 
-A *measure* is the mean of a cost per row under the discounted occupancy of a policy: a share, or a
-player's mean reward. The *loss* to minimise and each limit's *excess* are sums of terms, and a term
-is the largest of a few linear pieces of the measures. The certifier takes all in their own units,
-and solvers take them scaled to a range of about 1.
+A *measure* is the mean of a cost per row under the discounted occupancy of a policy: a share, a
+mean cost or a mean reward. The *loss* to minimise and each limit's *excess* are sums of terms,
+and a term is the largest of a few linear pieces of the measures. The certifier takes all in their
+own units, and solvers take them scaled to a range of about 1.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from equipoise.core.concepts import Mediated
 from equipoise.core.errors import InputError
 from equipoise.finite import evaluation
 from equipoise.finite.game.game import FiniteGame
+from equipoise.finite.game.tables import stacked
 
 
 class Goal(NamedTuple):
@@ -130,6 +131,8 @@ class _Measures:
             case kinds.Fairness(these, those):
                 miss = self._share(these, less=those)
                 return [miss, miss.times(-1)]
+            case kinds.Cost():
+                return [self._cost(term)]
             case kinds.Value(player):
                 return [self._values([self.game.player_index(player)]).times(-1)]
             case kinds.Welfare():
@@ -138,19 +141,30 @@ class _Measures:
                 return [self._values([player]).times(-1) for player in everyone]
         raise InputError(f"{term!r} is no objective that a finite game knows")
 
-    def _share(self, states: kinds.States, less: kinds.States = ()) -> _Piece:
-        game = self.game
-        if not isinstance(game.discount, float):
+    def _one_discount(self, subject: str) -> float:
+        if not isinstance(discount := self.game.discount, float):
             raise InputError(
-                f"a share of discounted time needs one discount, but the players' are "
-                f"{game.discount}: each would count the same play differently. "
+                f"{subject} needs one discount, but the players' are "
+                f"{discount}: each would count the same play differently. "
                 f"Give them one discount, or choose by their values (Welfare, Egalitarian)"
             )
+        return discount
+
+    def _cost(self, term: kinds.Cost) -> _Piece:
+        game, costs, discount = self.game, term.costs, self._one_discount("a Cost")
+        if len(costs) == len(game.states) and not all(block.ndim for block in costs):
+            shapes = zip(costs, game.action_counts, strict=True)
+            costs = [block if block.ndim else np.full(shape, block) for block, shape in shapes]
+        self.costs[term] = stacked("Cost's costs", costs, game.action_counts), discount
+        return _Piece({term: 1 / (1 - discount)})
+
+    def _share(self, states: kinds.States, less: kinds.States = ()) -> _Piece:
+        game, discount = self.game, self._one_discount("a share of discounted time")
         marks = np.zeros((2, len(game.states)))
         for mark, named in zip(marks, (states, less), strict=True):
             mark[[game.state_index(state) for state in cast(Iterable[Hashable], named)]] = 1
         key = marks.tobytes()
-        self.costs[key] = (marks[0] - marks[1])[game.row_states], game.discount
+        self.costs[key] = (marks[0] - marks[1])[game.row_states], discount
         return _Piece({key: 1.0})
 
     def _values(self, players: Iterable[int]) -> _Piece:

@@ -10,7 +10,7 @@ import numpy as np
 
 from equipoise.core.arrays import Floats, frozen
 from equipoise.core.concepts import Concept, Correlated, Mediated
-from equipoise.core.errors import Impossible, NotCertified
+from equipoise.core.errors import Impossible, InputError, NotCertified
 from equipoise.core.kernels import one_blas_thread
 from equipoise.core.methods import Method
 from equipoise.core.progress import Budget
@@ -78,6 +78,11 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
     def over(self) -> bool:
         """Limits that cannot be met end the search too, once it has an equilibrium to show."""
         return super().over or (self.least_loss == math.inf and not self.rank.refused)
+
+    def begin_at(self, policy: Floats) -> None:
+        if fault := self.game.distribution_fault(policy):
+            raise InputError(fault[1])
+        super().begin_at(frozen(self._played(policy)))
 
     def merit(self, policy: Floats) -> tuple[float, float]:
         self._standing = standing = standing_of(self.game, self.goal, self._played(policy))

@@ -67,10 +67,10 @@ def _requirements(solution: FiniteSolution) -> Iterator[_Requirement]:
         return
     terms = concept.objective.terms if concept.objective else ()
     alone = len(terms) == 1 and terms[0][0] == 1 and solution.bound is not None
-    for _, term in terms:
+    for weight, term in terms:
         match term:
             case objectives.Safety(states) | objectives.Share(states):
-                goal = "maximise" if term.maximised else "minimise"
+                goal = "maximise" if term.maximised == (weight > 0) else "minimise"
                 words = goal + (f"; bound {solution.bound:.3g}" if alone else "")
                 yield _Requirement(states, words, solution.bound if alone else None)
             case objectives.Frequency(states, share):

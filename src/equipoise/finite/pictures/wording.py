@@ -35,6 +35,8 @@ def objective_text(game: FiniteGame, objective: objectives.Objective) -> str:
         case objectives.Fairness(these, those):
             sets = f"{state_set(game, these)} and of {state_set(game, those)}"
             return f"the distance between the shares of {sets}"
+        case objectives.Cost():
+            return f"the discounted cost {objective.name or ''}".strip()
         case objectives.Value(player):
             return f"the value of player {game.players[game.player_index(player)]}"
         case objectives.Welfare():
@@ -43,8 +45,9 @@ def objective_text(game: FiniteGame, objective: objectives.Objective) -> str:
             return "the least of the players' values"
     text = ""
     for weight, term in objective.terms:
-        sign = " plus " if term.maximised == objective.maximised else " minus "
-        text += sign + (f"{weight:g} times " if weight != 1 else "") + objective_text(game, term)
+        adds = (term.maximised == objective.maximised) == (weight > 0)
+        times = f"{abs(weight):g} times " * (abs(weight) != 1)
+        text += (" plus " if adds else " minus ") + times + objective_text(game, term)
     return text.removeprefix(" plus ").strip()
 
 
