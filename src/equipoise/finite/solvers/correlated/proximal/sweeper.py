@@ -135,6 +135,13 @@ class Sweeper:
 
         return choose
 
+    def mix(self, states: Integers, values: Floats, scores: Floats, policy: Floats) -> None:
+        """Write the equilibrium of least score of each of these states into `policy`."""
+        np.multiply(scores, 10 * SWEEPS.before_values, out=self.memory.cost)
+        self.memory = self.memory._replace(policy=policy)
+        targets = Targets(0.0, 0.0, math.inf, math.inf, appeal=False, force=True)
+        self._visit(states, values, targets, alone=True)
+
     def sweep(self, targets: Targets) -> int:
         """Visit every state, and return how many have not settled."""
         if len(self._blocks) == 1:
