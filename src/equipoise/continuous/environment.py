@@ -25,6 +25,7 @@ _NOISE_BLOCK = 64
 
 class ContinuousEnv(GameEnv):
     def __init__(self, game: ContinuousGame, length: int | None, shared_reward: bool) -> None:
+        game.require_plain("an environment")
         super().__init__(game, game.discount, length)
         self._game = game
         self._kernel = game.derived(("play", shared_reward), lambda: _kernel(game, shared_reward))

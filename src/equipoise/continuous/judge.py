@@ -10,7 +10,7 @@ from equipoise.continuous.certify.certificate import ContinuousCertificate
 from equipoise.continuous.control.payoffs import Payoffs, payoffs_for
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
-from equipoise.continuous.game.policies import AnyRule, Policy
+from equipoise.continuous.game.policies import AnyRule, Policy, policy_of
 from equipoise.continuous.solution import ContinuousSolution
 from equipoise.continuous.values import policy_values
 from equipoise.core.arrays import frozen
@@ -42,14 +42,14 @@ class ContinuousJudge(Judge[ContinuousGame, Policy, ContinuousCertificate]):
 
     def candidates(self, method: Solver[ContinuousJudge], rules: Rules) -> Candidates:
         """A method's rules, from a state to actions, which are made feasible and so policies."""
-        game = self.game
-        probes.require_feasible(game, probes.spread_over(game.region, 512), "the region's state")
+        game = self.game.inner
+        probes.require_feasible(game, probes.judged_states(game, 512), "the region's state")
         while True:
             with self.searching:
                 rule = next(rules, None)
             if rule is None:
                 return
-            yield type(method).__name__, Policy(rule, game.feasible, game.states.size, game.states)
+            yield type(method).__name__, policy_of(game, rule)
 
     def consider(self, method: str, policy: Policy) -> bool:
         self._considered += 1

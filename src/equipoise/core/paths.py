@@ -19,6 +19,7 @@ class Paths:
         Finite: (runs, steps + 1) indices, -1 once play has ended. Continuous: (runs, steps + 1, S).
     actions
         Finite: (runs, steps, N) indices, -1 once play has ended. Continuous: (runs, steps, A).
+        Continuous states and actions are NaN once play has ended.
     rewards
         (runs, steps, N), noise included.
     returns

@@ -67,7 +67,7 @@ class _Search:
         if size == 1 and not game.structure.noise_form:
             # The best path may graze jumps in the values that no function shows.
             for stop in self.path.states[1 : _SETTINGS.stops, 0]:
-                if (np.abs(levels[0] - stop) > 1e-3 * game.region.width).all():
+                if (np.abs(levels[0] - stop) > 1e-3 * game.region.span).all():
                     levels[0] = np.append(levels[0], stop)
         side = _SETTINGS.lattice_sides[size - 1]
         lattice = Lattice(game, first_reach(game, ends), side, thresholds=levels)
@@ -110,7 +110,7 @@ class _Search:
             # The nodes beside a threshold stand for no stretch of states, and play is judged above.
             away = np.abs(states[:, k, None] - np.append(own, game.structure.branches.of_states[k]))
             on_branch = (away[:, len(own) :] == 0).any(axis=1)
-            counted &= on_branch | (away > _SETTINGS.beside * game.region.width[k]).all(axis=1)
+            counted &= on_branch | (away > _SETTINGS.beside * game.region.span[k]).all(axis=1)
         states = np.vstack([game.initial, states[counted]])
         gains = np.append(max(found, 0.0), gains[counted])
         reachable = grid.interpolated(best.values, states)

@@ -66,7 +66,7 @@ def residuals(game: ContinuousGame, policy: object, concept: Concept) -> Residua
         a.reshape(_POINTS, runs, *a.shape[1:]).mean(axis=1) for a in each
     )
 
-    span, width, excess = game.feasible.span, game.region.width, game.feasible.excess(x, u)
+    span, width, excess = game.feasible.span, game.region.span, game.feasible.excess(x, u)
     near = excess > -_NEARLY_BINDING * np.concatenate([game.feasible.scale, span, span])
     sizes = np.full((len(payoffs), _POINTS, 3), np.nan)
     for player, k in np.ndindex(sizes.shape[:2]):

@@ -72,7 +72,7 @@ def _never_binds(game: ContinuousGame, rule: Affine) -> bool:
     """Whether the rule is feasible in every state within the limits, where a deviator might go."""
     if game.structure.form(lambda x, u, _: game.feasible.margins(x, u)) > 1:
         return False
-    centre, width = game.region.at(0.5), game.region.width
+    centre, width = game.region.at(0.5), game.region.span
     x = centre + np.vstack([0 * width, np.diag(width)])
     excess = game.feasible.excess(x, rule(x))
     excess = excess[:, np.isfinite(excess[0])]

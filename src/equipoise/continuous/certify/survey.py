@@ -77,7 +77,7 @@ def survey(payoffs: Payoffs, policy: AnyPolicy, tolerance: float) -> Survey:
     if breach.max() > ROUNDING:
         place = np.nanargmax(np.where(breach > ROUNDING, np.fmax.reduce(excess, axis=1), -np.inf))
         defect = f"it breaks a constraint by {violation:.3g} at the state {shown(x[place])}"
-    elif (outside > ROUNDING * game.region.width).any():
+    elif (outside > ROUNDING * game.region.span).any():
         defect = f"play leaves the state limits by {violation:.3g}"
 
     earned = np.array([payoffs.of(step) for step in steps])

@@ -171,7 +171,7 @@ def _domain_around(game: ContinuousGame, reach: Box, nodes: int, padding: float)
             stops[side, k] = face + inward * depth * (1 if level else 1e-9)
             stops[side, k] += inward * 4 * np.spacing(abs(face))
         edges[side, k] = face + inward * depth
-    return Domain(edges, poles, pulls, stops, game.region.at(0.5), game.region.width)
+    return Domain(edges, poles, pulls, stops, game.region.at(0.5), game.region.span)
 
 
 def _approach(
@@ -211,9 +211,9 @@ def hull(game: ContinuousGame, *states: Floats) -> Box:
     region = game.region
     points = np.vstack([region.low, region.high, game.initial, *states])
     low = np.maximum(
-        np.nanmin(points, axis=0), np.minimum(region.low, game.initial) - 30 * region.width
+        np.nanmin(points, axis=0), np.minimum(region.low, game.initial) - 30 * region.span
     )
     high = np.minimum(
-        np.nanmax(points, axis=0), np.maximum(region.high, game.initial) + 30 * region.width
+        np.nanmax(points, axis=0), np.maximum(region.high, game.initial) + 30 * region.span
     )
     return Box(np.maximum(low, game.states.low), np.minimum(high, game.states.high))

@@ -44,10 +44,10 @@ def thresholds_of(policy: AnyPolicy, region: Box, visited: Floats) -> list[Float
             low, before = np.where(early[:, None], middle, low), np.where(early, here, before)
             high, after = np.where(early[:, None], high, middle), np.where(early, after, here)
         # A table rises steeply but evenly, so its jump is told from a slope one cell's 1e-6 apart.
-        hair = 1e-6 * region.width[k] / _POINTS * (np.arange(region.size) == k)
+        hair = 1e-6 * region.span[k] / _POINTS * (np.arange(region.size) == k)
         rise = (policy.actions(high + hair) - policy.actions(low - hair))[rows, entry]
         levels = high[np.abs(rise) > size / 4, k]
-        _, first, counts = np.unique((levels / region.width[k]).round(8), True, return_counts=True)
+        _, first, counts = np.unique((levels / region.span[k]).round(8), True, return_counts=True)
         order = np.argsort(-counts)[:_MOST]
         found.append(levels[first[order[counts[order] > 1]]])
     return found

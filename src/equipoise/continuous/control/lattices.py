@@ -52,7 +52,7 @@ class Lattice(StateGrid):
         game, axes, hollow = self.game, [], np.broadcast_to(self.hollow, len(even))
         for k, axis in enumerate(even):
             levels = game.structure.branches.of_states[k]
-            limits, unit = (game.states.low[k], game.states.high[k]), game.region.width[k]
+            limits, unit = (game.states.low[k], game.states.high[k]), game.region.span[k]
             on_limit = np.isclose(axis[[0, -1]], limits, 0, 1e-12 * unit)
             axis[[0, -1]] = np.where(on_limit, limits, axis[[0, -1]])
             # Beyond an edge that is no limit the last cell is extended, so it must not be thin.

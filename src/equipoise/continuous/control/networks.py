@@ -32,7 +32,7 @@ def new_network(
         layers=(*hidden, last),
         bypass=np.zeros((region.size, len(origin))),
         centre=region.at(0.5),
-        radius=region.width / 2,
+        radius=region.span / 2,
         origin=origin,
         unit=unit,
         low=box.low,

@@ -142,5 +142,6 @@ def payoffs_for(game: ContinuousGame, concept: Concept) -> Payoffs:
         raise InputError(
             f"a continuous game takes Nash() or PotentialOptimum(), not {type(concept).__name__}()"
         )
+    game.require_plain("the search")
     payoffs: Payoffs = game.derived(concept, build)
     return payoffs

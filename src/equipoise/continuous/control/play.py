@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from equipoise.continuous.compiled import rowwise
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.outcomes import check_outcomes
 from equipoise.continuous.game.policies import AnyPolicy
 from equipoise.core.arrays import Floats, frozen
-from equipoise.core.game import horizon
 from equipoise.core.paths import Paths
 
 _LONGEST, _RUNS = 2000, 256  # the most steps, and the fewest runs, of an occupancy
@@ -35,7 +36,10 @@ def play(
     seed: int,
     antithetic: bool = False,
 ) -> Iterator[Step]:
-    """Play from each of `starts`. With `antithetic`, neighbouring runs get opposite noise."""
+    """Play from each of `starts`. With `antithetic`, neighbouring runs get opposite noise.
+
+    There are fewer steps if all runs end.
+    """
     rng, x = np.random.default_rng(seed), starts
     draw = game.distribution.antithetic if antithetic else game.distribution.draw
     for _ in range(steps):
@@ -45,24 +49,36 @@ def play(
         # Only rounding is put right here: a real breach of a limit must stay in sight.
         inside = np.clip(next_state, game.states.low, game.states.high)
         with np.errstate(invalid="ignore"):
-            rounding = np.abs(inside - next_state) <= 1e-10 * game.region.width
+            rounding = np.abs(inside - next_state) <= 1e-10 * game.region.span
         x = np.where(rounding, inside, next_state)
+        if game.has_ended(x).all():
+            return
 
 
 def simulate_play(
     game: ContinuousGame, policy: AnyPolicy, steps: int, runs: int, seed: int
 ) -> Paths:
-    states = np.empty((runs, steps + 1, game.states.size))
-    actions = np.empty((runs, steps, game.action_box.size))
-    rewards = np.empty((runs, steps, len(game.players)))
-    for t, step in enumerate(play(game, policy, np.tile(game.initial, (runs, 1)), steps, seed)):
-        states[:, t], states[:, t + 1] = step.states, step.next_state
-        actions[:, t], rewards[:, t] = step.actions, step.rewards
+    inner, size = game.inner, game.states.size
+    states = np.full((runs, steps + 1, size), np.nan)
+    actions = np.full((runs, steps, game.action_box.size), np.nan)
+    rewards = np.zeros((runs, steps, len(game.players)))
+    terminal = np.zeros(rewards[:, 0].shape)
+    for t, step in enumerate(play(inner, policy, np.tile(inner.initial, (runs, 1)), steps, seed)):
+        live = ~inner.has_ended(step.states)
+        x, u, noise, earned, after = (part[live] for part in step)
+        check_outcomes(inner, x, u, noise)
+        after = np.where(inner.has_ended(after)[:, None], np.nan, after[:, :size])
+        if t + 1 == game.horizon:
+            last = inner.derived("last step", lambda: rowwise(inner.stationary.last_step))
+            earned, after, paid = last(x, u, noise)
+            terminal[live] = game.discount ** (t + 1) * paid
+        states[live, t], states[live, t + 1] = x[:, :size], after
+        actions[live, t], rewards[live, t] = u, earned
     return Paths(
         states=frozen(states),
         actions=frozen(actions),
         rewards=frozen(rewards),
-        returns=frozen(game.discount ** np.arange(steps) @ rewards),
+        returns=frozen(game.discount ** np.arange(steps) @ rewards + terminal),
     )
 
 
@@ -74,10 +90,11 @@ class Occupancy(NamedTuple):
 
 
 def occupancy(game: ContinuousGame, policy: AnyPolicy, samples: int, seed: int) -> Occupancy:
-    steps = min(horizon(game.discount, 1e-4), _LONGEST)
-    weights = game.discount ** np.arange(steps)
+    steps = game.duration.steps_until(1e-4)
+    steps = steps if game.horizon else min(steps, _LONGEST)
+    weights = game.discount ** np.arange(steps, dtype=float)
     # The second half of the steps stands for all later ones too.
-    later = game.discount**steps / (1 - game.discount)
+    later = weights[-1] * (game.duration.left(steps - 1) - 1)
     weights[steps // 2 :] *= 1 + later / weights[steps // 2 :].sum()
     random = game.distribution.random
     counts = np.ceil(samples * random * weights / weights.sum()).astype(int).clip(1)
@@ -85,8 +102,9 @@ def occupancy(game: ContinuousGame, policy: AnyPolicy, samples: int, seed: int) 
     runs = max(counts.max(), _RUNS * random)
     picks = np.split(np.arange(counts.sum()) % runs, counts.cumsum()[:-1])
     played = play(game, policy, np.tile(game.initial, (runs, 1)), steps, seed)
-    states = np.concatenate([step.states[pick] for step, pick in zip(played, picks, strict=True)])
-    return Occupancy(states, np.repeat(weights / counts, counts).astype(float))
+    states = np.concatenate([step.states[pick] for step, pick in zip(played, picks, strict=False)])
+    live = ~game.has_ended(states)
+    return Occupancy(states[live], np.repeat(weights / counts, counts)[: len(live)][live])
 
 
 def mean_and_error(samples: Floats) -> tuple[Floats, Floats]:

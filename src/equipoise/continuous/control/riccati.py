@@ -30,7 +30,7 @@ def surroundings(game: ContinuousGame) -> Box:
     region, states = game.region, game.states
     low, high = np.minimum(region.low, game.initial), np.maximum(region.high, game.initial)
     return Box(
-        np.maximum(low - region.width, states.low), np.minimum(high + region.width, states.high)
+        np.maximum(low - region.span, states.low), np.minimum(high + region.span, states.high)
     )
 
 
@@ -54,7 +54,7 @@ class Quadratic:
     def proven(self, in_noise: bool = False) -> bool:
         """Whether the traced functions have this form everywhere: in (x, u), or in the noise."""
         form = partial(self.game.structure.form, of_noise=in_noise)
-        return form(self.payoffs.function) <= 2 and form(self.game.transition) <= 1
+        return form(self.payoffs.function) <= 2 and form(self.game.outcomes) <= 1
 
     @property
     def exact(self) -> bool:
@@ -66,16 +66,16 @@ class Quadratic:
 
     def lifted(self, x: Floats) -> Floats:
         region = self.game.region
-        return np.column_stack([np.ones(len(x)), (x - region.at(0.5)) / region.width])
+        return np.column_stack([np.ones(len(x)), (x - region.at(0.5)) / region.span])
 
     def rule(self, feedback: Floats) -> Affine:
         plain = feedback * self.game.feasible.span[:, None]
-        slopes = plain[:, 1:] / self.game.region.width
+        slopes = plain[:, 1:] / self.game.region.span
         return Affine(plain[:, 0] - slopes @ self.game.region.at(0.5), slopes)
 
     def feedback(self, rule: Affine) -> Floats:
         region = self.game.region
-        plain = np.column_stack([rule(region.at(0.5)), rule.slopes * region.width])
+        plain = np.column_stack([rule(region.at(0.5)), rule.slopes * region.span])
         return plain / self.game.feasible.span[:, None]
 
     def values_at(self, values: Floats, x: Floats) -> Floats:
@@ -163,14 +163,14 @@ def _differentiated(payoffs: Payoffs) -> Quadratic:
     centre, (nodes, weights) = game.region.at(0.5), game.structure.rule(128)
 
     def over_noise(function: Any, z: Any) -> Any:
-        x, u = centre + z[:size] * game.region.width, z[size:] * game.feasible.span
+        x, u = centre + z[:size] * game.region.span, z[size:] * game.feasible.span
         return jax.vmap(function, (None, None, 0))(x, u, jnp.asarray(nodes))
 
     def payoff(z: Any) -> Any:
         return weights @ over_noise(payoffs.function, z)
 
     def transition(z: Any) -> Any:
-        return (over_noise(game.transition, z) - centre) / game.region.width
+        return (over_noise(game.transition, z) - centre) / game.region.span
 
     def expansions(z: Any) -> Any:
         first = payoff(z), jax.jacfwd(payoff)(z), transition(z), jax.jacfwd(transition)(z)

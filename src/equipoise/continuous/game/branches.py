@@ -47,7 +47,7 @@ class Branches:
 
         def step(x: Traced, u: Traced, t: Traced) -> Traced:
             point = x, u, game.distribution.at(t)
-            return game.transition(*point), game.stage_rewards(*point), game.constraint_values(x, u)
+            return game.outcomes(*point), game.stage_rewards(*point), game.constraint_values(x, u)
 
         self._point = game.initial, game.action_box.least, np.zeros(game.distribution.standard.size)
         with precise():
@@ -77,10 +77,13 @@ class Branches:
     def of_states(self) -> list[Floats]:
         """For each entry of the state, the levels at which it branches whatever the rest may be."""
         game, region = self._game, self._game.region
-        low = np.maximum(game.states.low, region.low - 30 * region.width)
-        high = np.minimum(game.states.high, region.high + 30 * region.width)
+        low = np.maximum(game.states.low, region.low - 30 * region.span)
+        high = np.minimum(game.states.high, region.high + 30 * region.span)
         levels = []
-        for k, unit in enumerate(region.width):
+        for k, unit in enumerate(region.span):
+            if region.integer[k]:
+                levels.append(np.zeros(0))
+                continue
             stretches = pairwise([low[k], region.low[k], region.high[k], high[k]])
             below, inside, above = (self._levels(k, *ends) for ends in stretches)
             # Far off, a few levels are thresholds worth a visit, and many are a mere rounding.
@@ -90,7 +93,7 @@ class Branches:
 
     def _levels(self, entry: int, low: float, high: float) -> list[float]:
         points = np.resize(self.probes, (_LINES, self.probes.shape[1]))
-        ends, unit = self.along(points, entry, low, high), self._game.region.width[entry]
+        ends, unit = self.along(points, entry, low, high), self._game.region.span[entry]
         ends = np.sort(np.where(np.abs(ends) < 1e-13 * unit, 0, ends)[np.isfinite(ends)])
         groups = np.split(ends, np.flatnonzero(np.diff(ends) > 1e-11 * unit) + 1)
         # A threshold is typed in few digits, and its neighbours among the floats are not.
@@ -131,8 +134,12 @@ class Branches:
         """This step's decisions, and the next one's on the state alone, which break values."""
         rest = _Value(u, _ACTION), _Value(t, _NOISE)
         now, after = _decisions(self._program, _Value(x, _STATE), *rest)
-        later = _decisions(self._program, _Value(after.array, _STATE), *rest)[0]
-        return now + [_Value(d.array, after.sources) for d in later if d.sources == _STATE]
+
+        def on_state(state: Any) -> list[Any]:
+            later = _decisions(self._program, _Value(state, _STATE), *rest)[0]
+            return [decision.array for decision in later if decision.sources == _STATE]
+
+        return now + [_Value(array, after.sources) for array in jax.vmap(on_state)(after.array)]
 
 
 def branches_along(function: Callable[[Any], Any], x: Floats, entry: int, box: Box) -> Floats:

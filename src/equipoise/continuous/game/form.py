@@ -1,13 +1,15 @@
 """What the traced program of a function proves about its form.
 
 The reading is by whole arrays, and so errs on the safe side: one kinked entry makes an array
-kinked, and terms that cancel are counted all the same.
+kinked, and terms that cancel are counted all the same. Only entries that are held fixed, as the
+whole ones of a state are, are followed one by one.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
+from functools import cache, partial, reduce
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -39,6 +41,26 @@ _SMOOTH = {
     *("atanh", "erf", "erfc", "erf_inv", "lgamma", "digamma", "igamma", "igammac"),
 }
 _KINKED = {"abs", "max", "min", "clamp", "reduce_max", "reduce_min", "cummax", "cummin", "sort"}
+_ENTRYWISE = {
+    *("add", "sub", "mul", "div", "neg", "max", "min", "abs", "clamp", "select_n", "copy", "rem"),
+    *("convert_element_type", "round", "floor", "ceil", "eq", "ne", "lt", "le", "gt", "ge"),
+    *("and", "or", "not", "pow", "integer_pow", "square", "sqrt", "exp", "log"),
+}
+# The commonest rearrangements, in NumPy since JAX would compile each: (arrays, settings, shape).
+_ON_MARKS: dict[str, Callable[..., np.ndarray]] = {
+    "concatenate": lambda a, p, _: np.concatenate(a, p["dimension"]),
+    "squeeze": lambda a, _, shape: a[0].reshape(shape),
+    "reshape": lambda a, p, shape: (
+        a[0].transpose(p["dimensions"] or range(a[0].ndim)).reshape(shape)
+    ),
+    "slice": lambda a, p, _: a[0][
+        tuple(map(slice, p["start_indices"], p["limit_indices"], p["strides"] or [1] * a[0].ndim))
+    ],
+    "broadcast_in_dim": lambda a, p, shape: np.broadcast_to(
+        np.expand_dims(a[0], [k for k in range(len(shape)) if k not in p["broadcast_dimensions"]]),
+        shape,
+    ),
+}
 
 
 def interpret(
@@ -77,38 +99,84 @@ def bound(equation: Any, operands: Sequence[Any]) -> list[Any]:
 
 
 def form_of(
-    function: Callable[..., Any], arguments: Sequence[Any], varying: Collection[int]
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    varying: Collection[int],
+    held: np.ndarray | None = None,
 ) -> int:
     """The form of the function's results in the arguments numbered `varying`, jointly.
 
     That is their degree as a polynomial, or `SMOOTH`, `KINKED` (continuous), or `STEPPED` for
-    anything else. `arguments` only give the shapes.
+    anything else. `arguments` only give the shapes. The `held` entries of the first do not vary.
     """
     with precise():
         program = jax.make_jaxpr(function)(*arguments)
     given = [_Read(int(k in varying)) for k in range(len(arguments))]
-    return max((result.form for result in _read(program, given)), default=0)
+    if held is not None and held.any() and 0 in varying:
+        given[0] = _Read(int(not held.all()), entries=~held)
+    with precise():
+        return max((result.form for result in _read(program, given)), default=0)
 
 
-class _Read:
-    """An array's form, and its value where it is one known number, as an exponent must be."""
+class _Read(NamedTuple):
+    """An array's form, and its value where it is one known number, as an exponent must be.
 
-    def __init__(self, form: int, number: float | None = None) -> None:
-        self.form, self.number = form, number
+    If only some `entries` vary, they are marked. A constant's `content` is worked out on demand.
+    """
+
+    form: int
+    number: float | None = None
+    entries: np.ndarray | None = None
+    content: Callable[[], Any] | None = None
 
 
 def _read(program: Any, arguments: Sequence[_Read]) -> list[_Read]:
     def constant(value: Any) -> _Read:
         plain = np.ndim(value) == 0 and np.issubdtype(np.result_type(value), np.number)
-        return _Read(0, float(value) if plain else None)
+        return _Read(0, float(value) if plain else None, content=lambda: value)
 
     def rule(equation: Any, operands: list[_Read]) -> list[_Read]:
-        name = equation.primitive.name
-        if name in ("broadcast_in_dim", "convert_element_type") and _real(equation.outvars[0]):
-            return operands[:1]
-        return [_Read(_form(equation, operands))] * len(equation.outvars)
+        name, places = equation.primitive.name, range(len(equation.outvars))
+        keeps = name in ("broadcast_in_dim", "convert_element_type") and _real(equation.outvars[0])
+        number, contents = operands[0].number if keeps else None, [o.content for o in operands]
+        if all(contents):
+            results = cache(lambda: bound(equation, [own() for own in contents if own]))
+            return [_Read(0, number, content=partial(lambda k: results()[k], k)) for k in places]
+        form = _form(equation, operands)
+        marks = _varying_entries(equation, operands) if form else None
+        if marks is None:
+            return [_Read(form)] * len(places)
+        return [_Read(form * bool(m.any()), entries=None if m.all() else m) for m in marks]
 
     return interpret(program, arguments, rule, constant)
+
+
+def _varying_entries(equation: Any, operands: list[_Read]) -> list[np.ndarray] | None:
+    """Which entries of each result vary; None if that may be all of them."""
+    name, shapes = equation.primitive.name, [variable.aval.shape for variable in equation.invars]
+    joins = name in ("concatenate", "stack", "scatter", "dynamic_update_slice")
+    if not joins and any(own.form and own.entries is None for own in operands):
+        return None
+    marks = [
+        np.broadcast_to(bool(own.form) if own.entries is None else own.entries, shape)
+        for own, shape in zip(operands, shapes, strict=True)
+    ]
+    if name in _ENTRYWISE:
+        return [np.broadcast_to(reduce(np.logical_or, marks), equation.outvars[0].aval.shape)]
+    params = equation.params
+    if name in _ON_MARKS:
+        return [_ON_MARKS[name](marks, params, equation.outvars[0].aval.shape)]
+    if name not in (*REARRANGING, "scatter") or not any(o.entries is not None for o in operands):
+        return None
+    data = (0, 2) if name == "scatter" else range(REARRANGING[name] or len(operands))
+    if not all(own.content for k, own in enumerate(operands) if k not in data):
+        return None
+    given = [
+        marks[k].astype(variable.aval.dtype) if k in data else own.content and own.content()
+        for k, (own, variable) in enumerate(zip(operands, equation.invars, strict=True))
+    ]
+    with jax.ensure_compile_time_eval():
+        return [np.asarray(result) != 0 for result in bound(equation, given)]
 
 
 def _form(equation: Any, operands: list[_Read]) -> int:

@@ -104,10 +104,14 @@ def traced(name: str, function: Callable[..., Any], *arguments: Any) -> Snapshot
             f"{name} branches on its arguments with a Python `if`, `min` or `max`; "
             f"use jax.numpy: jnp.where(condition, a, b), jnp.minimum or jnp.maximum"
         ) from error
-    except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
+    except (
+        jax.errors.TracerArrayConversionError,
+        jax.errors.TracerIntegerConversionError,
+        jax.errors.ConcretizationTypeError,
+    ) as error:
         raise InputError(
             f"{name} hands its arguments to plain NumPy, `math` or `float`; "
-            f"write it with jax.numpy (jnp.sqrt for np.sqrt, and so on)"
+            f"write it with jax.numpy (jnp.sqrt for np.sqrt, jnp.asarray(table)[t] for table[t])"
         ) from error
     except Exception as error:
         shapes = ", ".join(str(np.shape(argument)) for argument in arguments)
@@ -125,18 +129,19 @@ def vector_function(
     if not callable(function):
         raise InputError(f"{name} must be a function, not {function!r}")
 
-    def as_array(*given: Any) -> Any:
-        result = function(*given)
-        if result is None:
-            raise InputError(f"{name} returns None; it must return {meaning}")
-        if isinstance(result, list | tuple) and result:
-            return jnp.concatenate([jnp.ravel(jnp.asarray(part, float)) for part in result])
-        return jnp.asarray(result, float)
-
-    snapshot = traced(name, as_array, *arguments)
-    shape = snapshot.shape
-    if size is not None and (np.prod(shape) != size or max(shape, default=1) != size):
-        raise InputError(
-            f"{name} returns the shape {shape}; it must return {meaning}, the shape ({size},)"
-        )
+    snapshot = traced(name, lambda *given: sized(name, function(*given), size, meaning), *arguments)
     return lambda *given: snapshot(*given).ravel()
+
+
+def sized(name: str, result: Any, size: int | None, meaning: str) -> Any:
+    """A function's result as an array of `size` floats, or of any number if that is None."""
+    if result is None:
+        raise InputError(f"{name} returns None; it must return {meaning}")
+    if isinstance(result, list | tuple) and result:
+        result = jnp.concatenate([jnp.ravel(jnp.asarray(part, float)) for part in result])
+    array = jnp.asarray(result, float)
+    if size is not None and (array.size != size or max(array.shape, default=1) != size):
+        raise InputError(
+            f"{name} returns the shape {array.shape}; it must return {meaning}, the shape ({size},)"
+        )
+    return array

@@ -3,23 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from equipoise.continuous.compiled import Traced, rowwise
 from equipoise.continuous.game import probes
+from equipoise.continuous.game.clock import Clock, Duration, clock_of
 from equipoise.continuous.game.feasible import FeasibleMap, feasible_map
-from equipoise.continuous.game.functions import vector_function
-from equipoise.continuous.game.noise import Noise, noise_of
+from equipoise.continuous.game.noise import Noise, WithLot, noise_of
+from equipoise.continuous.game.outcomes import check_outcomes, duration_of
 from equipoise.continuous.game.scenarios import robust_margins
-from equipoise.continuous.game.spaces import Box, Normal, Sampler, Uniform, numbers
+from equipoise.continuous.game.spaces import (
+    Box,
+    Categorical,
+    Lottery,
+    Normal,
+    Sampler,
+    Uniform,
+    numbers,
+)
+from equipoise.continuous.game.stated import Stated
+from equipoise.continuous.game.stationary import Stationary
 from equipoise.continuous.game.structure import Structure
-from equipoise.core.arguments import discount_factor
+from equipoise.core.arguments import finite_number
 from equipoise.core.arrays import Floats, Integers, frozen, shown
 from equipoise.core.errors import InputError
 from equipoise.core.game import Game
@@ -29,21 +39,23 @@ if TYPE_CHECKING:
 
 
 Function = Callable[..., Traced]
+AnyNoise = Uniform | Normal | Categorical | Sampler | Function | None
 T = TypeVar("T")
 
 
 class ContinuousGame(Game["ContinuousSolution"]):
-    """A discounted stochastic game with hard constraints.
+    """A stochastic game with hard constraints.
 
     The functions take one state `x` (S,), all players' actions `u` (A,) and one draw of the
-    noise, and are written with `jax.numpy`.
+    noise, and are written with `jax.numpy`. With a horizon or a period, each that has a parameter
+    named `t` gets the step, as a JAX integer.
 
     Parameters
     ----------
     rewards
         `rewards(x, u, noise)`: one reward per player.
     dynamics
-        `dynamics(x, u, noise)`: the next state.
+        `dynamics(x, u, noise)`: the next state, or a `Lottery` of next states.
     constraints
         `constraints(x, u)`: feasible where every entry is at most 0.
     actions
@@ -52,17 +64,37 @@ class ContinuousGame(Game["ContinuousSolution"]):
         Hard limits, which hold at every step for every value of the noise. They may be infinite.
     region
         A finite box within `states` for fitting and checking policies; by default `states`.
+        With a horizon, an entry without limits gets a range round `initial`.
     noise
-        `Uniform`, `Normal`, a function from a JAX key to one draw, a `Sampler`, or None.
+        `Uniform`, `Normal`, `Categorical`, a function from a JAX key to one draw, a `Sampler`, or
+        None.
+    discount
+        It may be 1 with a horizon, or where play surely ends.
+    horizon, terminal
+        Play has the steps 0 to `horizon` - 1, and then each player is paid `terminal(x)`.
+    period
+        Play goes on for ever, and the step counts up to `period` - 1 again and again.
 
     Attributes
     ----------
     action_box, owners
         The box of `u`, and the player of each of its entries.
+    state_names, action_names
+        Those given to the boxes; else "x[k]", and None.
+    inner
+        The stationary game that solvers and certifiers see. Where there is a `clock`, its state
+        has that as one more whole entry; otherwise it is this game. Only it has what follows.
     distribution
         The noise as flat vectors (W,), with `draw(rng, count)`, `rule(size)` and `mean`.
+    outcomes
+        `outcomes(x, u, noise)`: the `Lottery` of states in which play goes on. Expectations use it.
+    lottery, successors
+        The same, but even after the last step of a horizon: in JAX, and on NumPy batches.
+    playing
+        The limits of the states in which play has not ended.
     stage_rewards, transition, constraint_values
-        `rewards` and `dynamics` as JAX functions of (x, u, flat noise); `constraints`, of (x, u).
+        The rewards and one drawn next state, as JAX functions of (x, u, flat noise); and
+        `constraints`, of (x, u).
     step
         `step(x, u, noise)` on NumPy batches: the rewards (B, N) and the next states (B, S).
     feasible
@@ -78,9 +110,21 @@ class ContinuousGame(Game["ContinuousSolution"]):
     actions: tuple[Box, ...]
     states: Box
     region: Box
-    noise: Uniform | Normal | Sampler | Function | None
+    noise: AnyNoise
     initial: Floats
     discount: float
+    horizon: int | None
+    terminal: Function | None
+    period: int | None
+    clock: Clock | None
+    stated: Stated
+    stationary: Stationary
+    state_names: tuple[str, ...]
+    action_names: tuple[str | None, ...]
+    playing: Box
+    outcomes: Callable[..., Lottery]
+    lottery: Callable[..., Lottery]
+    successors: Callable[..., Lottery]
     action_box: Box
     action_range: Box
     owners: Integers
@@ -103,23 +147,67 @@ class ContinuousGame(Game["ContinuousSolution"]):
         discount: float,
         constraints: Function | None = None,
         region: Box | None = None,
-        noise: Uniform | Normal | Sampler | Function | None = None,
+        noise: AnyNoise = None,
+        horizon: int | None = None,
+        terminal: Function | None = None,
+        period: int | None = None,
         players: Sequence[str] | None = None,
         name: str | None = None,
         scene: Mapping[str, Any] | None = None,
     ) -> None:
         self._set(rewards=rewards, dynamics=dynamics, constraints=constraints, noise=noise)
-        self._set(discount=discount_factor("discount", discount), name=name, scene=deepcopy(scene))
-        self._set(_derived={})
+        self._set(name=name, scene=deepcopy(scene), _derived={})
+        self._set_time(discount, clock_of(horizon, period), terminal)
         self._set_players(actions, players)
         self._set_states(states, region, initial)
         self._set(distribution=noise_of(noise))
-        self._set(constraint_values=self._set_functions())
-        self._set(action_range=probes.action_range(self))
-        x, u = probes.anywhere(self)
-        margins, span = robust_margins(self, x, u), self.action_range.span
-        self._set(feasible=feasible_map(margins, self.action_box, span, x, u))
-        probes.check_numbers(self, x, u)
+        self._set(stated=Stated(self))
+        if self.clock is None and self.stated.draws_lots:
+            self._set(clock=Clock("untimed", 1))
+        if self.discount == 1 and horizon is None and not self.stated.draws_lots:
+            raise InputError(
+                "the discount is 1, but play goes on for ever; give a horizon, a discount below 1, "
+                "or a Lottery with a chance that play ends"
+            )
+        if self.clock is not None:
+            self._set(_inner=self._with_clock(self.clock))
+        else:
+            stated = self.stated
+            self._set(stage_rewards=stated.rewards, transition=stated.next_state)
+            self._set(lottery=stated.lottery, outcomes=stated.lottery, playing=self.states)
+            self._set(constraint_values=stated.constraints)
+        self.inner._examine()
+        self._set(action_range=self.inner.action_range)
+
+    @property
+    def inner(self) -> ContinuousGame:
+        return cast(ContinuousGame, vars(self).get("_inner", self))
+
+    @cached_property
+    def duration(self) -> Duration:
+        """How much each step weighs, and so how many steps count."""
+        return duration_of(self) if self.inner is self else self.inner.duration
+
+    def require_plain(self, work: str) -> None:
+        if self.clock or self.states.integer.any() or self.distribution.listed is not None:
+            raise InputError(
+                f"{work} takes no horizon, period, whole entry, Lottery or Categorical noise"
+            )
+
+    def has_ended(self, x: Floats) -> np.ndarray:
+        """For inner states (..., S)."""
+        return np.asarray(x[..., -1] == (np.nan if self.clock is None else self.clock.steps))
+
+    def shown(self, x: Floats, digits: int = 6) -> str:
+        """A state in words: with its names, and its step if it is an inner one."""
+        own, names = x[: len(self.state_names)], self.state_names
+        text = shown(own, digits)
+        if self.states.names and len(own) <= 8:
+            text = (
+                f"[{', '.join(map(' = '.join, zip(names, text[1:-1].split(', '), strict=True)))}]"
+            )
+        timed = len(x) > len(own) and self.clock is not None and self.clock.timed
+        return f"{text} at step {x[-1]:.0f}" if timed else text
 
     @property
     def numbers_a_step(self) -> int:
@@ -138,16 +226,28 @@ class ContinuousGame(Game["ContinuousSolution"]):
 
     def __repr__(self) -> str:
         title = f"{self.name!r}, " if self.name else ""
+        time = f", {self.clock.kind} {self.clock.steps}" if self.clock and self.clock.timed else ""
         return (
             f"ContinuousGame({title}{len(self.players)} players, {self.states.size} states, "
-            f"{self.action_box.size} actions, discount {self.discount:g})"
+            f"{self.action_box.size} actions, discount {self.discount:g}{time})"
         )
+
+    def _set_time(self, discount: object, clock: Clock | None, terminal: object) -> None:
+        if not 0 <= (factor := finite_number("discount", discount)) <= 1:
+            raise InputError(f"discount must lie in [0, 1), or be 1 where play ends, not {factor}")
+        self._set(discount=factor, clock=clock, terminal=terminal, horizon=None, period=None)
+        if clock is not None:
+            self._set(**{clock.kind: clock.steps})
+        if terminal is not None and self.horizon is None:
+            raise InputError("terminal is paid after the last step, so give the game a horizon")
 
     def _set_players(self, actions: object, players: Sequence[str] | None) -> None:
         if not (
             isinstance(actions, Sequence) and actions and all(isinstance(a, Box) for a in actions)
         ):
             raise InputError(f"actions must be a list with one Box per player, not {actions!r}")
+        if any(box.integer.any() for box in actions):
+            raise InputError("actions are real, so integer is for states alone; use a FiniteGame")
         if players is None:
             players = [str(i) for i in range(len(actions))]
         labels = tuple(map(str, players)) if isinstance(players, list | tuple) else ()
@@ -156,6 +256,7 @@ class ContinuousGame(Game["ContinuousSolution"]):
         self._set(
             actions=tuple(actions),
             players=labels,
+            action_names=tuple(n for box in actions for n in box.names or [None] * box.size),
             action_box=Box(*np.hstack([(box.low, box.high) for box in actions])),
             owners=frozen(np.repeat(np.arange(len(actions)), [box.size for box in actions])),
         )
@@ -165,9 +266,17 @@ class ContinuousGame(Game["ContinuousSolution"]):
         if start.ndim != 1:
             raise InputError(f"initial must be one state, a flat list, not the shape {start.shape}")
         limits = _state_box("states", states, len(start))
-        covered = limits if region is None else _state_box("region", region, len(start))
         if not limits.contains(start):
             raise InputError(f"initial {shown(start)} lies outside the limits in states")
+        names = limits.names or tuple(f"x[{k}]" for k in range(len(start)))
+        if (broken := limits.integer & (start != start.round())).any():
+            k = int(broken.argmax())
+            raise InputError(f"initial has {start[k]:g} in the whole (integer) entry {names[k]}")
+        covered = limits if region is None else _state_box("region", region, len(start))
+        if region is None and self.horizon is not None:
+            covered = _around(start, limits)
+        if (covered.integer > limits.integer).any() or covered.names not in (None, limits.names):
+            raise InputError("give integer and names in states; region takes them from there")
         if not np.isfinite(covered.width).all():
             raise InputError(
                 "region must be a finite Box over which to fit and check policies; "
@@ -175,33 +284,63 @@ class ContinuousGame(Game["ContinuousSolution"]):
             )
         if not limits.contains(np.array([covered.low, covered.high])).all():
             raise InputError("region reaches outside the limits in states")
-        if (covered.width == 0).any():
-            raise InputError(f"region has no width in state {int(np.argmin(covered.width))}")
-        self._set(states=limits, region=covered, initial=frozen(start))
+        if (flat := (covered.width == 0) & ~limits.integer).any():
+            raise InputError(f"region has no width in state {int(flat.argmax())}")
+        covered = limits.between(covered.low, covered.high)
+        self._set(states=limits, region=covered, initial=frozen(start), state_names=names)
 
-    def _set_functions(self) -> Function:
-        """Check the user's functions; return the stated constraints."""
-        x, u = self.initial, np.zeros(self.action_box.size)
+    def _with_clock(self, clock: Clock) -> ContinuousGame:
+        def extended(box: Box, last: int) -> Box:
+            names = box.names and (*box.names, "t" * (1 + max(map(len, box.names))))
+            return Box([*box.low, 0], [*box.high, last], [*box.integer, True], names)
 
-        def with_flat_noise(name: str, size: int, meaning: str) -> Function:
-            # A single noise entry may be read as `noise` or as `noise[0]`.
-            function, shape = getattr(self, name), self.distribution.shape
-            try:
-                checked = vector_function(name, function, size, meaning, x, u, np.zeros(shape))
-            except InputError as error:
-                if shape or self.noise is None or not isinstance(error.__cause__, IndexError):
-                    raise
-                shape = (1,)
-                checked = vector_function(name, function, size, meaning, x, u, np.zeros(shape))
-            return lambda x, u, noise: checked(x, u, noise.reshape(shape))
+        inner, own = copy(self), Stationary(self, clock)
+        inner._set(
+            states=extended(self.states, clock.steps),
+            playing=extended(self.states, clock.steps - 1),
+            region=extended(self.region, clock.steps - 1),
+            initial=frozen(np.append(self.initial, 0)),
+            distribution=WithLot(self.distribution)
+            if self.stated.draws_lots
+            else self.distribution,
+            stationary=own,
+            stage_rewards=own.rewards,
+            transition=own.transition,
+            lottery=own.lottery,
+            outcomes=own.outcomes,
+            constraint_values=own.constraints,
+        )
+        return inner
 
-        reward = with_flat_noise("rewards", len(self.players), "one reward per player")
-        transition = with_flat_noise("dynamics", len(x), "the next state")
+    def _examine(self) -> None:
+        """Work out the feasible map of an inner game, and check its functions at some probes."""
+        reward, transition = self.stage_rewards, self.transition
         step = rowwise(lambda *point: (reward(*point), transition(*point)), lone=True)
-        self._set(stage_rewards=reward, transition=transition, step=step)
-        if self.constraints is None:
-            return lambda x, u: jnp.zeros(0)
-        return vector_function("constraints", self.constraints, None, "an array", x, u)
+        lotteries = rowwise(self.lottery)
+
+        def sure(*points: Floats) -> Lottery:  # which spares a compilation
+            return Lottery(step(*points)[1][:, None], np.ones((len(points[0]), 1)))
+
+        self._set(step=step, successors=lotteries if self.clock else sure)
+        self._set(action_range=probes.action_range(self))
+        x, u = probes.anywhere(self)
+        margins, span = robust_margins(self, x, u), self.action_range.span
+        self._set(feasible=feasible_map(margins, self.action_box, span, x, u))
+        if self.states.integer.any():
+            tried = probes.extreme_points(self, x, u)
+            check_outcomes(
+                self, *tried, self.distribution.draw(np.random.default_rng(0), len(tried[0]))
+            )
+        probes.check_numbers(self, x, u)
+        if self.discount == 1:
+            _ = self.duration  # which refuses play that can go on for ever
+
+
+def _around(start: Floats, limits: Box) -> Box:
+    """Entries without limits reach as far from `start` as it is from 0, but clear of any limit."""
+    ends, reach = np.array([limits.low, limits.high]), np.maximum(np.abs(start), 1)
+    near = np.clip(start + np.outer([-1, 1], reach), *(start + 0.9 * (ends - start)))
+    return limits.between(*np.where(np.isfinite(limits.width), ends, near))
 
 
 def _state_box(name: str, box: object, size: int) -> Box:
@@ -209,4 +348,4 @@ def _state_box(name: str, box: object, size: int) -> Box:
         raise InputError(f"{name} must be a Box(low, high), not {box!r}")
     if box.size not in (1, size):
         raise InputError(f"{name} has {box.size} entries, but initial has {size}")
-    return Box(np.broadcast_to(box.low, size), np.broadcast_to(box.high, size))
+    return Box(np.broadcast_to(box.low, size), box.high, box.integer, box.names)

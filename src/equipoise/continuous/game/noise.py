@@ -16,7 +16,7 @@ from equipoise.continuous.compiled import Traced, rowwise
 from equipoise.continuous.game.functions import traced
 from equipoise.continuous.game.intervals import range_of_draws
 from equipoise.continuous.game.samplers import recipe_of
-from equipoise.continuous.game.spaces import Box, Normal, Sampler, Uniform
+from equipoise.continuous.game.spaces import Box, Categorical, Normal, Sampler, Uniform
 from equipoise.core.arrays import Floats
 from equipoise.core.errors import InputError
 
@@ -45,6 +45,8 @@ class Noise:
         uniform on (0, 1). They mean nothing unless the noise is `readable`.
     sampled
         Whether `mean` and `rule` may rest on a sample, and so carry its error.
+    listed
+        All values with their chances, if they are finitely many.
     """
 
     shape: tuple[int, ...] = ()
@@ -56,6 +58,7 @@ class Noise:
     normal = False
     readable = True
     sampled = False
+    listed: Rule | None = None
 
     @property
     def size(self) -> int:
@@ -64,6 +67,11 @@ class Noise:
     @property
     def random(self) -> bool:
         return bool((self.high > self.low).any())
+
+    @property
+    def felt(self) -> bool:
+        """Whether the noise that the user's functions get is random."""
+        return self.random
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """Independent draws, (count, W)."""
@@ -215,20 +223,94 @@ class _Sampled(Noise):
             values, counts = np.unique(pool, axis=0, return_counts=True)
             if len(values) <= 2 * size:
                 return Rule(values, counts / count)
-        spread = np.where(pool.std(axis=0) > 0, pool.std(axis=0), 1)
-        cells = [standard := (pool - pool.mean(axis=0)) / spread]
-        if self.size == 1 and size >= FINE:  # cells narrow towards the tails, where events are rare
-            edges = np.unique((count * ndtr(3**0.5 * ndtri(np.arange(1, size) / size))).astype(int))
-            cells, size = np.split(np.sort(standard, axis=0), edges[edges > 0]), 0
-        while len(cells) < max(size, 2 * self.size):
-            cell = cells.pop(0)
-            cells += np.array_split(cell[np.argsort(cell[:, cell.var(axis=0).argmax()])], 2)
-        centres = np.array([cell.mean(axis=0) for cell in cells])
-        weights = np.array([len(cell) for cell in cells]) / count
-        # Cell means lack the variance inside their cells; give it back.
-        centres = centres @ _matrix_power(centres.T * weights @ centres, -0.5)
-        centres = centres @ _matrix_power(standard.T @ standard / count, 0.5)
-        return Rule(np.clip(pool.mean(axis=0) + centres * spread, self.low, self.high), weights)
+        return _condensed(self, pool, size)
+
+
+class _Listed(Noise):
+    listed: Rule
+
+    def __init__(self, given: Categorical) -> None:
+        self.shape, table = given.values.shape[1:], given.values.reshape(len(given.values), -1)
+        values, places = np.unique(table, axis=0, return_inverse=True)
+        chances = np.bincount(places.ravel(), given.chances)
+        self.listed = Rule(values[chances > 0], chances[chances > 0])
+        self.mean, self._edges = chances @ values, np.cumsum(self.listed.weights)[:-1]
+        self.low, self.high = self.listed.nodes.min(axis=0), self.listed.nodes.max(axis=0)
+        self.support = np.array([self.low, self.high])
+        self._set_standard(1, False)
+
+    def at(self, t: Traced) -> Traced:
+        return jnp.asarray(self.listed.nodes)[(self._edges <= t[0]).sum()]
+
+    def drawn_at(self, t: Floats) -> Floats:  # type: ignore[override]
+        return np.asarray(self.listed.nodes[np.searchsorted(self._edges, t[:, 0], side="right")])
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        return self.drawn_at(rng.random((count, 1)))
+
+    def antithetic(self, rng: np.random.Generator, count: int) -> Floats:
+        return self.drawn_at(_antithetic_shares(rng, count))
+
+    def rule(self, size: int, seed: int = 0) -> Rule:
+        if len(self.listed.weights) <= 2 * size:
+            return self.listed
+        return _condensed(self, self.drawn_at((np.arange(_POOL)[:, None] + 0.5) / _POOL), size)
+
+
+class WithLot(Noise):
+    """Other noise with one more entry, uniform on (0, 1), which draws a lottery's outcome.
+
+    Rules leave that entry at its mean, since expectations weigh all outcomes themselves.
+    """
+
+    def __init__(self, base: Noise) -> None:
+        self.base, self.standard, self.normal = base, base.standard, base.normal
+        self.readable, self.sampled = base.readable, base.sampled
+        self.mean, self.low = np.append(base.mean, 0.5), np.append(base.low, 0)
+        self.high, self.support = np.append(base.high, 1), np.column_stack([base.support, [0, 1]])
+        self.listed = base.listed and self._padded(base.listed)
+
+    @property
+    def felt(self) -> bool:
+        return self.base.random
+
+    def at(self, t: Traced) -> Traced:
+        return jnp.append(self.base.at(t), 0.5)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        return np.hstack([self.base.draw(rng, count), rng.random((count, 1))])
+
+    def antithetic(self, rng: np.random.Generator, count: int) -> Floats:
+        return np.hstack([self.base.antithetic(rng, count), _antithetic_shares(rng, count)])
+
+    def rule(self, size: int, seed: int = 0) -> Rule:
+        return self._padded(self.base.rule(size, seed))
+
+    def _padded(self, rule: Rule) -> Rule:
+        return Rule(np.pad(rule.nodes, [(0, 0), (0, 1)], constant_values=0.5), rule.weights)
+
+
+def _antithetic_shares(rng: np.random.Generator, count: int) -> Floats:
+    half = rng.random((count // 2, 1))
+    return np.hstack([half, 1 - half]).reshape(-1, 1)
+
+
+def _condensed(noise: Noise, pool: Floats, size: int) -> Rule:
+    """The means of about `size` cells of equally likely draws, with the draws' covariance."""
+    count, spread = len(pool), np.where(pool.std(axis=0) > 0, pool.std(axis=0), 1)
+    cells = [standard := (pool - pool.mean(axis=0)) / spread]
+    if noise.size == 1 and size >= FINE:  # cells narrow towards the tails, where events are rare
+        edges = np.unique((count * ndtr(3**0.5 * ndtri(np.arange(1, size) / size))).astype(int))
+        cells, size = np.split(np.sort(standard, axis=0), edges[edges > 0]), 0
+    while len(cells) < max(size, 2 * noise.size):
+        cell = cells.pop(0)
+        cells += np.array_split(cell[np.argsort(cell[:, cell.var(axis=0).argmax()])], 2)
+    centres = np.array([cell.mean(axis=0) for cell in cells])
+    weights = np.array([len(cell) for cell in cells]) / count
+    # Cell means lack the variance inside their cells; give it back.
+    centres = centres @ _matrix_power(centres.T * weights @ centres, -0.5)
+    centres = centres @ _matrix_power(standard.T @ standard / count, 0.5)
+    return Rule(np.clip(pool.mean(axis=0) + centres * spread, noise.low, noise.high), weights)
 
 
 def _matrix_power(symmetric: Floats, power: float) -> Floats:
@@ -242,9 +324,11 @@ def noise_of(given: object) -> Noise:
         return Noise()
     if isinstance(given, Uniform | Normal):
         return _Independent(given)
+    if isinstance(given, Categorical):
+        return _Listed(given)
     if isinstance(given, Sampler) or callable(given):
         return _Sampled(given if isinstance(given, Sampler) else Sampler(given))
     raise InputError(
-        f"noise must be Uniform(low, high), Normal(mean, std), a function of a JAX key, "
-        f"Sampler(function, low, high) or None, not {given!r}"
+        f"noise must be Uniform(low, high), Normal(mean, std), Categorical(values), a function of "
+        f"a JAX key, Sampler(function, low, high) or None, not {given!r}"
     )

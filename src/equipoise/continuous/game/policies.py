@@ -5,6 +5,8 @@ Rules take NumPy or JAX arrays of states, with any leading axes.
 
 from __future__ import annotations
 
+import inspect
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,10 +19,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from equipoise.continuous.compiled import Traced, rowwise
+from equipoise.continuous.game.clock import Clock
 from equipoise.continuous.game.embedding import Embedded, is_traced
 from equipoise.continuous.game.feasible import FeasibleMap
 from equipoise.continuous.game.functions import vector_function
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.modes import Modes
 from equipoise.continuous.game.spaces import Box, numbers
 from equipoise.core.arrays import Floats, shown
 from equipoise.core.errors import InputError
@@ -39,21 +43,42 @@ class Affine(NamedTuple):
         return self.offset + x @ self.slopes.T
 
 
+class Switched(NamedTuple):
+    """An affine rule for each mode: `offsets` (M, A) plus `slopes` (M, A, R) times real entries."""
+
+    offsets: Floats
+    slopes: Floats
+    modes: Modes
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def __call__(self, x: Traced) -> Traced:
+        xp, mode = x.__array_namespace__(), self.modes.number(x).astype(int)
+        offsets, slopes = (xp.asarray(own)[mode] for own in (self.offsets, self.slopes))
+        return offsets + (slopes * x[..., None, self.modes.real]).sum(axis=-1)
+
+
 class Table(NamedTuple):
-    """Multilinear interpolation of `actions` (n1, ..., nS, A) between the nodes on `axes`."""
+    """Multilinear interpolation of `actions` (n1, ..., nR, A) between the nodes on `axes`.
+
+    With `modes`, the axes are those of the real entries, and `actions` has one more in front.
+    """
 
     axes: tuple[Floats, ...]
     actions: Floats
+    modes: Modes | None = None
 
     @np.errstate(over="ignore", invalid="ignore")  # play that runs away is for the certifier
     def __call__(self, x: Traced) -> Traced:
-        xp = x.__array_namespace__()
+        xp, shape = x.__array_namespace__(), [len(axis) for axis in self.axes]
         flat = xp.asarray(self.actions.reshape(-1, self.actions.shape[-1]))
-        sides = []
+        sides: list[list[tuple[Traced, Traced]]] = []
+        if self.modes is not None:
+            start = self.modes.number(x).astype(int) * math.prod(shape)
+            sides, x = [[(start, 1.0)]], x[..., self.modes.real]
         for k, axis in enumerate(map(xp.asarray, self.axes)):
             cell = xp.clip(xp.searchsorted(axis, x[..., k]) - 1, 0, len(axis) - 2)
             share = (x[..., k] - axis[cell]) / (axis[cell + 1] - axis[cell])
-            stride = int(np.prod(self.actions.shape[k + 1 : -1]))
+            stride = math.prod(shape[k + 1 :])
             sides.append([(cell * stride, 1 - share), ((cell + 1) * stride, share)])
         # Changes are summed, so that an action that is the same at all corners stays exact.
         total = first = xp.take(flat, sum(side[0][0] for side in sides), axis=0)
@@ -107,25 +132,30 @@ class Padded(NamedTuple):
         return self.rule(xp.concat([x, xp.ones_like(x[..., :1])], axis=-1))
 
 
-AnyRule = Affine | Table | Network | Padded | Callable[[Traced], Traced]
+AnyRule = Affine | Switched | Table | Network | Padded | Callable[[Traced], Traced]
 
 
 class AnyPolicy(ABC):
     """Call it with a state (S,) or states (B, S) for actions (A,) or (B, A).
 
-    It also works on traced states inside a JAX function, of any precision.
+    With a horizon or a period, also give the step `t`: one for all states, or one for each. It
+    works on traced states inside a JAX function too, of any precision.
+
+    `act` and `actions` take inner states, of `state_size` entries, which end in any `clock`.
     """
 
     state_size: int
+    clock: Clock | None
 
-    def __call__(self, x: Traced) -> Traced:
-        traced = is_traced(x)
+    def __call__(self, x: Traced, t: Traced = None) -> Traced:
+        traced, size = is_traced(x, t), self.state_size - (self.clock is not None)
         states: Traced = jnp.array(x, ndmin=1) if traced else np.atleast_1d(numbers("the state", x))
-        if states.shape[-1] != self.state_size:
+        if states.shape[-1] != size:
             raise InputError(
-                f"the policy takes a state of the shape ({self.state_size},) or states of the "
-                f"shape (B, {self.state_size}), not {states.shape}"
+                f"the policy takes a state of the shape ({size},) or states of the "
+                f"shape (B, {size}), not {states.shape}"
             )
+        states = _with_step(self.clock, states, t, jnp if traced else np)
         if traced:
             return self._embedded(states)
         return self.actions(states.reshape(-1, self.state_size)).reshape(*states.shape[:-1], -1)
@@ -143,6 +173,34 @@ class AnyPolicy(ABC):
         """The actions in a batch of states, in NumPy."""
 
 
+def _with_step(clock: Clock | None, x: Traced, t: Traced, xp: ModuleType) -> Traced:
+    if clock is None or not clock.timed:
+        if t is not None:
+            raise InputError("the game has no horizon or period, so its policy takes no step t")
+        return x if clock is None else xp.concat([x, xp.zeros_like(x[..., :1])], axis=-1)
+    if t is None:
+        raise InputError(f"the game has a {clock.kind}, so its policy needs the step: policy(x, t)")
+    if not is_traced(t):
+        t, last = numbers("the step t", t), clock.steps - 1 if clock.kind == "horizon" else np.inf
+        if (wrong := (t != t.round()) | (t < 0) | (t > last)).any():
+            raise InputError(
+                f"the step t must be a whole number from 0{f' to {last}' * (last < np.inf)}, "
+                f"not {t[wrong][0]:g}"
+            )
+    try:
+        shape = np.broadcast_shapes(x.shape[:-1], t.shape)
+    except ValueError:
+        raise InputError(f"states of the shape {x.shape} do not fit steps of {t.shape}") from None
+    steps = xp.broadcast_to(t % clock.steps, shape)[..., None]
+    return xp.concat([xp.broadcast_to(x, (*shape, x.shape[-1])), steps], axis=-1)
+
+
+def _place(clock: Clock | None, x: Floats) -> str:
+    if clock is None:
+        return shown(x)
+    return shown(x[:-1]) + f" at step {x[-1]:.0f}" * clock.timed
+
+
 @dataclass(frozen=True, eq=False)
 class Policy(AnyPolicy):
     """A feedback policy that is feasible by construction.
@@ -154,6 +212,7 @@ class Policy(AnyPolicy):
     feasible: FeasibleMap
     state_size: int
     limits: Box | None = None
+    clock: Clock | None = None
 
     def act(self, x: Traced) -> Traced:
         x = self._within_limits(x, jnp)
@@ -169,6 +228,10 @@ class Policy(AnyPolicy):
 
     def actions(self, x: Floats) -> Floats:
         x = self._within_limits(x, np)
+        whole = x[:, self.limits.integer] if self.limits else x[:, :0]
+        if (broken := (np.abs(whole - whole.round()) > _ROUNDING).any(axis=1)).any():
+            place = _place(self.clock, x[broken.argmax()])
+            raise InputError(f"the state {place} has a fraction in a whole (integer) entry")
         u, found = self.feasible(x, self.rule(x))
         for retry in (0, self.feasible.span / 7):
             if not found.all():
@@ -176,14 +239,16 @@ class Policy(AnyPolicy):
                 u[~found], found[~found] = self.feasible(x[~found], plain)
         if not found.all():
             raise InputError(
-                f"no feasible action was found at the state {shown(x[np.argmin(found)])}: "
-                f"no policy can keep the constraints and the state limits there"
+                f"no feasible action was found at the state "
+                f"{_place(self.clock, x[np.argmin(found)])}: no policy can keep the "
+                f"constraints and the state limits there"
             )
         return u
 
     def __repr__(self) -> str:
         kind = type(self.rule).__name__.lower()
-        return f"Policy({kind}, {self.state_size} states, {len(self.feasible.span)} actions)"
+        size = self.state_size - (self.clock is not None)
+        return f"Policy({kind}, {size} states, {len(self.feasible.span)} actions)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,9 +257,13 @@ class GivenPolicy(AnyPolicy):
 
     function: Callable[[Traced], Traced]
     state_size: int
+    clock: Clock | None = None
 
     def act(self, x: Traced) -> Traced:
-        return self.function(x)
+        if self.clock is None:
+            return self.function(x)
+        step = x[len(x) - 1] % self.clock.steps
+        return self.function(x[:-1], step) if self.clock.timed else self.function(x[:-1])
 
     @cached_property
     def _kernel(self) -> Callable[..., Traced]:
@@ -204,7 +273,7 @@ class GivenPolicy(AnyPolicy):
         u = self._kernel(x)
         if (bad := ~np.isfinite(u).all(axis=1) & (np.abs(x) < 1e100).all(axis=1)).any():
             raise InputError(
-                f"policy returns NaN or infinity at x = {shown(x[np.argmax(bad)])}; "
+                f"policy returns NaN or infinity at x = {_place(self.clock, x[np.argmax(bad)])}; "
                 f"it must give an action in every state that play can reach"
             )
         return np.asarray(u)
@@ -227,6 +296,10 @@ class Deviation(AnyPolicy):
     def state_size(self) -> int:  # type: ignore[override]
         return self.base.state_size
 
+    @property
+    def clock(self) -> Clock | None:  # type: ignore[override]
+        return self.base.clock
+
     def act(self, x: Traced) -> Traced:
         held = self.base.act(x)
         proposal = jnp.where(self.free, self.keep * held + self.change(x), held)
@@ -240,15 +313,40 @@ class Deviation(AnyPolicy):
         return np.where(found[:, None], u, kept)
 
 
+def policy_of(game: ContinuousGame, rule: AnyRule) -> Policy:
+    """The policy that makes feasible what a rule of the inner state proposes."""
+    inner = game.inner
+    return Policy(rule, inner.feasible, inner.states.size, inner.states, inner.clock)
+
+
 def checked_policy(game: ContinuousGame, policy: object) -> AnyPolicy:
-    """A solution's policy or a user's function, checked against the game's sizes."""
-    sizes = game.states.size, game.action_box.size
-    if isinstance(policy, Policy) and (policy.state_size, len(policy.feasible.span)) != sizes:
-        raise InputError(
-            f"the policy maps {policy.state_size} states to {len(policy.feasible.span)} actions, "
-            f"but the game has {sizes[0]} and {sizes[1]}"
-        )
+    """A solution's policy or a user's function, checked against the game's sizes and its clock."""
+    clock, size, actions = game.clock, len(game.state_names), game.action_box.size
+    timed, function = clock is not None and clock.timed, policy
     if isinstance(policy, AnyPolicy):
-        return policy
-    meaning = "all players' actions"
-    return GivenPolicy(vector_function("policy", policy, sizes[1], meaning, game.initial), sizes[0])
+        own = policy.clock
+        given = len(policy.feasible.span) if isinstance(policy, Policy) else actions
+        if (policy.state_size - (own is not None), given) != (size, actions):
+            raise InputError(
+                f"the policy maps {policy.state_size - (own is not None)} states to {given} "
+                f"actions, but the game has {size} and {actions}"
+            )
+        if own == clock:
+            return policy
+        if own is None or not own.timed:  # a stationary policy serves at every step
+            function = lambda x, *_: policy(x)  # noqa: E731
+        elif not timed or (own.kind == "horizon" and own.steps < (game.horizon or np.inf)):
+            raise InputError(
+                f"the policy is for a {own.kind} of {own.steps}, which does not fit this game"
+            )
+    meaning, point = "all players' actions", [game.initial[:size]]
+    if clock is not None and timed and callable(called := function):
+        try:
+            inspect.signature(called).bind(0, 0)
+        except TypeError:
+            raise InputError(
+                f"the game has a {clock.kind}, so a policy must take the step too: policy(x, t)"
+            ) from None
+        function, point = lambda x, t: called(x, t.astype(int)), [*point, np.zeros(())]
+    checked = vector_function("policy", function, actions, meaning, *point)
+    return GivenPolicy(checked, game.inner.states.size, clock)

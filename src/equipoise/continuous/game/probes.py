@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from equipoise.continuous.compiled import rowwise
+from equipoise.continuous.game.modes import can_occur, occurring
 from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats, shown
 from equipoise.core.errors import InputError
@@ -31,6 +32,11 @@ def spread_over(box: Box, count: int, seed: int = 0) -> Floats:
     return box.at(np.clip(shares, EDGE, 1 - EDGE))
 
 
+def judged_states(game: ContinuousGame, count: int, seed: int = 0) -> Floats:
+    """States that fill the region evenly, in the modes that can occur."""
+    return occurring(game, spread_over(game.region, count, seed))
+
+
 def action_range(game: ContinuousGame) -> Box:
     """The action box, cut down to the actions that move the state by a few regions at most."""
     box, steps = game.action_box, 10.0 ** np.arange(-9, 10)
@@ -41,9 +47,10 @@ def action_range(game: ContinuousGame) -> Box:
         u[np.arange(len(block)), 1:, block] += towards[block, None] * steps
         count = u.shape[0] * u.shape[1]
         x, noise = np.tile(game.initial, (count, 1)), np.tile(game.distribution.mean, (count, 1))
-        after = game.step(x, u.reshape(count, -1), noise)[1].reshape(*u.shape[:2], -1)
+        after = game.successors(x, u.reshape(count, -1), noise)[0]
+        after = after.reshape(*u.shape[:2], *after.shape[1:])
         with np.errstate(invalid="ignore"):
-            moved = (np.abs(after[:, 1:] - after[:, :1]) / game.region.width).max(axis=2)
+            moved = (np.abs(after[:, 1:] - after[:, :1]) / game.region.span).max(axis=(2, 3))
         mild = np.cumprod(moved <= 1, axis=1).sum(axis=1)
         usual = np.where(np.isfinite(box.width[block]), box.width[block], 1)
         ample = np.where(np.isfinite(box.width[block]), 30, 10) * steps[mild - 1]
@@ -59,6 +66,17 @@ def anywhere(game: ContinuousGame, count: int = 512) -> tuple[Floats, Floats]:
     u = game.action_range.at(rng.random((count, game.action_box.size)))
     base = game.action_box.least
     return x, base + (u - base) * rng.choice([1, 1, 0.1, 0.01], (count, 1))
+
+
+def extreme_points(game: ContinuousGame, x: Floats, u: Floats) -> tuple[Floats, Floats]:
+    """Feasible points near the probes that can occur, and as many with actions on their limits."""
+    ends = game.action_range.at(np.random.default_rng(0).integers(2, size=u.shape))
+    x = np.vstack([x[:-2], x[:-2]])
+    u, found = game.feasible(x, np.vstack([u[:-2], ends[:-2]]))
+    # On a face, where a share may be 0 over 0, the functions need have no value.
+    u += 1e-9 * (game.feasible(x, game.action_range.at(np.full(u.shape, 0.5)))[0] - u)
+    found &= can_occur(game, x)
+    return x[found], u[found]
 
 
 def inner_actions(game: ContinuousGame, x: Floats) -> tuple[Floats, np.ndarray]:
@@ -84,7 +102,8 @@ def feasible_points(game: ContinuousGame, count: int, seed: int = 0) -> tuple[Fl
     """Up to `count` states of the region, with random actions strictly inside the feasible set."""
     rng = np.random.default_rng(seed)
     x = game.region.at(rng.uniform(0.01, 0.99, (count, game.states.size)))
-    x[0] += 0.98 * (game.initial - x[0])
+    x[0] += np.where(game.states.integer, 1, 0.98) * (game.initial - x[0])
+    x = occurring(game, x)
     inner, found = inner_actions(game, x)
     outer = game.feasible(x, game.action_range.at(rng.random(inner.shape)))[0]
     u = inner + rng.uniform(0.05, 0.95, (count, 1)) * (outer - inner)
@@ -98,7 +117,7 @@ def require_feasible(game: ContinuousGame, x: Floats, place: str) -> Floats:
     if not found.all():
         k = int(np.argmin(found))
         raise InputError(
-            f"no feasible action was found at {place} {shown(x[k])}: no policy can keep the "
+            f"no feasible action was found at {place} {game.shown(x[k])}: no policy can keep the "
             f"constraints, the action limits and the state limits there, whatever the noise"
         )
     return u
@@ -107,28 +126,28 @@ def require_feasible(game: ContinuousGame, x: Floats, place: str) -> Floats:
 def check_numbers(game: ContinuousGame, x: Floats, u: Floats) -> None:
     """Raise unless the start has a feasible action and the functions give numbers where allowed."""
     rng = np.random.default_rng(0)
-    x, u = x[:-2], u[:-2]
+    x, u = occurring(game, x[:-2]), u[:-2]
     if np.isnan(game.feasible.excess(x, u)).any():
         limits = rowwise(game.constraint_values)(x, u)
         if np.isnan(limits).any(axis=1).all():
-            _refuse("constraints", np.isnan(limits), x, u)
+            _refuse(game, "constraints", np.isnan(limits), x, u)
         allowed = (limits <= 0).all(axis=1)
-        _refuse("constraints", np.isnan(limits) & ~(limits > 0).any(axis=1)[:, None], x, u)
+        _refuse(game, "constraints", np.isnan(limits) & ~(limits > 0).any(axis=1)[:, None], x, u)
         after = game.step(x, u, game.distribution.draw(rng, len(x)))[1]
-        _refuse("dynamics", np.isnan(after) & allowed[:, None], x, u)
+        _refuse(game, "dynamics", np.isnan(after) & allowed[:, None], x, u)
     start = require_feasible(game, game.initial[None], "the initial state")
     x, u = feasible_points(game, 24)
     x, u = np.vstack([x, game.initial]), np.vstack([u, start])
     rewards, after = game.step(x, u, game.distribution.draw(rng, len(x)))
-    _refuse("rewards", ~np.isfinite(rewards), x, u)
-    _refuse("dynamics", ~np.isfinite(after), x, u)
+    _refuse(game, "rewards" + " or terminal" * bool(game.terminal), ~np.isfinite(rewards), x, u)
+    _refuse(game, "dynamics", ~np.isfinite(after), x, u)
 
 
-def _refuse(name: str, bad: np.ndarray, x: Floats, u: Floats) -> None:
+def _refuse(game: ContinuousGame, name: str, bad: np.ndarray, x: Floats, u: Floats) -> None:
     if bad.any():
         k, entry = np.argwhere(bad)[0]
         raise InputError(
-            f"{name} returns NaN or infinity in entry {entry} at x = {shown(x[k])}, "
+            f"{name} returns NaN or infinity in entry {entry} at x = {game.shown(x[k])}, "
             f"u = {shown(u[k])}; make it finite there, or rule that point out with "
             f"constraints or narrower boxes"
         )

@@ -56,12 +56,18 @@ def cuts_of(game: ContinuousGame) -> list[Cuts]:
     first, rng = points.shape[1] - standard.size, np.random.default_rng(1)
     redrawn = np.hstack([points[:, :first], points[rng.permutation(len(points)), first:]])
     x, u, t = branches.parts(points)
-    plain = np.hstack(game.step(x, u, game.distribution.drawn_at(t)))
+
+    def results(t: Floats) -> Floats:
+        point = x, u, game.distribution.drawn_at(t)
+        parts = game.step(*point)[0], *game.successors(*point)
+        return np.hstack([part.reshape(len(x), -1) for part in parts])
+
+    plain = results(t)
     cuts = []
     for k, ends in enumerate(zip(standard.low, standard.high, strict=True)):
         found, again = (branches.along(p, first + k, *ends)[:, 1] for p in (points, redrawn))
-        nudged = game.distribution.drawn_at(t + 1e-6 * (np.arange(standard.size) == k))
-        flat = np.array_equal(np.hstack(game.step(x, u, nudged)), plain, equal_nan=True)
+        nudged = results(t + 1e-6 * (np.arange(standard.size) == k))
+        flat = np.array_equal(nudged, plain, equal_nan=True)
         # Decisions that differ only in rounding make one cut.
         apart = np.diff([found, again], prepend=-np.inf) > 1e-13
         count = int(apart.sum(axis=2).max())
@@ -114,7 +120,11 @@ class Quadrature:
         cut = any(breaks) or (game.structure.rough and 0 < len(cuts) <= 2)
         # Rules of two sizes rest on two samples, so that one can check the other.
         self._cuts, asked, size = cuts, size, size if self.resolves else max(size, FINE)
-        self._whole = None if cut and self.resolves else chance.rule(size, seed=asked)
+        self._whole = (
+            None
+            if cut and self.resolves
+            else game.structure.listed or chance.rule(size, seed=asked)
+        )
 
     def __call__(self, x: Traced, u: Traced) -> Rule:
         chance = self._game.distribution

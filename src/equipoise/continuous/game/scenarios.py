@@ -12,7 +12,7 @@ import numpy as np
 from equipoise.continuous.compiled import Traced, rowwise
 from equipoise.continuous.game.form import SMOOTH
 from equipoise.continuous.game.intervals import range_of
-from equipoise.core.arrays import Floats, shown
+from equipoise.core.arrays import Floats, Integers
 from equipoise.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,54 +29,90 @@ def robust_margins(game: ContinuousGame, x: Floats, u: Floats) -> Function:
     is tried at both ends, and one that is not monotone at inner levels too.
     """
     _refuse_unbounded_noise(game, x, u)
-    rises, falls, bends = _effects(game, x, u)
-    wanted: list[Floats] = []
-    rows = []
-    for side, limits, open_limits in zip(
-        (-1.0, 1.0), (game.states.low, game.states.high), _at_risk(game), strict=True
-    ):
-        for entry in np.flatnonzero(open_limits):
-            up, down = rises[:, entry], falls[:, entry]
-            levels = np.where(up | down, up == (side > 0), np.nan)
-            open_ = np.flatnonzero(up & down)
-            choices = [np.linspace(0, 1, 9 if bends[k, entry] else 2) for k in open_]
-            if np.prod([float(len(choice)) for choice in choices]) > _MOST_PER_LIMIT:
-                raise InputError(
-                    f"{len(open_)} noise entries push state {entry} either way, too many to find "
-                    f"the worst case; state its limit in constraints and make it infinite in states"
-                )
-            for chosen in product(*choices):
-                levels[open_] = chosen
-                rows.append((_merge(wanted, levels), entry, side, limits[entry]))
-    stated, transition = game.constraint_values, game.transition
-    if not rows:
+    sides, entries = np.nonzero(_at_risk(game, x, u))
+    stated, lottery = game.constraint_values, game.lottery
+    if not len(entries):
         return stated
-    shares = np.nan_to_num(wanted, nan=0.5)
-    noises = (1 - shares) * game.distribution.low + shares * game.distribution.high
-    scenarios, entries, sides, ends = map(np.array, zip(*rows, strict=True))
+    worst = _worst_levels if game.distribution.listed is None else _worst_values
+    noises, scenarios, limits = worst(game, x, u, 2.0 * sides - 1, entries)
+    ends = np.array([game.states.low, game.states.high])[sides, entries][limits]
+    signs, entries, draws_lots = 2.0 * sides[limits] - 1, entries[limits], game.stated.draws_lots
 
     def margins(x: Traced, u: Traced) -> Traced:
-        after = jax.vmap(transition, (None, None, 0))(x, u, jnp.asarray(noises))
-        return jnp.concatenate([stated(x, u), sides * (after[scenarios, entries] - ends)])
+        after, chances = jax.vmap(lottery, (None, None, 0))(x, u, jnp.asarray(noises))
+        beyond = signs[:, None] * (after[scenarios, :, entries] - ends[:, None])
+        if draws_lots:  # an outcome that has no chance may lie anywhere
+            beyond = jnp.where(chances[scenarios] > 0, beyond, jnp.minimum(beyond, 0))
+        return jnp.concatenate([stated(x, u), beyond.ravel()])
 
     return margins
 
 
-def _at_risk(game: ContinuousGame) -> np.ndarray:
-    """(2, S): the limits that the dynamics are not proved to keep by themselves, as a clip does."""
-    limits = np.array([game.states.low, game.states.high])
-    if game.structure.form(game.transition) <= SMOOTH:
-        return np.isfinite(limits)
+def _worst_levels(
+    game: ContinuousGame, x: Floats, u: Floats, sides: Floats, entries: Integers
+) -> tuple[Floats, Integers, Integers]:
+    """Values of the noise; and pairs of one of them and a limit for which it may be worst."""
+    rises, falls, bends = _effects(game, x, u)
+    wanted: list[Floats] = []
+    rows = []
+    for limit, (side, entry) in enumerate(zip(sides, entries, strict=True)):
+        up, down = rises[:, entry], falls[:, entry]
+        levels = np.where(up | down, up == (side > 0), np.nan)
+        open_ = np.flatnonzero(up & down)
+        choices = [np.linspace(0, 1, 9 if bends[k, entry] else 2) for k in open_]
+        if np.prod([float(len(choice)) for choice in choices]) > _MOST_PER_LIMIT:
+            raise InputError(
+                f"{len(open_)} noise entries push state {entry} either way, too many to find "
+                f"the worst case; state its limit in constraints and make it infinite in states"
+            )
+        for chosen in product(*choices):
+            levels[open_] = chosen
+            rows.append((_merge(wanted, levels), limit))
+    shares, (scenarios, limits) = np.nan_to_num(wanted, nan=0.5), np.transpose(rows)
+    return (1 - shares) * game.distribution.low + shares * game.distribution.high, scenarios, limits
+
+
+def _worst_values(
+    game: ContinuousGame, x: Floats, u: Floats, sides: Floats, entries: Integers
+) -> tuple[Floats, Integers, Integers]:
+    """The same for categorical noise: each of its values that is worst at some probe."""
+    assert game.distribution.listed is not None
+    values = game.distribution.listed.nodes
+    probes = int(np.clip(100_000 // len(values), 8, len(x)))
+    points = (np.repeat(rows[:probes], len(values), axis=0) for rows in (x, u))
+    after = game.successors(*points, np.tile(values, (probes, 1)))[0][..., entries] * sides
+    after = np.nan_to_num(after, nan=-np.inf).reshape(probes, len(values), -1, len(entries))
+    worst = after.argmax(axis=1).reshape(-1, len(entries))
+    pairs = np.unique(worst * len(entries) + np.arange(len(entries)))
+    chosen, scenarios = np.unique(pairs // len(entries), return_inverse=True)
+    return values[chosen], scenarios, pairs % len(entries)
+
+
+def _at_risk(game: ContinuousGame, x: Floats, u: Floats) -> np.ndarray:
+    """(2, S): the limits that the dynamics are not proved to keep by themselves, as a clip does.
+
+    No small change of an action mends a whole entry, so its limit counts only if a probe breaks it.
+    """
+    limits, whole = np.array([game.states.low, game.states.high]), game.states.integer
+    risky = np.isfinite(limits)
+    if whole.any():
+        noise = game.distribution.draw(np.random.default_rng(0), len(x))
+        after, chances = game.successors(x, u, noise)
+        after = after[chances > 0].round()
+        risky &= ~whole | np.array([after < limits[0], after > limits[1]]).any(axis=1)
+    if not risky.any() or game.structure.form(game.lottery) <= SMOOTH:
+        return np.asarray(risky)
     actions = np.array([game.action_box.low, game.action_box.high])
-    low, high = range_of(game.transition, limits, actions, game.distribution.support)
-    return np.array([low < limits[0], high > limits[1]])
+    ranges = range_of(game.lottery, limits, actions, game.distribution.support)
+    low, high = ranges.reshape(2, -1, game.states.size)
+    return np.asarray(risky & np.array([low < limits[0], high > limits[1]]).any(axis=1))
 
 
 def _effects(game: ContinuousGame, x: Floats, u: Floats) -> tuple[np.ndarray, ...]:
     """Whether each noise entry ever raises, lowers or bends back each next state: (W, S) each."""
     chance = game.distribution
     rises, falls, bends = np.zeros((3, chance.size, game.states.size), bool)
-    if not chance.random or not np.isfinite([game.states.low, game.states.high]).any():
+    if not chance.felt or not np.isfinite([game.states.low, game.states.high]).any():
         return rises, falls, bends
     probes = max(4, min(len(x), 4096 // chance.size))
     x, u = np.repeat(x[:probes], 5, axis=0), np.repeat(u[:probes], 5, axis=0)
@@ -88,10 +124,12 @@ def _effects(game: ContinuousGame, x: Floats, u: Floats) -> tuple[np.ndarray, ..
         for row, k in enumerate(block):
             noise[row, :, k] = np.resize(np.linspace(chance.low[k], chance.high[k], 5), len(x))
         repeats = (len(block), 1)
-        after = game.step(np.tile(x, repeats), np.tile(u, repeats), np.concatenate(noise))[1]
-        change = np.diff(after.reshape(len(block), -1, 5, game.states.size), axis=2)
-        up, down = ((sign * change > 1e-12 * game.region.width).any(axis=2) for sign in (1, -1))
-        rises[block], falls[block], bends[block] = up.any(1), down.any(1), (up & down).any(1)
+        after = game.successors(np.tile(x, repeats), np.tile(u, repeats), np.concatenate(noise))[0]
+        change = np.diff(after.reshape(len(block), -1, 5, *after.shape[1:]), axis=2)
+        up, down = ((sign * change > 1e-12 * game.region.span).any(axis=2) for sign in (1, -1))
+        rises[block], falls[block], bends[block] = (
+            a.any(axis=(1, 2)) for a in (up, down, up & down)
+        )
     return rises, falls, bends
 
 
@@ -110,15 +148,15 @@ def _refuse_unbounded_noise(game: ContinuousGame, x: Floats, u: Floats) -> None:
     chance = game.distribution
     if np.isfinite(chance.support).all() or np.isinf([game.states.low, game.states.high]).all():
         return
-    usual = game.step(x, u, np.tile(chance.mean, (len(x), 1)))[1]
-    allowed = (rowwise(game.constraint_values)(x, u) <= 0).all(axis=1, keepdims=True)
+    usual = game.successors(x, u, np.tile(chance.mean, (len(x), 1)))[0]
+    allowed = (rowwise(game.constraint_values)(x, u) <= 0).all(axis=1)[:, None, None]
     allowed = (allowed | ~allowed.any()) & (usual >= game.states.low) & (usual <= game.states.high)
     for side, k in np.argwhere(np.isinf(chance.support)):
         noise = np.tile(chance.mean, (len(x), 1))
         noise[:, k] += 1e6 * ((chance.low, chance.high)[side][k] - chance.mean[k])
-        after = game.step(x, u, noise)[1]
+        after = game.successors(x, u, noise)[0]
         if (outside := allowed & ((after < game.states.low) | (after > game.states.high))).any():
-            probe, entry = np.argwhere(outside)[0]
+            probe, _, entry = np.argwhere(outside)[0]
             may = "may be" if chance.sampled else "is"
             remedy = (
                 "state the bounds of its draws with Sampler(function, low, high)"
@@ -129,6 +167,6 @@ def _refuse_unbounded_noise(game: ContinuousGame, x: Floats, u: Floats) -> None:
                 f"no policy can keep state {entry} within its limits [{game.states.low[entry]:g}, "
                 f"{game.states.high[entry]:g}]: noise entry {k} {may} unbounded "
                 f"{('below', 'above')[side]} and would carry it out from the state "
-                f"{shown(x[probe])}; {remedy}, clip the state in dynamics, or make the limit "
+                f"{game.shown(x[probe])}; {remedy}, clip the state in dynamics, or make the limit "
                 f"infinite and give a region"
             )

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from equipoise.core.arrays import Floats, frozen, shown
 from equipoise.core.errors import InputError
+
+CHANCE_ROUNDING = 1e-6  # chances typed as 32-bit floats err by less
 
 
 def numbers(name: str, value: object, *, finite: bool = True) -> Floats:
@@ -47,6 +49,15 @@ def _check_order(kind: str, low: Floats, high: Floats) -> None:
         )
 
 
+def _labels(names: object) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    labels = tuple(names) if isinstance(names, list | tuple) else (names,)
+    if not all(isinstance(own, str) and own for own in labels) or len(set(labels)) < len(labels):
+        raise InputError(f"Box's names must be different texts, not {names!r}")
+    return labels
+
+
 class _Unshared:
     """An array that is a new view at each reading, so that our traces share none with the user's.
 
@@ -66,16 +77,52 @@ class _Unshared:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Box:
-    """All vectors between `low` and `high`, which may be infinite. A number is one entry."""
+    """All vectors between `low` and `high`, which may be infinite. A number is one entry.
+
+    Parameters
+    ----------
+    integer
+        Whether the entries of a state take whole values only: one flag, or one for each.
+    names
+        One name for each entry, for tables, plots and messages.
+    """
 
     low: _Unshared = _Unshared()
     high: _Unshared = _Unshared()
+    integer: np.ndarray = field(repr=False)
+    names: tuple[str, ...] | None = field(repr=False)
 
-    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+    def __init__(
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        integer: ArrayLike = False,
+        names: str | Sequence[str] | None = None,
+    ) -> None:
         _store(self, False, 1, low=low, high=high)
         if self.low.ndim != 1:
             raise InputError(f"a Box holds flat vectors, not the shape {self.low.shape}")
         _check_order("the Box", self.low, self.high)
+        flags, labels = np.asarray(integer), _labels(names)
+        if flags.ndim > 1 or not flags.size or not np.isin(flags, (0, 1)).all():
+            raise InputError(
+                f"Box's integer must be True, False or a list of them, not {integer!r}"
+            )
+        size = max(self.size, flags.size, len(labels or ()))
+        if {self.size, flags.size} - {1, size} or (labels is not None and len(labels) != size):
+            raise InputError(
+                f"the Box has {self.size} limits, but {flags.size} flags in integer and "
+                f"{len(labels or ())} names; give one for each entry"
+            )
+        ends = np.broadcast_to([self.low, self.high], (2, size))
+        flags = np.broadcast_to(flags, size).astype(bool)
+        if (broken := flags & (ends != ends.round()).any(axis=0)).any():
+            k = int(broken.argmax())
+            raise InputError(
+                f"the Box's entry {k} is whole, but has the limits {shown(ends[:, k])}"
+            )
+        vars(self).update(_low=frozen(ends[0].copy()), _high=frozen(ends[1].copy()))
+        vars(self).update(integer=frozen(flags), names=labels)
 
     @property
     def size(self) -> int:
@@ -96,8 +143,19 @@ class Box:
         return np.where(self.width > 0, self.width, 1)
 
     def at(self, shares: np.ndarray | float) -> Floats:
-        """The points that lie these shares of the way from `low` to `high`."""
-        return self.low + shares * self.width
+        """The points that lie these shares of the way from `low` to `high`.
+
+        Each value of a whole entry gets an equal share.
+        """
+        if not self.integer.any():
+            return self.low + shares * self.width
+        whole = np.clip(np.floor(shares * (self.width + 1)), 0, self.width)
+        return self.low + np.where(self.integer, whole, shares * self.width)
+
+    def between(self, low: Floats, high: Floats) -> Box:
+        """A box of the same entries with other limits, which widen to whole values if need be."""
+        low, high = np.where(self.integer, [np.floor(low), np.ceil(high)], [low, high])
+        return Box(low, high, self.integer, self.names)
 
     def contains(self, points: Floats) -> np.ndarray:
         return np.asarray(((points >= self.low) & (points <= self.high)).all(axis=-1))
@@ -126,6 +184,43 @@ class Normal:
         _store(self, True, mean=mean, std=std)
         if (self.std < 0).any():
             raise InputError(f"Normal's std must not be negative, but is {shown(self.std)}")
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Categorical:
+    """Noise that takes one of the `values`, (K,) or (K, D); by default all are equally likely."""
+
+    values: Floats
+    chances: Floats
+
+    def __init__(self, values: ArrayLike, chances: ArrayLike | None = None) -> None:
+        table = numbers("Categorical's values", values)
+        if table.ndim not in (1, 2):
+            raise InputError(
+                f"Categorical's values must have the shape (K,) or (K, D), not {table.shape}"
+            )
+        even = np.full(len(table), 1 / len(table))
+        odds = even if chances is None else numbers("Categorical's chances", chances)
+        if odds.shape != even.shape:
+            raise InputError(
+                f"Categorical has {len(table)} values, but chances of the shape {odds.shape}"
+            )
+        if (odds < 0).any() or abs(odds.sum() - 1) > CHANCE_ROUNDING:
+            raise InputError(
+                f"Categorical's chances must not be negative and must sum to 1, but they are "
+                f"{shown(odds)}, with the sum {odds.sum():.9g}"
+            )
+        vars(self).update(values=frozen(table), chances=frozen(odds / odds.sum()))
+
+
+class Lottery(NamedTuple):
+    """What `dynamics` may return: K next `states` (K, S) and their `chances` (K,).
+
+    The rest of a sum under 1 is the chance that play ends.
+    """
+
+    states: Any
+    chances: Any
 
 
 @dataclass(frozen=True, init=False, eq=False)

@@ -16,25 +16,50 @@ from equipoise.continuous.game.quadrature import Cuts, Quadrature, cuts_of
 if TYPE_CHECKING:
     from equipoise.continuous.game.game import ContinuousGame, Function
 
+_FEW_VALUES = 48  # of categorical noise
+
 
 class Structure:
     """The analysis of one game; each part is worked out when it is first asked for."""
 
     def __init__(self, game: ContinuousGame) -> None:
         self._game, self._noise = game, game.distribution
-        self._functions = game.stage_rewards, game.transition
+        self._functions = game.stage_rewards, game.outcomes
 
     def form(self, function: Function, of_noise: bool = False) -> int:
-        """The proven form of a function of (x, u, flat noise): in (x, u), or in the noise."""
+        """The proven form of a function of (x, u, flat noise): in (x, u), or in the noise.
+
+        The whole entries of x are held fixed.
+        """
         game, varying = self._game, (2,) if of_noise else (0, 1)
         point = game.initial, game.action_box.least, self._noise.mean
-        return game.derived(("form", function, varying), lambda: form_of(function, point, varying))
+        given = function, point, varying, game.states.integer
+        return game.derived(("form", function, varying), lambda: form_of(*given))
 
     @cached_property
     def rough(self) -> bool:
         """Whether rewards or dynamics may have a kink or step in (x, u), or constraints a step."""
         limits = self.form(lambda x, u, _: self._game.constraint_values(x, u))
-        return max(map(self.form, self._functions)) > SMOOTH or limits == STEPPED
+        if max(map(self.form, self._functions)) > SMOOTH or limits == STEPPED:
+            return True
+        return self.cuts_move_with_modes
+
+    @cached_property
+    def cuts_move_with_modes(self) -> bool:
+        """Whether the noise may branch at points that depend on the step or on whole entries."""
+        if not self._game.states.integer.any() or self.noise_form <= SMOOTH:
+            return False
+        return any(cuts.moving or cuts.countless for cuts in self.noise_cuts)
+
+    @cached_property
+    def listed(self) -> Rule | None:
+        """All values of categorical noise, unless they are many and fewer nodes will serve."""
+        every, game = self._noise.listed, self._game
+        if every is None or len(every.weights) <= _FEW_VALUES:
+            return every
+        forms = [self.form(own, of_noise) for own in self._functions for of_noise in (False, True)]
+        whole = game.states.integer[: len(game.state_names)].any()
+        return every if whole or max(forms) > SMOOTH else None
 
     @property
     def stepped(self) -> bool:
@@ -43,8 +68,9 @@ class Structure:
 
     @cached_property
     def noise_form(self) -> int:
-        """The form of rewards and dynamics in the noise."""
-        return max(self.form(own, of_noise=True) for own in self._functions) * self._noise.random
+        """The form of rewards and dynamics in the noise. Listed values meet no branch points."""
+        form = max(self.form(own, of_noise=True) for own in self._functions) * self._noise.felt
+        return form if self._noise.listed is None else min(form, SMOOTH)
 
     @cached_property
     def noise_steps(self) -> bool:
@@ -66,6 +92,8 @@ class Structure:
     @cached_property
     def noise_cuts(self) -> list[Cuts]:
         """How each standard coordinate of the noise branches; empty if all is proved smooth."""
+        if self._noise.listed is not None:
+            return []
         suspect = self.noise_form > SMOOTH or self.rough or self._noise.sampled
         return cuts_of(self._game) if self.noise_form and self._noise.readable and suspect else []
 
@@ -76,7 +104,7 @@ class Structure:
     def rule(self, size: int, seed: int = 0) -> Rule:
         """One rule for all points. It is cut rightly unless branch points move with (x, u)."""
         if not self.noise_branches:
-            return self._noise.rule(size, seed)
+            return self.listed or self._noise.rule(size, seed)
         x, u, _ = self.branches.parts(self.branches.probes[0])
         kernel = compiled(self.quadrature(size))
         return self._game.derived(("rule", size), lambda: Rule(*map(np.array, kernel(x, u))))

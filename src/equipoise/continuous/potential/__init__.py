@@ -121,6 +121,7 @@ def potential(game: ContinuousGame, *, tolerance: float | None = None) -> Potent
     """
     if not isinstance(game, ContinuousGame):
         raise InputError(f"potential takes a ContinuousGame, not {type(game).__name__}")
+    game.require_plain("potential")
     if tolerance is not None:
         tolerance = positive_number("tolerance", tolerance)
     return game.derived(("potential", tolerance), lambda: _tested(game, tolerance))

@@ -91,7 +91,7 @@ def _movable_states(game: ContinuousGame) -> np.ndarray:
         moved = np.where(block[:, None], rng.permutation(z), z).reshape(-1, z.shape[1])
         with np.errstate(invalid="ignore"):  # a NaN is no change
             change = np.abs(transition(moved).reshape(len(block), count, size) - before)
-        changed.append((change > 1e-12 * (game.region.width + np.abs(before))).any(axis=1))
+        changed.append((change > 1e-12 * (game.region.span + np.abs(before))).any(axis=1))
     moves, passes = np.vsplit(np.vstack(changed), [players])
     while ((wider := moves | (moves @ passes)) != moves).any():
         moves = wider

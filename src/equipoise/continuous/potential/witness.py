@@ -105,7 +105,7 @@ def _derivative(
     points = np.hstack(probes.feasible_points(game, 32))
     values = rowwise(mixed if len(changes) > 1 else slopes, chunk=4)(points)
     # Sizes are per unit of each entry's range, so that the choice does not depend on the user's.
-    units = np.concatenate([game.region.width, game.feasible.span])
+    units = np.concatenate([game.region.span, game.feasible.span])
     scaled = values * weights * reduce(np.outer, [units[own] for own in changes])[..., None]
     floor = (weights * found.differences.floors[players]).sum() + 1e-300
     mismatch = np.nan_to_num(np.abs(scaled @ [1, -1]) / (np.abs(scaled).sum(axis=-1) + floor))

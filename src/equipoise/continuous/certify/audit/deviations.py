@@ -92,7 +92,7 @@ def varied(game: ContinuousGame, parents: Changes, steps: int, rng: np.random.Ge
 
     # A new feature is one entry of the state, measured from anywhere in the region.
     entry = np.eye(region.size)[rng.integers(region.size, size=count)]
-    normal = entry * rng.choice([-1, 1], (count, 1)) / region.width
+    normal = entry * rng.choice([-1, 1], (count, 1)) / region.span
     offset = (normal * region.at(rng.random(normal.shape))).sum(axis=1)
     fresh = gates | ~parents.normal.any(axis=1)
     first, length = np.floor(steps ** rng.random((2, count)))

@@ -88,7 +88,7 @@ class Rollouts:
                 levels.append(earned[:runs].mean(axis=0))
                 sizes.append(fading**block * np.median(size[:runs], axis=0))
                 outside = max(outside, np.fmax.reduce(breach.ravel()[:runs], initial=0))
-                moving = np.abs(x - before) > 1e-14 * game.region.width
+                moving = np.abs(x - before) > 1e-14 * game.region.span
                 rests = not (game.distribution.random or moving.any() or start < timed)
                 if rests or (out_of_time() and block >= 3):
                     break
@@ -140,7 +140,7 @@ class Rollouts:
             u = jnp.where(feasible & (time >= change.first) & (time < change.last), u, held)
             after = game.transition(x, u, noise)
             inside = jnp.clip(after, limits.low, limits.high)
-            breach = (abs(after - inside) / game.region.width).max()
+            breach = (abs(after - inside) / game.region.span).max()
             return inside, (self._measure(x, u, noise), breach)
 
         x, (earned, breaches) = jax.lax.scan(step, x, (noises, start + np.arange(_BLOCK)))
