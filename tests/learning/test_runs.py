@@ -242,8 +242,7 @@ def test_one_seed_gives_one_answer():
 @pytest.mark.parametrize(
     ("make", "options", "message"),
     [
-        (lambda: gymnasium.make("CartPole-v1"), {}, "both must be Discrete, or both Box"),
-        (lambda: gymnasium.make("Blackjack-v1"), {}, "does not support the observation space"),
+        (lambda: gymnasium.make("CartPole-v1"), {}, "Discrete actions with observations of a"),
         (lambda: gymnasium.make_vec("FrozenLake-v1", 2), {}, "not a vector"),
         (rps.env, {}, "parallel form"),
         (lambda: eq.games.hunt(), {}, "as_pettingzoo"),

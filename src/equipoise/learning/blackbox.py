@@ -9,15 +9,19 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 
 from equipoise.core.errors import InputError
 from equipoise.core.progress import Budget
 from equipoise.learning.result import EnvironmentFailed
+from equipoise.learning.spaces import MASK, Observer, counting_observer, vector_observer
 
 
 class Reply(NamedTuple):
-    """`states` holds the state, or each agent's observation; after termination it may be []."""
+    """`states` holds the state, or each agent's observation; after termination it may be [].
+
+    An action mask is in `infos`, also where the environment gave it in an observation.
+    """
 
     states: list[Any]
     infos: list[Any]
@@ -27,7 +31,10 @@ class Reply(NamedTuple):
 
 
 class BlackBox:
-    """A Gymnasium or PettingZoo parallel environment, of which at most `limit` steps are taken."""
+    """A Gymnasium or PettingZoo parallel environment, of which at most `limit` steps are taken.
+
+    Each of `state_spaces` is a `Discrete` or a `Box`, to which `observers` bring any other space.
+    """
 
     def __init__(self, env: Any, limit: int) -> None:
         self.limit, self.steps = limit, 0
@@ -36,20 +43,23 @@ class BlackBox:
         self.abandoned = False  # a second Ctrl-C came while the environment was at work
         self.env = env
         self._agents = _agents(env)
-        self._has_state = isinstance(getattr(env, "state_space", None), Discrete | Box)
+        state = None
         if self._agents is None:
             self.players = ["agent"]
-            self.state_spaces, self.action_spaces = [env.observation_space], [env.action_space]
+            observed, self.action_spaces = [env.observation_space], [env.action_space]
         else:
             self.players = list(map(str, self._agents))
             self.action_spaces = [env.action_space(agent) for agent in self._agents]
-            self.state_spaces = (
-                [env.state_space]
-                if self._has_state
-                else [env.observation_space(agent) for agent in self._agents]
-            )
+            if not isinstance(state := getattr(env, "state_space", None), Space):
+                state = None
+            observed = []
+            # With a state, an environment need not describe its observations.
+            with contextlib.suppress(*(Exception,) * (state is not None)):
+                observed = [env.observation_space(agent) for agent in self._agents]
         self.metadata: Mapping[str, Any] = getattr(env, "metadata", None) or {}
-        self.kind = _kind(self.state_spaces, self.action_spaces)
+        self.kind, self._has_state, self.observers = _view(state, observed, self.action_spaces)
+        self.state_spaces: list[Any] = [observer.space for observer in self.observers]
+        self._masked = [place for place, space in enumerate(observed) if Observer(space).masked]
 
     @property
     def open(self) -> bool:
@@ -59,33 +69,35 @@ class BlackBox:
     def reset(self, seed: int | None = None) -> Reply:
         observations, infos = self._call("reset", 2, seed=seed)
         if self._agents is None:
-            return Reply([observations], [infos], [])
-        return Reply(self._states(observations), self._infos(infos), [])
+            observations, infos = [observations], [infos]
+        return Reply(self._states(observations), self._infos(infos, observations), [])
 
     def step(self, actions: list[Any]) -> Reply:
         """Play one action per player."""
         self.steps += 1
         agents = self._agents
         if agents is None:
-            seen, reward, terminated, truncated, info = self._call("step", 5, actions[0])
-            ends = self._flag(terminated), self._flag(truncated)
-            return Reply([seen], [info], [self._reward(reward)], *ends)
-        seen, paid, ended, cut, infos = self._call(
-            "step", 5, dict(zip(agents, actions, strict=True))
-        )
-        rewards = list(map(self._reward, self._each("reward", paid)))
-        ended = list(map(self._flag, self._each("termination", ended)))
-        cut = list(map(self._flag, self._each("truncation", cut)))
-        terminated, truncated = any(ended), any(cut)
-        if (terminated or truncated) and not all(map(max, ended, cut)):
-            raise self.fault("some agents left before the others, which learn does not support")
+            seen, reward, ended, cut, info = self._call("step", 5, actions[0])
+            seen, infos, rewards = [seen], [info], [self._reward(reward)]
+            terminated, truncated = self._flag(ended), self._flag(cut)
+        else:
+            seen, paid, ended, cut, infos = self._call(
+                "step", 5, dict(zip(agents, actions, strict=True))
+            )
+            rewards = list(map(self._reward, self._each("reward", paid)))
+            ended = list(map(self._flag, self._each("termination", ended)))
+            cut = list(map(self._flag, self._each("truncation", cut)))
+            terminated, truncated = any(ended), any(cut)
+            if (terminated or truncated) and not all(map(max, ended, cut)):
+                raise self.fault("some agents left before the others, which learn does not support")
         states = []
         if not terminated:
             states = self._states(seen)
         else:  # the last state is of use, but an environment need not have one
             with contextlib.suppress(EnvironmentFailed):
                 states = self._states(seen)
-        return Reply(states, self._infos(infos), rewards, terminated, truncated)
+        infos = self._infos(infos, None if terminated else seen)
+        return Reply(states, infos, rewards, terminated, truncated)
 
     def fault(self, cause: str) -> EnvironmentFailed:
         return EnvironmentFailed(f"the environment failed at step {self.steps:,}: {cause}")
@@ -104,7 +116,7 @@ class BlackBox:
 
     def _each(self, what: str, by_agent: Any) -> list[Any]:
         try:
-            return [by_agent[agent] for agent in self._agents or ()]
+            return [by_agent[agent] for agent in self._agents or (0,)]
         except (LookupError, TypeError):
             raise self.fault(
                 f"each agent needs its {what}, but it gave {by_agent!r:.200}"
@@ -112,13 +124,25 @@ class BlackBox:
 
     def _states(self, observations: Any) -> list[Any]:
         if self._has_state:
-            return [self._call("state", None)]
-        return self._each("observation", observations)
+            given = [self._call("state", None)]
+        else:
+            given = self._each("observation", observations)
+        try:
+            return [own.state(seen) for own, seen in zip(self.observers, given, strict=True)]
+        except (LookupError, TypeError, ValueError):
+            shown = given[0] if len(given) == 1 else given
+            raise self.fault(f"the observation {shown!r:.200} is outside its space") from None
 
-    def _infos(self, infos: Any) -> list[Any]:
-        if not isinstance(infos, dict):
-            return []
-        return [infos.get(agent, infos) for agent in self._agents or ()]
+    def _infos(self, infos: Any, observations: Any) -> list[Any]:
+        if self._agents is not None:
+            infos = infos if isinstance(infos, dict) else {}
+            infos = [infos.get(agent, infos) for agent in self._agents]
+        for place in () if observations is None else self._masked:
+            seen, info = self._each("observation", observations)[place], infos[place]
+            if not isinstance(seen, Mapping) or MASK not in seen:
+                raise self.fault(f"the observation {seen!r:.200} lacks its {MASK}")
+            infos[place] = {**(info if isinstance(info, dict) else {}), MASK: seen[MASK]}
+        return list(infos)
 
     def _reward(self, given: Any) -> float:
         try:
@@ -136,18 +160,31 @@ class BlackBox:
             raise self.fault(f"an episode's end must be one flag, not {given!r:.200}") from None
 
 
-def _kind(states: list[gymnasium.Space], actions: list[gymnasium.Space]) -> str:
-    if all(isinstance(space, Box) for space in states + actions):
-        return "continuous"
-    tabular = all(isinstance(space, Discrete) for space in states)
-    if tabular and all(isinstance(space, Discrete | MultiDiscrete) for space in actions):
-        return "finite"
+def _view(
+    state: Space | None, observations: list[Space], actions: list[Space]
+) -> tuple[str, bool, list[Observer]]:
+    """The kind of game, whether `state()` is read, and how.
+
+    The actions decide the kind. A `state()` is preferred wherever that kind's learner can use it.
+    """
+    finite = all(isinstance(space, Discrete | MultiDiscrete) for space in actions)
+    if finite or all(isinstance(space, Box) for space in actions):
+        sources = [(False, observations)] if observations else []
+        if state is not None:
+            # Even a Box of whole numbers has far more members than the observations have.
+            sources.insert(finite and isinstance(state, Box), (True, [state]))
+        for has_state, given in sources:
+            found = list(filter(None, map(counting_observer if finite else vector_observer, given)))
+            if len(found) == len(given):
+                return "finite" if finite else "continuous", has_state, found
     seen, played = (
-        ", ".join(dict.fromkeys(f"{space!s:.100}" for space in own)) for own in (states, actions)
+        ", ".join(dict.fromkeys(f"{space!s:.100}" for space in own))
+        for own in (observations or [state], actions)
     )
     raise InputError(
         f"learn does not support the observation space {seen} with the action space {played}: "
-        f"both must be Discrete, or both Box"
+        f"it takes Discrete actions with observations of a few whole numbers, "
+        f"or Box actions with observations of any numbers"
     )
 
 

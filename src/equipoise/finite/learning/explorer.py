@@ -113,7 +113,9 @@ class Explorer:
             if (state := env.state(reply)) not in scores:
                 own = state * env.width + np.arange(env.width)
                 if not tally.seen[state]:
-                    tally.allowed[state], tally.seen[state] = env.allowed(reply), True
+                    if (allowed := env.allowed(reply)) is None:
+                        return state
+                    tally.allowed[state], tally.seen[state] = allowed, True
                     planned[state, tally.played_rows(np.array([state]))[0] != own] = -math.inf
                 scores[state], tries[state] = planned[state].tolist(), tally.tries[own].tolist()
             return state
@@ -136,7 +138,7 @@ class Explorer:
                     tally.final[env.state(reply)] = True
             else:
                 successor = enter(reply)
-                value = max(scores[successor])
+                value = max(scores.get(successor, (restart,)))
             yield state * env.width + action, reply.rewards, successor
             count = tried[action] = tried[action] + 1
             future = score[action] - 1 / count**2

@@ -12,6 +12,7 @@ from gymnasium.spaces import Discrete
 
 from equipoise.core.errors import InputError
 from equipoise.learning.blackbox import BlackBox, Reply
+from equipoise.learning.spaces import MASK
 
 MAX_ROWS = 2_000_000
 
@@ -55,10 +56,12 @@ class TabularEnvironment:
             )
 
     def state_labels(self) -> Sequence[Any]:
-        """The environment's own labels, or else the numbers that it shows as observations."""
+        """The environment's own labels, or else what it shows as observations."""
         given = self.box.metadata.get("states")
         if isinstance(given, tuple | list) and len(given) == self.states:
             return given
+        if not self.joint and (named := self.box.observers[0].labels()):
+            return named
         first = 0 if self.joint else self._observed[0][0]
         return range(first, first + self.states)
 
@@ -90,16 +93,18 @@ class TabularEnvironment:
             raise Renumbered
         return indices[0]
 
-    def allowed(self, reply: Reply) -> np.ndarray:
-        """The masks of `info["action_mask"]` for all axes, end to end."""
+    def allowed(self, reply: Reply) -> np.ndarray | None:
+        """The action masks for all axes, end to end; None if a last step's allow nothing."""
         masks: list[Any] = []
         for player, sizes in enumerate(self._sizes):
-            info = reply.infos[player] if reply.infos else None
-            given = info.get("action_mask") if isinstance(info, dict) else None
+            info = reply.infos[player]
+            given = info.get(MASK) if isinstance(info, dict) else None
             if given is None:
                 given = [np.ones(size) for size in sizes]
             elif isinstance(self.box.action_spaces[player], Discrete):
                 given = [given]
+            if reply.truncated and not all(map(np.any, given)):
+                return None
             if list(map(np.shape, given)) != [(n,) for n in sizes] or not all(map(np.any, given)):
                 raise self.box.fault(
                     f"an action mask needs one flag per action and one allowed: {given!r:.200}"
