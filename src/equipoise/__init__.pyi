@@ -18,6 +18,7 @@ from .continuous.solution import ContinuousSolution as ContinuousSolution
 from .core.certificate import Certificate as Certificate
 from .core.concepts import CoarseCorrelated as CoarseCorrelated
 from .core.concepts import Correlated as Correlated
+from .core.concepts import Logit as Logit
 from .core.concepts import Nash as Nash
 from .core.concepts import PotentialOptimum as PotentialOptimum
 from .core.errors import Impossible as Impossible
@@ -44,6 +45,8 @@ from .finite.game.game import FiniteGame as FiniteGame
 from .finite.learning.methods import DensityLimit as DensityLimit
 from .finite.learning.methods import RewardPenalty as RewardPenalty
 from .finite.methods import DBCPI as DBCPI
+from .finite.methods import LogitResponse as LogitResponse
+from .finite.methods import MultiplierPath as MultiplierPath
 from .finite.methods import NashSweeps as NashSweeps
 from .finite.methods import ProximalSweeps as ProximalSweeps
 from .finite.solution import FiniteSolution as FiniteSolution

@@ -10,6 +10,7 @@ from equipoise.core.concepts import Concept
 from equipoise.core.errors import InputError
 from equipoise.core.game import Game
 from equipoise.core.kinds import BACK_ENDS, back_end, noun_of, package
+from equipoise.core.objectives import Cost
 from equipoise.core.solution import Solution
 from equipoise.core.storage import (
     Archive,
@@ -96,6 +97,16 @@ def load_policy(path: PathLike, game: Game[Any]) -> tuple[object, Concept | str 
         raise InputError(f"{path} holds a {kind} game's policy, but the game is {game.kind}")
     with reading(path):
         return back_end(game).policy_in_result(game, saved)
+
+
+def load_cost(path: PathLike, game: Any) -> Cost:
+    """The column `cost` of a table with a finite game's columns `state` and `a_<player>`."""
+    from equipoise.finite.tables.policies import numbers_in_sheet
+
+    if checked_suffix(path) not in TABLE_SUFFIXES:
+        raise InputError(f"a cost is read from a table, such as a .csv file, not from {path}")
+    with reading(path) as file:
+        return Cost(numbers_in_sheet(game, _read_sheet(file), "cost", "cost")[0], file.name)
 
 
 def save(game_or_solution: Game[Any] | Result, path: PathLike) -> None:

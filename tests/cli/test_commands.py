@@ -137,7 +137,7 @@ def test_continuous_games(run):
         ("solve hunt --limit 011=3", "such as"),
         ("solve hunt --concept pure", "unknown concept"),
         ("solve hunt --concept potential", "continuous game"),
-        ("solve hunt --concept nash --avoid 011", "do not go with"),
+        ("solve hunt --concept logit --avoid 011", "do not go with"),
         ("solve hunt --set size=3", "no parameter 'size'; it takes raid, discount"),
         ("solve hunt --set discount=1", "[0, 1)"),
         ("solve hunt --set discount", "NAME=VALUE"),

@@ -25,9 +25,13 @@ def certify(
     concept: Annotated[
         str | None,
         options.option(
-            "--concept", "NAME", "correlated, coarse, nash or potential; by default the solution's."
+            "--concept",
+            "NAME",
+            "correlated, coarse, nash, logit or potential; by default the solution's.",
         ),
     ] = None,
+    constraints: options.Constraints = None,
+    scale: options.Scale = None,
     tolerance: options.Tolerance = None,
     time_limit: options.TimeLimit = None,
     closed_loop: options.ClosedLoop = False,
@@ -36,9 +40,9 @@ def certify(
     report: options.Report = None,
 ) -> None:
     """Check a saved or typed policy against a game."""
-    ConceptRequest(concept)
+    request = ConceptRequest(concept, constraints=constraints, scale=scale)
     options.check_numbers(tolerance=tolerance, time_limit=time_limit)
-    check_outputs(report=report, inputs=[spec, path])
+    check_outputs(report=report, inputs=[spec, path, *request.inputs])
     with display.progress():
         with reading(path):
             pass  # a missing file is refused before the game is built
@@ -47,7 +51,9 @@ def certify(
         from equipoise.files import load_policy
 
         policy, claimed = load_policy(path, game)
-        if not isinstance(claimed, Concept):
+        if constraints or scale is not None:
+            claimed = request.for_game(game)
+        elif not isinstance(claimed, Concept):
             claimed = ConceptRequest(concept or claimed).for_game(game)
         elif concept not in (None, claimed.name):
             claimed = ConceptRequest(concept).for_game(game)

@@ -41,6 +41,7 @@ def learn(
     visit: options.Visit = None,
     balance: options.Balance = None,
     maximize: options.Maximize = None,
+    minimize: options.Minimize = None,
     limits: options.Limits = None,
     method: options.MethodName = None,
     tolerance: Annotated[
@@ -68,11 +69,11 @@ def learn(
     options.check_numbers(tolerance=tolerance, time_limit=time_limit, seed=seed)
     if steps is not None:
         whole_number("--steps", steps)
-    check_outputs(out, report, plot, checkpoint=checkpoint, inputs=[spec])
     chosen = method_of(method, None, ["finite", "finite.learning", "continuous.learning"])
     if isinstance(chosen, eq.Exa):
         concept = concept or "potential"
-    request = ConceptRequest(concept, avoid, visit, balance, maximize, limits)
+    request = ConceptRequest(concept, avoid, visit, balance, maximize, limits, minimize)
+    check_outputs(out, report, plot, checkpoint=checkpoint, inputs=[spec, *request.inputs])
     failure = None
     with display.progress():
         game = open_game(spec, settings)

@@ -26,7 +26,7 @@ ConceptName = Annotated[
         "--concept",
         "NAME",
         "correlated (the default for a finite game), coarse, "
-        "nash (the default for a continuous one) or potential.",
+        "nash (the default for a continuous one), logit or potential.",
     ),
 ]
 Avoid = Annotated[
@@ -40,14 +40,25 @@ Balance = Annotated[
 ]
 Maximize = Annotated[
     str | None,
-    option("--maximize", "WHAT", "welfare (the sum of the values), least, or value:PLAYER."),
+    option(
+        "--maximize", "WHAT", "welfare (the sum of the values), least, value:PLAYER or cost:FILE."
+    ),
 ]
+Minimize = Annotated[
+    str | None,
+    option("--minimize", "WHAT", "cost:FILE; or welfare or value:PLAYER, for the worst."),
+]
+Constraints = Annotated[
+    list[str] | None,
+    option("--constraint", "LIMIT", "As --limit, for nash, but it binds the deviators too."),
+]
+Scale = Annotated[str | None, option("--scale", "SIZE", "The scale of logit's shocks (default 1).")]
 Limits = Annotated[
     list[str] | None,
     option(
         "--limit",
         "LIMIT",
-        "A requirement such as 'S,S<=0.05', 'S>=0.2' or 'welfare>=3'; may be repeated.",
+        "A requirement such as 'S,S<=0.05', 'S>=0.2' or 'cost:FILE<=3'; may be repeated.",
     ),
 ]
 MethodName = Annotated[

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from equipoise.finite.game.game import FiniteGame
 
 CONCEPTS: dict[str, Any] = concepts.known()
+_LISTS = "avoid", "visit", "balance", "limits", "constraints"
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 
 
@@ -30,20 +31,33 @@ class ConceptRequest:
     balance: Sequence[str] | None = None
     maximize: str | None = None
     limits: Sequence[str] | None = None
+    minimize: str | None = None
+    constraints: Sequence[str] | None = None
+    scale: str | None = None
 
     def __post_init__(self) -> None:
         if self.concept is not None and self.concept not in CONCEPTS:
             raise InputError(f"unknown concept {self.concept!r}; choose {', '.join(CONCEPTS)}")
-        if self.maximize and (self.avoid or self.visit or self.balance):
+        if self.maximize is not None and self.minimize is not None:
+            raise InputError("give one of --maximize and --minimize, and make the other a --limit")
+        if (self.maximize or self.minimize) and (self.avoid or self.visit or self.balance):
             raise InputError(
-                "--maximize is one objective, and --avoid, --visit or --balance another; keep one, "
+                f"--{'maximize' if self.maximize else 'minimize'} is one objective, and --avoid, "
+                "--visit or --balance another; keep one, "
                 "and make the other a requirement, as in --limit 'S,S<=0.05'"
             )
 
     @property
     def placeholders(self) -> set[str]:
         """The names in braces, which a sweep fills in."""
-        return {name for text in self._texts for name in _PLACEHOLDER.findall(text)}
+        texts = *self._texts, self.scale or ""
+        return {name for text in texts for name in _PLACEHOLDER.findall(text)}
+
+    @property
+    def inputs(self) -> list[str]:
+        """The files of costs that it names."""
+        subjects = (re.split("[<>]=", text or "")[0].strip() for text in self._subjects)
+        return [text.removeprefix("cost:") for text in subjects if text.startswith("cost:")]
 
     def filled(self, values: Mapping[str, Any]) -> ConceptRequest:
         def fill(texts: Sequence[str] | None) -> list[str]:
@@ -52,43 +66,56 @@ class ConceptRequest:
                 for text in texts or ()
             ]
 
-        lists: Any = {
-            name: fill(getattr(self, name)) for name in ("avoid", "visit", "balance", "limits")
-        }
-        return dataclasses.replace(self, **lists)
+        lists: Any = {name: fill(getattr(self, name)) for name in _LISTS}
+        return dataclasses.replace(self, **lists, scale=self.scale and fill([self.scale])[0])
 
     def for_game(self, game: Any) -> concepts.Concept:
         fitting = [name for name, own in CONCEPTS.items() if game.kind in own.kinds]
-        if (name := self.concept or fitting[0]) not in fitting:
+        implied = "logit" if self.scale is not None else "nash" if self.constraints else fitting[0]
+        if (name := self.concept or implied) not in fitting:
             needed = " or ".join(CONCEPTS[name].kinds)
             raise InputError(
                 f"--concept {name} needs a {needed} game; choose {' or '.join(fitting)}"
             )
-        if not (self._texts or self.maximize is not None):
-            return CONCEPTS[name]()
-        if not issubclass(CONCEPTS[name], concepts.Mediated):
+        if self.scale is not None and name != "logit":
+            raise InputError(f"--scale goes with the concept logit, not with {name}")
+        if self.constraints and name != "nash":
+            raise InputError(f"--constraint goes with the concept nash, not with {name}")
+        if not self._texts and self.maximize is None and self.minimize is None:
+            scale = [] if self.scale is None else [_level(self.scale, f"--scale {self.scale}")]
+            return CONCEPTS[name](*scale)
+        if game.kind != "finite" or not issubclass(CONCEPTS[name], concepts.Chosen):
             raise InputError(
-                f"objectives and limits choose among the correlated or coarse equilibria of a "
-                f"finite game; they do not go with the concept {name}"
+                f"objectives and limits choose among the correlated, coarse or Nash equilibria of "
+                f"a finite game; they do not go with the concept {name} in a {game.noun}"
             )
         terms: list[objectives.Objective] = []
         if self.avoid:
             terms.append(objectives.Safety(states_of(",".join(self.avoid), game)))
         terms += [_frequency(text, game) for text in self.visit or ()]
         terms += [_fairness(text, game) for text in self.balance or ()]
-        if self.maximize is not None:
-            if (worth := _worth(self.maximize, game)) is None:
+        for flag, text in ("--maximize", self.maximize), ("--minimize", self.minimize):
+            if text is None:
+                continue
+            if (worth := _worth(text, game)) is None:
                 raise InputError(
-                    f"--maximize takes welfare, least or value:PLAYER, not {self.maximize!r}"
+                    f"{flag} takes welfare, least, value:PLAYER or cost:FILE, not {text!r}"
                 )
-            terms.append(worth)
+            terms.append(worth if worth.maximised == (flag == "--maximize") else -worth)
         objective = functools.reduce(operator.add, terms) if terms else None
-        return CONCEPTS[name](objective, [_limit(text, game) for text in self.limits or ()])
+        limits = [_limit("--limit", text, game) for text in self.limits or ()]
+        if self.constraints:
+            binding = [_limit("--constraint", text, game) for text in self.constraints]
+            return concepts.Nash(objective, limits, binding)
+        return CONCEPTS[name](objective, limits)
 
     @property
     def _texts(self) -> list[str]:
-        lists = self.avoid, self.visit, self.balance, self.limits
-        return [text for texts in lists for text in texts or ()]
+        return [text for name in _LISTS for text in getattr(self, name) or ()]
+
+    @property
+    def _subjects(self) -> list[str | None]:
+        return [self.maximize, self.minimize, *self._texts]
 
 
 def _level(text: str, whole: str) -> float:
@@ -116,14 +143,18 @@ def _fairness(text: str, game: FiniteGame) -> objectives.Fairness:
 
 
 def _worth(text: str, game: FiniteGame) -> objectives.Objective | None:
+    if text.startswith("cost:"):
+        from equipoise.files import load_cost
+
+        return load_cost(text.removeprefix("cost:"), game)
     if text.startswith("value:"):
         return objectives.Value(game.players[game.player_index(text.removeprefix("value:"))])
     return {"welfare": objectives.Welfare(), "least": objectives.Egalitarian()}.get(text)
 
 
-def _limit(text: str, game: FiniteGame) -> objectives.Limit:
+def _limit(flag: str, text: str, game: FiniteGame) -> objectives.Limit:
     if not (found := re.fullmatch(r"\s*(.+?)\s*([<>]=)([^<>]+)", text)):
-        raise InputError(f"--limit takes a requirement such as 'S,S<=0.05', not {text!r}")
+        raise InputError(f"{flag} takes a requirement such as 'S,S<=0.05', not {text!r}")
     subject, relation, level = found.groups()
     worth = None if subject in game.states else _worth(subject, game)
     limited = worth or objectives.Share(states_of(subject, game))

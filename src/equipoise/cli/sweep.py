@@ -40,9 +40,16 @@ def sweep(
     visit: options.Visit = None,
     balance: options.Balance = None,
     maximize: options.Maximize = None,
+    minimize: options.Minimize = None,
     limits: options.Limits = None,
+    constraints: options.Constraints = None,
+    scale: options.Scale = None,
     learn: Annotated[
         int | None, option("--learn", "STEPS", "Learn each case from so many steps of play.")
+    ] = None,
+    follow: Annotated[
+        str | None,
+        option("--follow", "NAME", "Start each case from the one before it along this parameter."),
     ] = None,
     method: options.MethodName = None,
     effort: options.Effort = None,
@@ -67,13 +74,15 @@ def sweep(
 
     A stopped sweep resumes when it is run again. Exit status 0 means that every case succeeded.
     """
-    request = ConceptRequest(concept, avoid, visit, balance, maximize, limits)
+    request = ConceptRequest(
+        concept, avoid, visit, balance, maximize, limits, minimize, constraints, scale
+    )
     grid = {name: values_of(text) for name, text in assignments("--set", settings).items()}
     options.check_numbers(tolerance=tolerance, time_limit=time_limit)
     if workers is not None and scheduler is not None:
         raise InputError("--workers counts local processes, so it does not go with --scheduler")
     chosen_seeds = [whole_number("--seeds", seed, least=0) for seed in values_of(seeds)]
-    check_outputs(out, report, plot, inputs=[spec])
+    check_outputs(out, report, plot, inputs=[spec, *request.inputs])
     learners = [f"{kind}.learning" for kind in KINDS if learn is not None]
     chosen = method_of(method, effort, [*KINDS, *learners])
     with display.progress():
@@ -88,6 +97,7 @@ def sweep(
                 lambda game, **values: request.filled(values).for_game(game),
                 grid,
                 seeds=chosen_seeds,
+                follow=follow and follow.replace("-", "_"),
                 method=chosen,
                 tolerance=tolerance,
                 time_limit=time_limit,

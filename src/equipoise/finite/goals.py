@@ -8,19 +8,22 @@ own units, and solvers take them scaled to a range of about 1.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-from itertools import pairwise
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import pairwise, product
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from equipoise.core import objectives as kinds
 from equipoise.core.arrays import Floats, Integers
-from equipoise.core.concepts import Mediated
+from equipoise.core.concepts import Chosen
 from equipoise.core.errors import InputError
 from equipoise.finite import evaluation
 from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.game.tables import stacked
+
+MAX_INEQUALITIES = 256
 
 
 class Goal(NamedTuple):
@@ -141,7 +144,7 @@ class _Measures:
                 return [self._values([player]).times(-1) for player in everyone]
         raise InputError(f"{term!r} is no objective that a finite game knows")
 
-    def _one_discount(self, subject: str) -> float:
+    def one_discount(self, subject: str) -> float:
         if not isinstance(discount := self.game.discount, float):
             raise InputError(
                 f"{subject} needs one discount, but the players' are "
@@ -151,7 +154,7 @@ class _Measures:
         return discount
 
     def _cost(self, term: kinds.Cost) -> _Piece:
-        game, costs, discount = self.game, term.costs, self._one_discount("a Cost")
+        game, costs, discount = self.game, term.costs, self.one_discount("a Cost")
         if len(costs) == len(game.states) and not all(block.ndim for block in costs):
             shapes = zip(costs, game.action_counts, strict=True)
             costs = [block if block.ndim else np.full(shape, block) for block, shape in shapes]
@@ -159,7 +162,7 @@ class _Measures:
         return _Piece({term: 1 / (1 - discount)})
 
     def _share(self, states: kinds.States, less: kinds.States = ()) -> _Piece:
-        game, discount = self.game, self._one_discount("a share of discounted time")
+        game, discount = self.game, self.one_discount("a share of discounted time")
         marks = np.zeros((2, len(game.states)))
         for mark, named in zip(marks, (states, less), strict=True):
             mark[[game.state_index(state) for state in cast(Iterable[Hashable], named)]] = 1
@@ -176,7 +179,7 @@ class _Measures:
         return _Piece(slopes)
 
 
-def exact_goal(game: FiniteGame, concept: Mediated) -> Goal:
+def exact_goal(game: FiniteGame, concept: Chosen) -> Goal:
     """The goal in the objective's own units."""
     measures = _Measures(game)
 
@@ -217,3 +220,18 @@ def exact_goal(game: FiniteGame, concept: Mediated) -> Goal:
         unit=sign,
         origin=0.0,
     )
+
+
+def inequalities(game: FiniteGame, limits: Sequence[kinds.Limit]) -> tuple[Floats, Floats]:
+    """Costs (rows, K) and levels (K,): the limits hold where no cost's mean is over its level."""
+    _Measures(game).one_discount("a constrained equilibrium")
+    goal, costs, levels = exact_goal(game, Chosen(None, limits)), [], []
+    terms = [range(first, last) for first, last in pairwise(goal.term_starts)]
+    for function, limit in enumerate(limits, 1):
+        own = [terms[term] for term in np.flatnonzero(goal.function == function)]
+        if math.prod(map(len, own)) > MAX_INEQUALITIES:
+            raise InputError(f"{limit} stands for more than {MAX_INEQUALITIES} linear constraints")
+        for pieces in map(list, product(*own)):
+            costs.append(goal.costs @ goal.slopes[pieces].sum(axis=0))
+            levels.append(-goal.constants[function] - goal.intercepts[pieces].sum())
+    return np.stack(costs, axis=1), np.array(levels)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from equipoise.core.arrays import Floats, frozen
-from equipoise.core.concepts import Concept, Correlated, Mediated
+from equipoise.core.concepts import Chosen, Concept, constraints_of
 from equipoise.core.errors import Impossible, InputError, NotCertified
 from equipoise.core.kernels import one_blas_thread
-from equipoise.core.methods import Method
+from equipoise.core.methods import Candidates, Method
 from equipoise.core.progress import Budget
 from equipoise.core.search import Judge
 from equipoise.core.solution import Solution
@@ -28,6 +29,10 @@ if TYPE_CHECKING:
     from equipoise.finite.solvers.search import Carried
 
 _DISTINCT = 1e-3  # policies that differ by less in every probability count as one
+_SAME = 1e-10  # the same, in a list of all equilibria
+_OTHER_PLAY = 0.01  # the share of time in which two equilibria must play differently
+_OTHER_VALUES = 1e-3  # of a player's scale
+_SPARES = 8  # searches in a row that may find new play, but no new values
 _REPEATS = 40  # searches in a row that may find nothing new
 
 
@@ -40,8 +45,10 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
         How the best candidate stands to the objective and the limits.
     floor
         The highest that has been proved.
-    varied
-        An equilibrium is known already, and another one is wanted.
+    varied, searches
+        An equilibrium is known already, and another one is wanted; and the searches before this.
+    wanted, listing
+        How many equilibria are asked for; and all of them, where a method could list them.
     carried
         What the solvers take from one such search to the next.
     """
@@ -50,12 +57,14 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
         self, game: FiniteGame, concept: Concept, tolerance: float, budget: Budget
     ) -> None:
         super().__init__(game, concept, tolerance, budget)
-        self.asked = concept if isinstance(concept, Mediated) else Correlated()
+        chosen = concept if isinstance(concept, Chosen) else Chosen()
+        self.asked = Chosen(chosen.objective, (*chosen.subject_to, *constraints_of(concept)))
         self.goal = exact_goal(game, self.asked)
         self.has_objective = self.asked.objective is not None
         self.policy = game.uniform_policy()
         self.floor: Floor | None = None
-        self.varied = False
+        self.varied, self.wanted, self.searches = False, 1, 0
+        self.listing: Candidates | None = None
         self.carried: Carried | None = None
         self._limit_units = self.goal.in_unit_rewards(game).scales[1:]
 
@@ -106,26 +115,65 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
 
     def prove(self, duals: Duals, start: Floats) -> None:
         """Raise the floor to what these duals prove; `start` is a policy that they make cheap."""
+        if constraints_of(self.concept):  # its players may well gain by a forbidden deviation
+            duals = Duals(duals.pieces)
         if np.isfinite(duals.pieces).all() and np.isfinite(duals.multipliers).all():
-            informed = self.concept.informed
+            # A Nash equilibrium is a correlated one.
+            informed = self.concept.informed or self.concept.independent
             floor = verified_floor(self.game, self.goal, informed, duals, start, self.budget)
             if floor.loss > self.least_loss:
                 self.floor = floor
 
     def solutions(self, methods: Iterable[Method], seed: int, count: int) -> list[Solution]:
+        self.wanted = count
         with one_blas_thread():
-            found, policies, repeats = super().solutions(methods, seed, 1), [self.policy], 0
-            while self.certified and len(found) < count and repeats < _REPEATS + 5 * len(found):
+            first = super().solutions(methods, seed, 1)
+            if count == 1 or not self.certified:
+                return first
+            if self.listing is not None:
+                return [*first, *islice(self._listed(self.listing), count - 1)]
+            return [*self._varied(self.solution(), methods, seed)]
+
+    def _listed(self, listing: Candidates) -> Iterator[FiniteSolution]:
+        for method, policy in listing:
+            if self.budget.spent:
+                return
+            if np.abs(policy - self.policy).max() > _SAME:
                 judge = FiniteJudge(self.game, self.concept, self.tolerance, self.budget)
-                judge.varied, judge.carried, repeats = True, self.carried, repeats + 1
-                if not self.budget.spent:
-                    list(judge.improvements(methods, seed))
-                if not judge.certified:
-                    break
-                if all(np.abs(old - judge.policy).max() > _DISTINCT for old in policies):
-                    found.append(judge.solution())
-                    policies, repeats = [*policies, judge.policy], 0
-        return found
+                if judge.consider(method, policy) and judge.certified:
+                    yield judge.solution()
+
+    def _varied(
+        self, first: FiniteSolution, methods: Iterable[Method], seed: int
+    ) -> list[FiniteSolution]:
+        """Equilibria with different values, and if those are too few, with different play."""
+        game, found, spares = self.game, [first], list[FiniteSolution]()
+        plays, repeats, alike = [self._play(self.policy)], 0, 0
+        apart = _DISTINCT if len(game.states) == 1 else _OTHER_PLAY
+        scales = _OTHER_VALUES * (game.initial @ first.certificate.scales)
+        while len(found) < self.wanted and repeats < _REPEATS + 5 * len(plays):
+            if self.budget.spent or (len(plays) >= self.wanted and alike >= _SPARES):
+                break
+            judge = FiniteJudge(game, self.concept, self.tolerance, self.budget)
+            judge.varied, judge.carried, repeats, alike = True, self.carried, repeats + 1, alike + 1
+            judge.searches = self.searches = self.searches + 1
+            list(judge.improvements(methods, seed))
+            self.carried = judge.carried
+            if not judge.certified:
+                continue
+            play = self._play(judge.policy)
+            if all(np.abs(old - play).sum() / 2 > apart for old in plays):
+                new, plays, repeats = judge.solution(), [*plays, play], 0
+                if all((abs(old.start_values - new.start_values) > scales).any() for old in found):
+                    found, alike = [*found, new], 0
+                else:
+                    spares.append(new)
+        return [*found, *spares][: self.wanted]
+
+    def _play(self, policy: Floats) -> Floats:
+        """(rows,): each row's share of all play from the start."""
+        shares = evaluation.occupancy(self.game, policy, float(self.game.discounts.max()))
+        return np.asarray(shares / shares.sum())
 
     def refusal(self, solution: Solution) -> NotCertified:
         if self.least_loss < math.inf:

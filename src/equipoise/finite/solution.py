@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.core.arrays import Floats, frozen
+from equipoise.core.concepts import Logit, constraints_of
 from equipoise.core.objectives import Limit
 from equipoise.core.records import Record, plain
 from equipoise.core.solution import Solution
@@ -41,7 +42,7 @@ class FiniteSolution(Solution):
     duals
         The multipliers from which the certifier proved the bound.
     limits
-        How the policy stands to each limit of `subject_to`.
+        How the policy stands to each limit of `subject_to`, and then of `constraints`.
     """
 
     noun = "finite solution"
@@ -77,13 +78,20 @@ class FiniteSolution(Solution):
         return np.asarray(self.game.initial @ self.values)
 
     def verdict(self) -> Record:
-        return super().verdict() | {
-            "optimal": self.optimal,
-            "unmet": "; ".join(self.unmet) or None,
-            "player": self.game.players[self.certificate.player],
-            "state": self.game.states[self.certificate.state],
-            "can_end": self.game.can_end,
-        }
+        terms: Record = {"scale": self.concept.scale} if isinstance(self.concept, Logit) else {}
+        if constraints := constraints_of(self.concept):
+            terms["constraints"] = "; ".join(map(str, constraints))
+        return (
+            super().verdict()
+            | terms
+            | {
+                "optimal": self.optimal,
+                "unmet": "; ".join(self.unmet) or None,
+                "player": self.game.players[self.certificate.player],
+                "state": self.game.states[self.certificate.state],
+                "can_end": self.game.can_end,
+            }
+        )
 
     def summary(self) -> Record:
         by_label = {
@@ -111,9 +119,11 @@ class FiniteSolution(Solution):
 
     @cached_property
     def strategies(self) -> tuple[tuple[Floats, ...], ...]:
-        """`strategies[s][i]` is player i's mixed strategy in state s (Nash only)."""
+        """`strategies[s][i]` is player i's mixed strategy in state s (Nash and logit only)."""
         if not self.concept.independent:
-            raise AttributeError("only a Nash solution has independent strategies; use policy")
+            raise AttributeError(
+                "only a Nash or logit solution has independent strategies; use policy"
+            )
         axes = range(len(self.game.players))
         return tuple(
             tuple(frozen(np.sum(joint, tuple(j for j in axes if j != i))) for i in axes)

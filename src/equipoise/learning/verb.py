@@ -9,7 +9,14 @@ import numpy as np
 
 from equipoise.adapters import joint_environment
 from equipoise.core.arguments import discount_factor, finite_number, positive_number, whole_number
-from equipoise.core.concepts import Concept, PotentialOptimum, checked_concept
+from equipoise.core.concepts import (
+    Concept,
+    Logit,
+    Nash,
+    PotentialOptimum,
+    checked_concept,
+    constraints_of,
+)
 from equipoise.core.errors import InputError, optional
 from equipoise.core.game import Game
 from equipoise.core.kinds import package
@@ -90,7 +97,14 @@ def learn(
     )
     if time_limit is not None:
         time_limit = positive_number("time_limit", time_limit)
+    if isinstance(concept, Logit) or constraints_of(concept):
+        raise InputError(
+            "learn takes neither Logit() nor Nash(constraints=...), for whose gaps it has no "
+            "confidence bound; learn with Nash(), and solve the result's model for them"
+        )
     box = BlackBox(env, steps)
+    if isinstance(concept, Nash):
+        concept.check(box.kind)
     return _run(package(box.kind).new_learner(box, task), checkpoint, time_limit)
 
 

@@ -6,7 +6,9 @@ import pickle
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
+
+import cloudpickle
 
 from equipoise.core import verbs
 from equipoise.core.concepts import Concept, PotentialOptimum, checked_concept
@@ -39,6 +41,7 @@ class Study:
     time_limit: float | None
     learn_steps: int | None
     measure: Measure | None
+    follow: str | None = None
 
 
 class Case(NamedTuple):
@@ -47,24 +50,33 @@ class Case(NamedTuple):
 
 
 class Row(NamedTuple):
-    """A case's figures. Only one that is worth keeping has a fingerprint, that of its problem."""
+    """A case's figures. Only one that is worth keeping has a fingerprint, that of its problem.
+
+    On a branch, `policy` is the pickle from which the next case starts. It never goes to disk.
+    """
 
     figures: dict[str, Any]
     fingerprint: str | None = None
     resumed: bool = False
+    policy: bytes | None = None
 
 
-def run_case(packed_study: bytes, packed_case: bytes, earlier: Row | None) -> Row:
-    """Solve or learn one case, unless an `earlier` row is of the very same problem."""
-    row = _row(packed_study, packed_case, earlier)
+def run_case(
+    packed_study: bytes, packed_case: bytes, earlier: Row | None, before: Row | None = None
+) -> Row:
+    """Solve or learn one case, unless an `earlier` row is of the very same problem.
+
+    `before` is the last certified case of its branch.
+    """
+    row = _row(packed_study, packed_case, earlier, before)
     compiled = sys.modules.get("equipoise.continuous.compiled")
     if row.fingerprint or not (compiled and compiled.forked_from_jax()):
         return row
     with LocalProcesses(1) as unforked:  # JAX cannot run in this worker
-        return unforked.submit(_row, packed_study, packed_case, earlier).result()
+        return unforked.submit(_row, packed_study, packed_case, earlier, before).result()
 
 
-def _row(packed_study: bytes, packed_case: bytes, earlier: Row | None) -> Row:
+def _row(packed_study: bytes, packed_case: bytes, earlier: Row | None, before: Row | None) -> Row:
     try:
         # These come from the sweep's own process, never from a file.
         study, case = pickle.loads(packed_study), pickle.loads(packed_case)
@@ -73,16 +85,23 @@ def _row(packed_study: bytes, packed_case: bytes, earlier: Row | None) -> Row:
         if callable(concept):
             concept = concept(**accepted(concept, {**case.parameters, "game": game}))
         mark = digest([back_end(game).fingerprint(game), checked_concept(concept), study.measure])
+        if before is not None:
+            mark = digest([mark, before.fingerprint])
         if earlier is not None and earlier.fingerprint == mark:
             return earlier._replace(resumed=True)
+        if before is not None and before.policy is None:
+            return Row({"status": "not run", "reason": "its start was not kept"})
         with one_thread():
-            result, status, reason = _result(study, game, concept, case.seed)
+            start = pickle.loads(before.policy) if before and before.policy else None
+            result, status, reason = _result(study, game, concept, case.seed, start)
             figures = {"status": status, **_figures(game, result), "reason": reason}
             if study.measure is not None and status in SUCCESSES:
                 figures |= {str(name): float(x) for name, x in study.measure(result).items()}
+        leads = study.follow is not None and status == "certified"
+        policy = cloudpickle.dumps(cast(Any, result).policy) if leads else None
     except Exception as error:
         return failure(error)
-    return Row(plain(figures), None if result.stopped == "interrupted" else mark)
+    return Row(plain(figures), None if result.stopped == "interrupted" else mark, False, policy)
 
 
 def failure(error: BaseException) -> Row:
@@ -92,7 +111,7 @@ def failure(error: BaseException) -> Row:
 
 
 def _result(
-    study: Study, game: Game, concept: Concept, seed: int
+    study: Study, game: Game, concept: Concept, seed: int, start: object
 ) -> tuple[Solution | Learned, str, str | None]:
     options = {name: getattr(study, name) for name in ("method", "tolerance", "time_limit")}
     if study.learn_steps is not None:
@@ -102,7 +121,7 @@ def _result(
             None,
         )
     try:
-        return verbs.solve(game, concept, seed=seed, **options), "certified", None
+        return verbs.solve(game, concept, seed=seed, start=start, **options), "certified", None
     except NotCertified as error:
         status = "impossible" if isinstance(error, Impossible) else "not certified"
         return error.solution, status, str(error)

@@ -31,6 +31,7 @@ class Journal:
                 study.tolerance,
                 study.time_limit,
                 study.learn_steps,
+                study.follow,
             )
         )
         try:

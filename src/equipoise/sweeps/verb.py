@@ -8,7 +8,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack, suppress
 from itertools import islice, product
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
 
@@ -32,12 +32,22 @@ _ALWAYS = "seed", "status", "gap", "gain", "objective", "bound", "welfare"
 _NOT_RUN = Row({"status": "not run", "reason": "the sweep was stopped"})
 
 
+class _Step(NamedTuple):
+    """A case, by its place on its branch."""
+
+    branch: range
+    place: int = 0
+    before: Row | None = None
+    resumes: bool = True
+
+
 def sweep(
     game: Game | Callable[..., Game] | PathLike | Source,
     concept: Concept | Callable[..., Concept],
     grid: Mapping[str, Iterable[Any]] | None = None,
     *,
     seeds: Iterable[int] = (0,),
+    follow: str | None = None,
     method: AnyMethod = None,
     tolerance: float | None = None,
     time_limit: float | None = None,
@@ -57,6 +67,9 @@ def sweep(
     game, concept
         Each may be a function, which is given those of the grid's parameters that it names; a
         concept's function may also name `game`. `game` may be a built-in's name or a file too.
+    follow
+        A parameter of the grid. Along its values, in their order, each case starts from the last
+        one that was certified, and so stays on one branch of equilibria where that goes on.
     method, tolerance, time_limit
         As for `solve` or `learn`, for each case.
     learn_steps
@@ -76,6 +89,10 @@ def sweep(
     source.check(values.keys() - (accepted(concept, values) if callable(concept) else {}).keys())
     if executor is not None and (workers is not None or not hasattr(executor, "submit")):
         raise InputError("give either a concurrent.futures.Executor or a number of workers")
+    if follow is not None and follow not in list(values):
+        raise InputError(f"follow names {follow!r}, but the sweep's parameters are {list(values)}")
+    if follow is not None and learn_steps is not None:
+        raise InputError("a sweep that learns cannot follow a branch, since learn takes no start")
     study = Study(
         source,
         concept,
@@ -84,6 +101,7 @@ def sweep(
         None if time_limit is None else positive_number("time_limit", time_limit),
         None if learn_steps is None else whole_number("learn_steps", learn_steps),
         measure,
+        follow,
     )
     journal = Journal(store, study)
     with ExitStack() as stack:
@@ -93,7 +111,7 @@ def sweep(
         else:
             # Cases in this process's threads restore BLAS's setting in any order; this is last.
             stack.enter_context(one_thread())
-        rows = _gather(study, cases, executor, journal)
+        rows = _gather(study, cases, _branches(values, len(cases), follow), executor, journal)
     stopped = budget.stopped if len(rows) < len(cases) else None
     if len(rows) == len(cases) and all(own.fingerprint for own in rows.values()):
         journal.close(cases)
@@ -115,6 +133,16 @@ def _cases(
     ]
 
 
+def _branches(values: dict[str, list[Any]], count: int, follow: str | None) -> list[range]:
+    """The numbers of the cases that are run one after another."""
+    names, sizes = list(values), [len(own) for own in values.values()]
+    if follow is None:
+        return [range(number, number + 1) for number in range(count)]
+    block = count // prod(sizes[: names.index(follow)])
+    stride = block // len(values[follow])
+    return [range(first, first + block, stride) for first in range(count) if first % block < stride]
+
+
 def _listed(place: str, given: Any) -> list[Any]:
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise InputError(f"{place} must be a list of values, not {given!r}")
@@ -125,7 +153,11 @@ def _listed(place: str, given: Any) -> list[Any]:
 
 
 def _gather(
-    study: Study, cases: list[Case], pool: Executor | Client, journal: Journal
+    study: Study,
+    cases: list[Case],
+    branches: list[range],
+    pool: Executor | Client,
+    journal: Journal,
 ) -> dict[int, Row]:
     """Run the cases, and record each as it ends, until all have or the budget is spent."""
     try:
@@ -135,33 +167,48 @@ def _gather(
     except Exception as error:
         raise InputError(f"the game or concept cannot be sent to a worker: {error}") from error
     ended: queue.SimpleQueue[Future[Row]] = queue.SimpleQueue()
-    numbers: dict[Future[Row], int] = {}
+    running: dict[Future[Row], _Step] = {}
     rows: dict[int, Row] = {}
     resumed = 0
     check_open(pool)
     executor, shared = sent_once(pool, packed)
+
+    def submit(step: _Step) -> None:
+        number = step.branch[step.place]
+        earlier = journal.read(cases[number]) if step.resumes else None
+        running[future := _submitted(executor, shared, parcels[number], earlier, step.before)] = (
+            step
+        )
+        future.add_done_callback(ended.put)
+
     try:
-        for number, case in enumerate(cases):
-            future = _submitted(executor, shared, parcels[number], journal.read(case))
-            numbers[future] = number
-            future.add_done_callback(ended.put)
+        for branch in branches:
+            submit(_Step(branch))
         while not ended.empty() or (len(rows) < len(cases) and not progress.out_of_time()):
             progress.report(
                 f"{len(rows):,} of {len(cases):,} cases done"
                 + f", {resumed:,} of them in an earlier run" * bool(resumed)
             )
             with suppress(queue.Empty):
-                number = numbers[future := ended.get(timeout=0.2)]
-                row = _row(future)
+                step = running.pop(future := ended.get(timeout=0.2))
+                number, row = step.branch[step.place], _row(future)
+                if step.before and step.before.resumed and not row.resumed:
+                    # Policies are not kept, so a branch that goes further begins again.
+                    resumed -= sum(rows.pop(own, _NOT_RUN).resumed for own in step.branch)
+                    submit(_Step(step.branch, resumes=False))
+                    continue
+                if step.place + 1 < len(step.branch) and not progress.out_of_time():
+                    before = row if row.figures["status"] == "certified" else step.before
+                    submit(step._replace(place=step.place + 1, before=before, resumes=row.resumed))
                 if row.fingerprint or not progress.out_of_time():
-                    rows[number] = row
+                    rows[number] = row._replace(policy=None)
                 if row.fingerprint and not row.resumed:
                     journal.write(cases[number], row)
                 resumed += row.resumed
             if ended.empty():
                 check_open(pool)
     finally:
-        for future in numbers:
+        for future in running:
             future.cancel()
     return rows
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from equipoise.core.arguments import positive_number
 from equipoise.core.errors import InputError
 from equipoise.core.kinds import back_end, classes_in
 from equipoise.core.objectives import Limit, Objective
@@ -56,10 +57,9 @@ class Concept:
 
 
 @dataclass(frozen=True)
-class Mediated(Concept):
-    """An equilibrium in which a mediator recommends actions, chosen by an objective and limits."""
+class Chosen(Concept):
+    """An equilibrium that an objective and limits may choose among others."""
 
-    kinds = ("finite",)
     objective: Objective | None = None
     subject_to: Sequence[Limit] = ()
 
@@ -69,14 +69,24 @@ class Mediated(Concept):
                 f"the objective must be one such as Safety(states) or Welfare(), "
                 f"not {self.objective!r}"
             )
-        given = self.subject_to
+        self._check_limits("subject_to")
+
+    def _check_limits(self, name: str) -> None:
+        given = getattr(self, name)
         limits = tuple(given) if isinstance(given, Sequence) else (given,)
         for limit in limits:
             if not isinstance(limit, Limit):
                 raise InputError(
-                    f"subject_to takes limits such as Safety(states) <= 0.05, not {limit!r}"
+                    f"{name} takes limits such as Safety(states) <= 0.05, not {limit!r}"
                 )
-        object.__setattr__(self, "subject_to", limits)
+        object.__setattr__(self, name, limits)
+
+
+@dataclass(frozen=True)
+class Mediated(Chosen):
+    """An equilibrium in which a mediator recommends actions."""
+
+    kinds = ("finite",)
 
 
 @dataclass(frozen=True)
@@ -97,13 +107,49 @@ class CoarseCorrelated(Mediated):
 
 
 @dataclass(frozen=True)
-class Nash(Concept):
-    """Independent stationary strategies; in a continuous game, closed-loop ones."""
+class Nash(Chosen):
+    """Independent stationary strategies; in a continuous game, closed-loop ones.
+
+    In a finite game, `objective` and `subject_to` choose among the equilibria. `constraints` bind
+    the deviators too: play meets them, and no player gains, from the start, by a policy of its own
+    that also meets them (Altman and Shwartz, "Constrained Markov Games: Nash Equilibria", 2000).
+    """
 
     name = "nash"
     title = "Nash equilibrium"
     kinds = "finite", "continuous"
     independent = True
+    constraints: Sequence[Limit] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_limits("constraints")
+
+    def check(self, kind: str) -> None:
+        super().check(kind)
+        if kind != "finite" and (self.objective or self.subject_to or self.constraints):
+            raise InputError(
+                f"an objective, subject_to and constraints go with the Nash() of a finite game; "
+                f"a {kind} game has its constraints(x, u), and start= picks among its equilibria"
+            )
+
+
+@dataclass(frozen=True)
+class Logit(Concept):
+    """Each player adds a private Gumbel shock of this `scale` and mean 0 to each action.
+
+    It then plays each action in proportion to exp(Q / scale), as in McKelvey and Palfrey's quantal
+    response equilibrium. The values include the shocks.
+    """
+
+    name = "logit"
+    title = "logit equilibrium"
+    kinds = ("finite",)
+    independent = True
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scale", positive_number("Logit's scale", self.scale))
 
 
 @dataclass(frozen=True)
@@ -113,6 +159,11 @@ class PotentialOptimum(Concept):
     name = "potential"
     title = "potential optimum"
     kinds = ("continuous",)
+
+
+def constraints_of(concept: Concept | None) -> Sequence[Limit]:
+    """The limits that bind a deviator too."""
+    return concept.constraints if isinstance(concept, Nash) else ()
 
 
 def checked_concept(concept: object) -> Concept:

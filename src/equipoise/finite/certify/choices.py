@@ -64,6 +64,13 @@ def one_side(game: FiniteGame, movers: Integers, keepers: Integers, policy: Floa
     return choose
 
 
+def strategy_table(game: FiniteGame, player: int, policy: Floats) -> Floats:
+    """(S, most actions): the chance that the player takes each of its actions."""
+    width = game.action_counts[:, player].max()
+    places = game.row_states * width + game.row_actions[:, player]
+    return np.bincount(places, policy, len(game.states) * width).astype(float).reshape(-1, width)
+
+
 class Deviator:
     """The choice of one player, who sees its recommendation from `policy` if `informed`.
 

@@ -8,31 +8,24 @@ obedience, so the result is the gain itself and not a small difference of two la
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from equipoise.core.arrays import Floats, Integers, frozen
-from equipoise.core.concepts import Concept
+from equipoise.core.concepts import Concept, Logit, constraints_of
 from equipoise.core.kernels import in_parallel
 from equipoise.core.progress import Budget
 from equipoise.finite import evaluation
-from equipoise.finite.certify.certificate import FiniteCertificate
+from equipoise.finite.certify.certificate import Deviation, FiniteCertificate
 from equipoise.finite.certify.choices import Deviator, best_gain
+from equipoise.finite.certify.constrained import best_within, broken_constraint
+from equipoise.finite.certify.logit import best_with_shocks
 from equipoise.finite.certify.scale import open_stakes, scales_of
 from equipoise.finite.game.checks import SUM_TOLERANCE
 from equipoise.finite.game.game import FiniteGame
 
 DEFAULT_TOLERANCE = 1e-7
 _PARALLEL_ROWS = 20_000
-
-
-class _Deviation(NamedTuple):
-    gains: Floats  # (S,)
-    scales: Floats  # (S,)
-    values: Floats  # (S,)
-    replies: Integers  # (S, most actions): the action taken on each recommendation
-    exact: bool
 
 
 def default_time_limit(game: FiniteGame) -> float:
@@ -55,6 +48,8 @@ def certify_policy(
             defect = f"the players' actions are not independent in state {state!r}"
         elif (errors > 1e-12 * product).any():  # a big penalty may lie in the difference
             policies.append(product)
+    if constraints := constraints_of(concept):
+        defect = defect or broken_constraint(game, policies[0], constraints)
     verdicts = [_verdict(game, own, concept, tolerance, defect, budget) for own in policies]
     return replace(max(verdicts, key=lambda verdict: verdict.gap), values=verdicts[0].values)
 
@@ -69,7 +64,11 @@ def _verdict(
 ) -> FiniteCertificate:
     play, informed = evaluation.play_of(game, policy), concept.informed
 
-    def deviate(player: int) -> _Deviation:
+    def deviate(player: int) -> Deviation:
+        if isinstance(concept, Logit):
+            return best_with_shocks(play, policy, player, concept.scale, budget)
+        if constraints := constraints_of(concept):
+            return best_within(play, policy, player, constraints, budget)
         return _best_deviation(play, Deviator(game, policy, player, informed), player, budget)
 
     players = range(len(game.players))
@@ -99,7 +98,7 @@ def _verdict(
 
 def _best_deviation(
     play: evaluation.Play, deviator: Deviator, player: int, budget: Budget
-) -> _Deviation:
+) -> Deviation:
     game = play.game
     discount, spread = float(game.discounts[player]), game.reward_spreads[player]
     evaluated = evaluation.evaluate(play, game.reward_table[:, player], discount)
@@ -110,7 +109,7 @@ def _best_deviation(
     gains = (found.amounts + doubt).clip(0) * (spread.whole > 0)
     # What a player could gain is at stake too, so no gap is far above 1.
     scales = scales_of(game, spread, discount, np.maximum(stakes, gains))
-    return _Deviation(
+    return Deviation(
         gains, scales, evaluated.values, deviator.replies, found.exact and not evaluated.error
     )
 

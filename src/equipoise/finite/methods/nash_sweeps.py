@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from equipoise.core.concepts import Concept
+from equipoise.core.concepts import Concept, Logit, constraints_of
 from equipoise.core.methods import Candidates, Solver
 
 if TYPE_CHECKING:
@@ -20,11 +20,10 @@ class NashSweeps(Solver["FiniteJudge"]):
     kind = "finite"
 
     def objection(self, game: FiniteGame, concept: Concept) -> str | None:
-        return None if concept.independent else "NashSweeps() finds Nash equilibria only"
+        fits = concept.independent and not (isinstance(concept, Logit) or constraints_of(concept))
+        return None if fits else "NashSweeps() finds Nash equilibria only, without constraints"
 
     def propose(self, judge: FiniteJudge, seed: int) -> Candidates:
-        from equipoise.finite.solvers.nash.portfolio import nash_equilibria
-        from equipoise.finite.solvers.search import Search
+        from equipoise.finite.solvers.nash.choice import chosen_equilibria
 
-        search = Search(judge, seed)
-        return search.submit(nash_equilibria(search))
+        return chosen_equilibria(judge, seed)

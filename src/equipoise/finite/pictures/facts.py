@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from equipoise.core.concepts import Correlated, Mediated, Nash
+from equipoise.core.concepts import Chosen, Correlated, Logit, constraints_of
 from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.pictures.wording import joint_text, likely_rows, objective_text, shown_states
 from equipoise.finite.solution import FiniteSolution
@@ -26,7 +26,7 @@ def facts(solution: FiniteSolution, rows: int) -> Facts:
     states = shown_states(solution, rows).tolist()
     part = f" ({len(states)} of {len(game.states):,} states)" * (len(states) < len(game.states))
     most = max(_ACTIONS_OF_A_STATE, 2 * rows // len(states))
-    policy = _strategies if isinstance(solution.concept, Nash) and certificate else _joint_policy
+    policy = _strategies if solution.concept.independent and certificate else _joint_policy
     tables = [
         Table("Values" + part, *_values(solution, states)),
         Table("Policy" + part, *policy(solution, states, most)),
@@ -52,6 +52,10 @@ def game_text(game: FiniteGame) -> str:
 def _gain_text(solution: FiniteSolution) -> str:
     game, certificate = solution.game, solution.certificate
     player, state = certificate.player, certificate.state
+    if constraints_of(solution.concept):
+        who = f"player {game.players[player]} could gain {certificate.gains[state, player]:.3g}"
+        who = who if certificate.gain else "no player gains"
+        return f"{who} from the start, within the constraints"
     if not certificate.gain:
         return "no player gains by deviating, in any state"
     text = (
@@ -60,6 +64,8 @@ def _gain_text(solution: FiniteSolution) -> str:
     )
     if certificate.gap <= certificate.tolerance:
         return f"{text}, and nobody more"
+    if isinstance(solution.concept, Logit):
+        return f"{text}, shocks included"
     own, replies = game.actions[state][player], certificate.deviation[state]
     chances = _marginal(solution, state, player)
     changed = chances * (replies != np.arange(len(own)))
@@ -72,7 +78,9 @@ def _gain_text(solution: FiniteSolution) -> str:
 
 def _objective_lines(solution: FiniteSolution) -> list[tuple[str, str]]:
     game, concept = solution.game, solution.concept
-    if not isinstance(concept, Mediated):
+    if isinstance(concept, Logit):
+        return [("Shocks", f"Gumbel, of scale {concept.scale:g}; the values include them")]
+    if not isinstance(concept, Chosen):
         return []
     lines = []
     if concept.objective is not None and solution.objective is not None:
@@ -85,11 +93,11 @@ def _objective_lines(solution: FiniteSolution) -> list[tuple[str, str]]:
             ("Goal", f"{goal} {objective_text(game, concept.objective)}"),
             ("Objective", text),
         ]
-    for limit, reached, met in solution.limits:
+    for place, (limit, reached, met) in enumerate(solution.limits):
         side = "at most" if limit.relation == "<=" else "at least"
         verdict = "met" if met else f"NOT MET, at {figure(reached, 9)}"
         text = f"{objective_text(game, limit.objective)} {side} {limit.level:g}: {verdict}"
-        lines.append(("Limit", text))
+        lines.append(("Limit" if place < len(concept.subject_to) else "Constraint", text))
     return lines
 
 

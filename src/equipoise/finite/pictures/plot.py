@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 
 from equipoise.core import objectives
 from equipoise.core.arrays import Integers
-from equipoise.core.concepts import Mediated
+from equipoise.core.concepts import Chosen
 from equipoise.finite.pictures.wording import (
     joint_text,
     likely_rows,
@@ -63,7 +63,7 @@ def figure(solution: FiniteSolution) -> Figure:
 
 def _requirements(solution: FiniteSolution) -> Iterator[_Requirement]:
     concept = solution.concept
-    if solution.visitation is None or not isinstance(concept, Mediated):
+    if solution.visitation is None or not isinstance(concept, Chosen):
         return
     terms = concept.objective.terms if concept.objective else ()
     alone = len(terms) == 1 and terms[0][0] == 1 and solution.bound is not None
@@ -78,7 +78,7 @@ def _requirements(solution: FiniteSolution) -> Iterator[_Requirement]:
             case objectives.Fairness(these, those):
                 yield _Requirement(these, "to match the bar below", _share(solution, those))
                 yield _Requirement(those, "to match the bar above", _share(solution, these))
-    for limit in concept.subject_to:
+    for limit, *_ in solution.limits:
         if isinstance(limit.objective, objectives.Safety | objectives.Share):
             side = "at most" if limit.relation == "<=" else "at least"
             yield _Requirement(limit.objective.states, f"{side} {limit.level:g}", limit.level)

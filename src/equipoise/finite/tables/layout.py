@@ -69,7 +69,7 @@ def _bare(name: str) -> str:
     return loose(_UNIT.sub("", name))
 
 
-def layout_of(header: Sequence[str]) -> Layout:
+def layout_of(header: Sequence[str], *also: str) -> Layout:
     """Read a header in any case and order; columns of other names are ignored."""
     # `a row` is an action column only in a header that parts all its words so.
     joint = "_" if any(re.match(r"(?i)\s*a\s*_", cell) for cell in header) else r"[_\s-]"
@@ -79,7 +79,7 @@ def layout_of(header: Sequence[str]) -> Layout:
     faults = Faults()
     for place, cell in enumerate(header):
         single = "initial" if _INITIAL.fullmatch(_bare(cell)) else _bare(cell)
-        if single in _SINGLE and (single == loose(cell) or single not in plainly_named):
+        if single in (*_SINGLE, *also) and (single == loose(cell) or single not in plainly_named):
             group, name = layout.single, single
         elif (found := member.fullmatch(cell.strip())) and loose(found[1]) in _FAMILIES:
             group, name = layout.family[loose(found[1])], found[2]

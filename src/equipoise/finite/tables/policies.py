@@ -1,4 +1,4 @@
-"""A policy from a file, to be checked against a game that is given apart from it."""
+"""A policy or a cost from a file, for a game that is given apart from it."""
 
 from __future__ import annotations
 
@@ -57,20 +57,26 @@ def _keys(game: FiniteGame) -> Iterator[tuple[str, ...]]:
 
 def policy_in_sheet(game: FiniteGame, sheet: Sheet) -> tuple[ByState, str | None]:
     """The policy in a sheet, and the concept that it names; absent rows count as 0."""
-    layout, faults = layout_of(sheet.header), Faults()
-    if "probability" not in layout.single:
-        raise InputError("a policy's table needs a column named probability")
+    policy, concept = numbers_in_sheet(game, sheet, "probability", "policy")
+    return policy, concept.strip() or None
+
+
+def numbers_in_sheet(game: FiniteGame, sheet: Sheet, name: str, noun: str) -> tuple[ByState, str]:
+    """The column `name` by state and joint action, and the first cell of the column `concept`."""
+    layout, faults = layout_of(sheet.header, name), Faults()
+    if name not in layout.single:
+        raise InputError(f"a {noun}'s table needs a column named {name}")
     owners = matches(layout.players, game.players)
     if sorted(owners) != list(range(len(game.players))):
         raise InputError(
             f"the table's players are {', '.join(layout.players)}, "
             f"but the game's are {', '.join(game.players)}"
         )
-    sheet = data_rows(sheet, layout)
+    sheet = data_rows(sheet, layout, name)
     check_spill(sheet, faults)
-    sheet = without_totals(sheet, layout, [layout.single["probability"]])
+    sheet = without_totals(sheet, layout, [layout.single[name]])
     check_calculated(sheet, layout)
-    sheet = with_percent_signs(sheet, [layout.single["probability"]])
+    sheet = with_percent_signs(sheet, [layout.single[name]])
     actions = [place for _, place in sorted(zip(owners, layout.family["a"].values(), strict=True))]
     rows = {key: row for row, key in enumerate(_keys(game))}
     labels = [map(cells.label_of, sheet.columns[i]) for i in (layout.single["state"], *actions)]
@@ -83,14 +89,14 @@ def policy_in_sheet(game: FiniteGame, sheet: Sheet) -> tuple[ByState, str | None
             alike[spelling] = -1 if spelling in alike else place
         found = [alike.get(tuple(map(cells.folded, key)), -1) for key in keys]
         places = np.where(places < 0, found, places)
-    written = sheet.columns[layout.single["probability"]]
-    chances = cells.numbers(written)
+    written = sheet.columns[layout.single[name]]
+    numbers = cells.numbers(written)
     repeated = places >= 0
     repeated[np.unique(places, return_index=True)[1]] = False
     for wrong, cause in (
         (places < 0, "is not in the game"),
         (repeated, "is repeated"),
-        (~np.isfinite(chances), "has no number as its probability"),
+        (~np.isfinite(numbers), f"has no number as its {name}"),
     ):
         for row in faults.first_few(np.flatnonzero(wrong)):
             faults.add(
@@ -99,6 +105,4 @@ def policy_in_sheet(game: FiniteGame, sheet: Sheet) -> tuple[ByState, str | None
             )
     faults.raise_any()
     concept = sheet.columns[layout.single["concept"]][0] if "concept" in layout.single else ""
-    return game.by_state(
-        np.bincount(places, chances, len(rows)).astype(float)
-    ), concept.strip() or None
+    return game.by_state(np.bincount(places, numbers, len(rows)).astype(float)), concept

@@ -11,11 +11,11 @@ from equipoise.tables.cells import TOTAL
 from equipoise.tables.sheet import Faults, Sheet, quoted
 
 
-def data_rows(sheet: Sheet, layout: Layout) -> Sheet:
+def data_rows(sheet: Sheet, layout: Layout, amount: str = "probability") -> Sheet:
     """The sheet without its empty rows, its `#` comments, a row of units and repeated headers."""
     used, state = layout.used, layout.single["state"]
     # A label may start with # too, but its row has payoffs or a probability.
-    amounts = list(layout.family["u"].values()) or [layout.single["probability"]]
+    amounts = list(layout.family["u"].values()) or [layout.single[amount]]
     keep = np.ones(len(sheet.row_numbers), bool)
     for row, (first, label) in enumerate(zip(sheet.columns[0], sheet.columns[state], strict=True)):
         if first.startswith("#") or label == sheet.header[state] or not label.strip():

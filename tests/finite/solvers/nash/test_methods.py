@@ -13,7 +13,7 @@ from equipoise.finite import evaluation
 from equipoise.finite.solvers.layout import joint_policy, lay_out
 from equipoise.finite.solvers.nash import minimax as zero_sum
 from equipoise.finite.solvers.nash import newton
-from equipoise.finite.solvers.nash.homotopy import follow_path
+from equipoise.finite.solvers.nash.homotopy import Barrier, follow_path
 from equipoise.finite.solvers.nash.newton import finish
 from equipoise.finite.solvers.nash.selection import Selection
 from equipoise.finite.solvers.nash.stage import measured
@@ -40,8 +40,8 @@ def random_strategies(layout, seed):
 
 
 def path_point(layout, seed, barrier):
-    path = islice(follow_path(layout, random_strategies(layout, seed)), 5000)
-    return next(point for reached, *point in path if reached < barrier)
+    path = islice(follow_path(Barrier(layout, random_strategies(layout, seed))), 5000)
+    return next((np.exp(at[:-1]), values) for at, values in path if at[-1] < np.log(barrier))
 
 
 @given(seeds, st.integers(1, 9))

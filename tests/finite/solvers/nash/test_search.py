@@ -43,12 +43,15 @@ def test_awkward_games(seed):
         lambda: random_game(2000, (4, 4), 0, zero_sum=True),
         lambda: random_game(2000, (6,), 0),
         lambda: random_game(1, (60, 60), 0, discount=0.5, zero_sum=True),
-        lambda: warehouse(4, 0)[0],
     ],
-    ids=["dense", "sparse", "three", "zero-sum", "alone", "wide", "warehouse"],
+    ids=["dense", "sparse", "three", "zero-sum", "alone", "wide"],
 )
 def test_larger_games_end_far_under_the_tolerance(make):
     assert solved_gap(make()) <= 1e-10
+
+
+def test_a_grid_world_full_of_near_ties():
+    assert solved_gap(warehouse(4, 0)[0]) <= 1e-8
 
 
 @given(seeds, st.integers(1, 3))

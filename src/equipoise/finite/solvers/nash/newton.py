@@ -61,7 +61,7 @@ class Linearisation:
     """Work space for Newton steps on one game. Call `at`, then `solve`."""
 
     def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+        self.layout = layout  # its rewards may be changed between steps
         self._shape = players, states = len(layout.discounts), len(layout.bounds)
         sizes = layout.bounds[:, -1] + players
         self._starts = np.append(0, (sizes**2).cumsum())
@@ -77,7 +77,7 @@ class Linearisation:
     def at(self, strategies: Floats, values: Floats, rise: Floats, fall: Floats) -> None:
         """Linearise here. Sets the conditions' errors (slacks left out) and, where the system is
         `factored`, `orientation`: the sign of its determinant."""
-        layout = self._layout
+        layout = self.layout
         table = continuations(layout, values)
         table += layout.rewards
         self.orientation = _eliminate(
@@ -94,7 +94,7 @@ class Linearisation:
 
     def solve(self, action_errors: Floats, sum_errors: Floats) -> tuple[Floats, Floats]:
         """The steps of the slots and of the values that cancel these errors."""
-        layout = self._layout
+        layout = self.layout
         blocks = self._starts, self._inverses, self._others
         _, alone = _respond(layout, *blocks, layout.rewards[:0].copy(), action_errors, sum_errors)
         if self.factored:
@@ -107,9 +107,9 @@ class Linearisation:
         return _respond(layout, *blocks, table, action_errors, sum_errors)[0], change
 
     def _apply(self, change: Floats) -> Floats:
-        table = continuations(self._layout, np.array(change).reshape(self._shape))
+        table = continuations(self.layout, np.array(change).reshape(self._shape))
         by_row = np.einsum("rki,ri->kr", self._weights, table)
-        return change + np.add.reduceat(by_row, self._layout.offsets[:-1], axis=1).ravel()
+        return change + np.add.reduceat(by_row, self.layout.offsets[:-1], axis=1).ravel()
 
 
 @kernel

@@ -16,12 +16,13 @@ from equipoise.core.progress import Budget
 from equipoise.finite.certify.choices import any_row
 from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.solvers.layout import Layout, joint_policy
-from equipoise.finite.solvers.nash.homotopy import follow_path
+from equipoise.finite.solvers.nash.homotopy import Barrier, follow_path
 from equipoise.finite.solvers.nash.minimax import is_zero_sum, iterate_minimax
 from equipoise.finite.solvers.nash.newton import finish
 from equipoise.finite.solvers.nash.selection import Selection
-from equipoise.finite.solvers.nash.stage import Point, better, measured
+from equipoise.finite.solvers.nash.stage import Point, better, evaluated, measured
 from equipoise.finite.solvers.nash.sweeps import sweep
+from equipoise.finite.solvers.nash.symmetry import Symmetry
 from equipoise.finite.solvers.policy_iteration import cheapest
 from equipoise.finite.solvers.search import Proposals, Search
 
@@ -56,26 +57,67 @@ class NashPortfolio:
     tolerance: float
     rng: np.random.Generator
     budget: Budget
+    symmetry: Symmetry | None = None
 
     @classmethod
     def of(cls, search: Search) -> NashPortfolio:
         return cls(search.game, search.layout, search.tolerance, search.rng, search.budget)
 
     def candidates(self) -> Proposals:
+        return ((name, joint_policy(self.layout, own.strategies)) for name, own in self.points())
+
+    def points(self) -> Iterator[tuple[str, Point]]:
         """The best of each turn, which ends early at what seems to be an equilibrium.
 
         Fresh random starts follow each success, until the budget is spent.
         """
         for method, turn in self._turns():
-            best = None
-            for point in turn:
-                best = point if best is None else better(best, point)
-                if self.budget.spent:
-                    break
-            if best is not None:
+            if (best := self.best_of(turn)) is not None:
                 progress.report(f"Nash, {method}: gap at most {best.error:.1e}")
-                yield method, joint_policy(self.layout, best.strategies)
+                yield method, best
             if self.budget.spent:
+                return
+
+    def best_of(self, points: Iterator[Point]) -> Point | None:
+        best = None
+        for point in points:
+            best = point if best is None else better(best, point)
+            if self.budget.spent:
+                break
+        return best and best._replace(strategies=self.tied(best.strategies))
+
+    def selection(self, strategies: Floats | None) -> Selection:
+        return Selection(self.layout, self.rng, self.budget, strategies, self.symmetry)
+
+    def tied(self, by_slot: Floats) -> Floats:
+        return by_slot if self.symmetry is None else by_slot[self.symmetry.slots]
+
+    def finish(self, strategies: Floats, values: Floats) -> Point:
+        point = finish(self.layout, strategies, values, self.budget)
+        if self.symmetry is None:
+            return point
+        return measured(self.layout, self.tied(point.strategies), point.values)[0]
+
+    def settle(self, selection: Selection, points: Iterator[Point]) -> Iterator[Point]:
+        """Go through a run of sweeps, with Newton's method where it rests, up to a success."""
+        quiet, wait, earlier = 0, NASH.quiet, math.inf
+        for count, point in enumerate(points, 1):
+            quiet = 0 if selection.switched.any() else quiet + 1
+            # Sweeps that gain a digit in every two are cheaper than Newton's method.
+            brisk, earlier = point.error < 0.3 * earlier, point.error
+            # A few states may switch for ever around a point that Newton's method can reach.
+            circling = count % 200 == 0 and point.error < 0.03
+            due = quiet >= wait or circling or point.error <= self.tolerance
+            if due and selection.taste.slack:  # Newton's method would give the slack back
+                point, brisk = evaluated(self.game, self.layout, point.strategies), False
+                if point.error <= self.tolerance:
+                    yield point
+                    return
+            if due and not (brisk or point.exact):
+                point = self.finish(point.strategies, point.values)
+                quiet, wait = 0, wait + 1
+            yield point
+            if point.exact or (point.error <= self.tolerance and not brisk):
                 return
 
     def _turns(self) -> Iterator[tuple[str, Iterator[Point]]]:
@@ -83,7 +125,7 @@ class NashPortfolio:
             start = np.ones(self.layout.slots[-1])
             while True:
                 yield "policy iteration", self._best_policy(self.layout.normalised(start))
-                start = self._random_supports()
+                start = self.random_supports()
         if is_zero_sum(self.game):
             yield "minimax Newton", self._minimax()
         sweeps, paths = self._sweeps(), self._paths()
@@ -110,36 +152,25 @@ class NashPortfolio:
         start, long_run = None, NASH.first_long_run
         for run in itertools.count():
             length = NASH.short_run if run < NASH.short_runs else long_run
-            selection = Selection(self.layout, self.rng, self.budget, start)
-            points = sweep(self.game, self.layout, selection, length)
-            quiet, wait, earlier = 0, NASH.quiet, math.inf
-            for count, point in enumerate(points, 1):
-                quiet = 0 if selection.switched.any() else quiet + 1
-                # Sweeps that gain a digit in every two are cheaper than Newton's method.
-                brisk, earlier = point.error < 0.3 * earlier, point.error
-                # A few states may switch for ever around a point that Newton's method can reach.
-                circling = count % 200 == 0 and point.error < 0.03
-                due = quiet >= wait or circling or point.error <= self.tolerance
-                if due and not (brisk or point.exact):
-                    point = finish(self.layout, point.strategies, point.values, self.budget)
-                    quiet, wait = 0, wait + 1
+            selection = self.selection(start)
+            for point in self.settle(selection, sweep(self.game, self.layout, selection, length)):
                 yield point
-                if point.exact or (point.error <= self.tolerance and not brisk):
-                    yield None
-                    break
+            if point.exact or point.error <= self.tolerance:
+                yield None
             else:
                 long_run += length // 4
-            start = self._random_supports()
+            start = self.random_supports()
 
     def _paths(self) -> _Stream:
         layout = self.layout
         allowance = 500 + 20 * int(layout.slots[-1])
         while True:
-            prior = layout.normalised(0.05 + self.rng.exponential(size=layout.slots[-1]))
+            prior = self.random_prior()
             best = measured(layout, prior, layout.zero_values())[0]
             measure_below, finish_below = math.inf, 1e-4
-            path = itertools.islice(follow_path(layout, prior), allowance)
-            for barrier, strategies, values in path:
+            path = itertools.islice(follow_path(Barrier(layout, prior, self.symmetry)), allowance)
+            for place, values in path:
+                barrier, strategies = math.exp(place[-1]), np.exp(place[:-1])
                 if barrier < measure_below:
                     measure_below = 0.8 * barrier
                     best = better(best, measured(layout, layout.normalised(strategies), values)[0])
@@ -147,7 +178,7 @@ class NashPortfolio:
                     finish_below = 0.1 * barrier
                     # An action is played where its chance exceeds its slack.
                     played = layout.normalised(strategies * (strategies**2 > barrier * prior))
-                    best = better(best, finish(layout, played, values, self.budget))
+                    best = better(best, self.finish(played, values))
                 yield best
                 if best.exact or barrier < 1e-13:
                     break
@@ -157,9 +188,13 @@ class NashPortfolio:
                 allowance = min(allowance + allowance // 2, 10**9)
                 yield best  # a path that is lost at once must count as a step too
 
-    def _random_supports(self) -> Floats:
+    def random_prior(self) -> Floats:
+        draws = self.rng.exponential(size=self.layout.slots[-1])
+        return self.layout.normalised(0.05 + self.tied(draws))
+
+    def random_supports(self) -> Floats:
         layout = self.layout
-        draws = self.rng.random(layout.slots[-1])
+        draws = self.tied(self.rng.random(layout.slots[-1]))
         highest = layout.by_slot(layout.reduced(np.maximum, draws))
         return layout.normalised(draws * (draws >= self.rng.random() * highest))
 

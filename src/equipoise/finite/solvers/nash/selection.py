@@ -18,11 +18,23 @@ from equipoise.core.progress import Budget
 from equipoise.finite.solvers.layout import Layout
 from equipoise.finite.solvers.nash.lemke import pivot_to_equilibrium
 from equipoise.finite.solvers.nash.stage import continuations, expand
+from equipoise.finite.solvers.nash.symmetry import Symmetry
 
 _SOLVED = 1e-13  # a regret that is left alone
 _USABLE = 1e-9  # a regret that still counts as an equilibrium
 _EXPANSIONS = 7
 _WELFARE = 0.2  # its weight against a jump in values
+_ADOPT = 0.6  # of the slack: the regret of a row that may be taken up; the margin stops cycles
+_BETTER = 1e-9  # how much less an equilibrium must cost than the one that it replaces
+
+
+class Taste(NamedTuple):
+    """How a state chooses among its equilibria."""
+
+    costs: Floats = np.empty(0)  # (rows,) to be kept low; with none, welfare is kept high
+    eagerness: float = 0.0  # the chance that a state which need not switch looks for a cheaper one
+    mixes: bool = False  # whether it then looks among mixed equilibria too
+    slack: float = 0.0  # the regret that a pure equilibrium may have
 
 
 class _Work(NamedTuple):
@@ -32,6 +44,7 @@ class _Work(NamedTuple):
     tableau: Floats
     labels: Integers
     trial: Floats
+    twins: Integers  # by slot of the state in hand: the slot that it copies
     outcome: Floats  # (2, N): the best advantage, and the one earned
     stop: np.ndarray  # (1,): set from another thread to cut pivoting short
 
@@ -45,6 +58,8 @@ class Selection:
         (N, S): the advantage of the best action, and of the strategy, at the last values.
     switched
         (S,): whether the state's supports changed.
+    symmetry
+        What the strategies keep to, if anything.
     """
 
     def __init__(
@@ -53,7 +68,9 @@ class Selection:
         rng: np.random.Generator,
         budget: Budget,
         strategies: Floats | None = None,
+        symmetry: Symmetry | None = None,
     ) -> None:
+        self.symmetry, self.taste = symmetry, Taste()
         self._layout, self._rng, self._budget = layout, rng, budget
         self._lengthy = (layout.bounds[:, -1] ** 3.0).sum() > 3e7
         self.strategies = np.zeros(layout.slots[-1]) if strategies is None else strategies.copy()
@@ -65,19 +82,26 @@ class Selection:
         self._work = _Work(
             np.empty(count), np.empty((count, count)), np.empty((rows, players)),
             np.empty((count, count + 3)), np.empty((2, count + 1), np.int64),
-            np.empty(count), np.empty((2, players)), np.zeros(1, bool),
+            np.empty(count), np.arange(count), np.empty((2, players)), np.zeros(1, bool),
         )  # fmt: skip
 
-    def update(self, values: Floats, rivals: int) -> None:
-        """Answer these values.
+    def update(self, values: Floats, rivals: int, states: Integers | None = None) -> None:
+        """Answer these values, in all states or in those given.
 
         A state that must switch compares `rivals` mixed equilibria with its pure ones.
         With no rivals, any equilibrium will do.
         """
+        self._select(values, rivals, np.arange(len(self.switched)) if states is None else states)
+        if (symmetry := self.symmetry) is not None:
+            self.strategies[:] = self.strategies[symmetry.slots]
+            self._outcomes[:] = [symmetry.tied(own) for own in self._outcomes]
+
+    def _select(self, values: Floats, rivals: int, states: Integers) -> None:
         table = continuations(self._layout, values)
+        twins = np.empty(0, np.int64) if self.symmetry is None else self.symmetry.slots
         select = partial(
-            _select, self._layout, table, values, rivals, self._rng, self._work,
-            self.strategies, self._outcomes, self.switched,
+            _select, self._layout, table, values, states, rivals, self.taste, twins, self._rng,
+            self._work, self.strategies, self._outcomes, self.switched,
         )  # fmt: skip
         if not self._lengthy:
             return select()
@@ -98,23 +122,32 @@ def _select(
     layout: Layout,
     onward: Floats,
     values: Floats,
+    states: Integers,
     rivals: int,
+    taste: Taste,
+    twins: Integers,
     rng: np.random.Generator,
     work: _Work,
     strategies: Floats,
     outcomes: Floats,
     switched: np.ndarray,
 ) -> None:
-    """Solve every state in turn; `onward` is overwritten."""
-    players, states = values.shape
-    outcome = work.outcome
-    for state in range(states):
+    """Solve the states in turn; `onward` is overwritten."""
+    players, outcome = len(values), work.outcome
+    for state in states:
+        first = layout.slots[state]
+        if len(twins):
+            if twins[first] < first:  # the mirror image of an earlier state
+                continue
+            for a in range(layout.slots[state + 1] - first):
+                work.twins[a] = twins[first + a] - first
+        eager = taste.eagerness > 0 and rng.random() < taste.eagerness
         low, high = layout.offsets[state], layout.offsets[state + 1]
         table, choices, bounds = onward[low:high], layout.choices[low:high], layout.bounds[state]
         for row in range(high - low):
             for i in range(players):
                 table[row, i] = (table[row, i] - values[i, state]) + layout.rewards[low + row, i]
-        mix = strategies[layout.slots[state] : layout.slots[state + 1]]
+        mix = strategies[first : layout.slots[state + 1]]
         trial = work.trial[: len(mix)]
         # `present` is the row that is played now, or past the last row where anyone mixes.
         fresh, present, stride = True, 0, len(table)
@@ -128,7 +161,10 @@ def _select(
         # The starts: -1 is the present strategy, then come the rows, then random strategies.
         for start in range(0 if fresh else -1, len(table) + max(rivals, 3)):
             row, regret = present if start < 0 else start, 0.0
-            if row < len(table) and _is_stable(table, choices, bounds, row):
+            slack = _SOLVED + taste.slack * (1.0 if start < 0 else _ADOPT)
+            pure = row < len(table) and _is_stable(table, choices, bounds, row, slack)
+            pure = pure and (not len(twins) or _is_symmetric(choices, work.twins, row))
+            if pure:
                 for a in range(len(mix)):
                     trial[a] = 0.0
                 for i in range(players):
@@ -136,17 +172,24 @@ def _select(
                     outcome[0, i] = outcome[1, i] = table[row, i]
             elif 0 <= start < len(table):
                 continue
-            elif fresh and start == len(table) and lowest < np.inf:
+            elif (fresh or eager) and not taste.mixes and start == len(table) and lowest < 1e12:
                 break  # a pure equilibrium is the plainer answer
             else:
                 for a in range(len(mix)):
                     trial[a] = mix[a] if start < 0 else rng.random() ** 3
                 regret = _improve(table, choices, bounds, trial, start < 0, work)
-            distance = welfare = 0.0
+            distance = cost = 0.0
             for i in range(players):
                 distance += outcome[1, i] ** 2
-                welfare += outcome[1, i]
-            score = (0.0 if fresh else np.sqrt(distance)) - _WELFARE * welfare
+                cost -= outcome[1, i]
+            if len(taste.costs):
+                cost = -_BETTER if start < 0 else 0.0
+                for played in range(row if pure else 0, row + 1 if pure else len(table)):
+                    part = taste.costs[low + played]
+                    for i in range(players):
+                        part *= trial[choices[played, i]]
+                    cost += part
+            score = (0.0 if fresh or eager else np.sqrt(distance)) + _WELFARE * cost
             if regret > _USABLE:
                 score = 1e12 * (1 + regret)
             if start < 0 or score < lowest:
@@ -156,20 +199,46 @@ def _select(
                     mix[a] = trial[a]
                 for i in range(players):
                     outcomes[0, i, state], outcomes[1, i, state] = outcome[0, i], outcome[1, i]
-            if regret <= _USABLE and not (rivals and switched[state]):
+            if regret <= _USABLE and not (eager or (rivals and switched[state])):
                 break
 
 
 @inner_kernel
-def _is_stable(table: Floats, choices: Integers, bounds: Integers, row: int) -> bool:
+def _is_stable(table: Floats, choices: Integers, bounds: Integers, row: int, slack: float) -> bool:
     """Whether a row is a pure equilibrium."""
     stride = len(table)
     for i in range(len(bounds) - 1):
         stride //= bounds[i + 1] - bounds[i]
         for a in range(bounds[i], bounds[i + 1]):
-            if table[row + (a - int(choices[row, i])) * stride, i] > table[row, i] + _SOLVED:
+            if table[row + (a - int(choices[row, i])) * stride, i] > table[row, i] + slack:
                 return False
     return True
+
+
+@inner_kernel
+def _is_symmetric(choices: Integers, twins: Integers, row: int) -> bool:
+    """Whether the twin of each action in the row is in the row."""
+    found = 0
+    for i in range(choices.shape[1]):
+        for j in range(i + 1):
+            found += twins[choices[row, i]] == choices[row, j]
+    return found == choices.shape[1]
+
+
+@inner_kernel
+def _fold(bounds: Integers, mix: Floats, work: _Work) -> None:
+    """Let a player's strategy act for those who copy it, and leave them one trivial choice."""
+    for i in range(len(bounds) - 1):
+        anchor = bounds[i]
+        if work.twins[anchor] < anchor:
+            for b in range(anchor, bounds[i + 1]):
+                for a in range(len(mix)):
+                    work.cross[a, work.twins[b]] += work.cross[a, b]
+                    work.cross[a, b] = 0.0
+                for a in range(len(mix)):
+                    work.cross[b, a] = 0.0
+                work.payoffs[b] = mix[b] = 0.0
+            work.cross[anchor, anchor] = mix[anchor] = 1.0
 
 
 @inner_kernel
@@ -181,6 +250,8 @@ def _improve(
     players = len(bounds) - 1
     regret = np.inf
     for left in range(_EXPANSIONS if players > 2 else 2, -1, -1):
+        for a in range(len(mix)):
+            mix[a] = mix[work.twins[a]]
         for i in range(players):
             total = 0.0
             for a in range(bounds[i], bounds[i + 1]):
@@ -199,9 +270,12 @@ def _improve(
             regret = max(regret, best - earned)
         if not left or (warm and regret <= _SOLVED):
             break
+        _fold(bounds, mix, work)
         if not pivot_to_equilibrium(
             payoffs, work.cross, bounds, mix, warm, work.tableau, work.labels, work.stop
         ):
+            for a in range(len(mix)):
+                mix[a] = mix[work.twins[a]]
             break
         warm = True
     return regret

@@ -6,9 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from equipoise.core.arrays import Floats, Integers
+from equipoise.core.arrays import Floats, Integers, frozen
 from equipoise.core.kernels import inner_kernel, kernel
-from equipoise.finite.solvers.layout import Layout
+from equipoise.finite import evaluation
+from equipoise.finite.game.game import FiniteGame
+from equipoise.finite.solvers.layout import Layout, joint_policy, lay_out
+
+_REACH = 1e3  # ordinary ranges: a reward beyond it is as good as infinite
 
 
 class Point(NamedTuple):
@@ -30,9 +34,42 @@ def better(one: Point, other: Point) -> Point:
 
 def measured(layout: Layout, strategies: Floats, values: Floats) -> tuple[Point, Floats]:
     """The point with its error; and by slot, what the action earns over its player's value."""
-    gains = _advantages(layout, continuations(layout, values), strategies, values)
+    gains = advantages(layout, strategies, values)
     best, earned = layout.reduced(np.maximum, gains).T, layout.reduced(np.add, gains * strategies).T
     return Point(strategies, values, gap_limit(layout, best, earned)), gains
+
+
+def evaluated(game: FiniteGame, layout: Layout, strategies: Floats) -> Point:
+    """The point with the strategies' own values."""
+    values = evaluation.values(game, joint_policy(layout, strategies), layout.rewards)
+    return measured(layout, strategies, np.ascontiguousarray(values.T))[0]
+
+
+def advantages(layout: Layout, strategies: Floats, values: Floats) -> Floats:
+    """By slot, what the action earns over its player's value."""
+    return _advantages(layout, continuations(layout, values), strategies, values)
+
+
+def strategies_of(game: FiniteGame, layout: Layout, policy: Floats) -> Floats:
+    """Each player's part of a joint policy."""
+    slots = layout.slots[game.row_states, None] + layout.choices
+    return layout.normalised(np.bincount(slots.ravel(), np.repeat(policy, slots.shape[1])) + 0.0)
+
+
+def paying(layout: Layout, rewards: Floats) -> Layout:
+    """The same game with other (rows, N) rewards."""
+    return layout._replace(rewards=frozen(np.array(rewards, np.float64, order="C")))
+
+
+def ordinary_layout(game: FiniteGame) -> tuple[Layout, Floats]:
+    """All rows of the game, with big penalties cut short; and (N,): the units of its rewards."""
+    units = np.array([spread.ordinary or 1.0 for spread in game.reward_spreads])
+    if all(spread.ordinary == spread.whole for spread in game.reward_spreads):
+        return lay_out(game), units
+    shifts = np.where(game.reward_shifts, np.quantile(game.reward_table, 0.5, 0, method="lower"), 0)
+    return paying(
+        lay_out(game), ((game.reward_table - shifts) / units).clip(-_REACH, _REACH)
+    ), units
 
 
 def gap_limit(layout: Layout, best: Floats, earned: Floats) -> float:

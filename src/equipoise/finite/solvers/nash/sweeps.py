@@ -22,16 +22,21 @@ _FIRST_PACE = 0.35
 _EPOCH = 16  # sweeps between corrections of the slow modes
 
 
-def sweep(game: FiniteGame, layout: Layout, selection: Selection, length: int) -> Iterator[Point]:
-    """The point after each of `length` sweeps.
+def sweep(
+    game: FiniteGame, layout: Layout, selection: Selection, length: int, start: Floats | None = None
+) -> Iterator[Point]:
+    """The point after each of `length` sweeps, from the values `start` or from 0.
 
     Steps are whole while the error falls fast. Otherwise they shrink to a pace that falls
     ninefold over the run, and further in a state that overshoots.
     """
-    values = previous = layout.zero_values()
+    previous = layout.zero_values()
+    values = previous if start is None else start
     steps = np.ones(values.shape[1])
     slow_modes, longest, error = _SlowModes(game, layout), 1.0, np.inf
     for count in range(1, length + 1):
+        if selection.symmetry is not None:
+            values = selection.symmetry.tied(values)
         selection.update(values, _RIVALS)
         earlier, error = error, gap_limit(layout, selection.best, selection.earned)
         yield Point(selection.strategies.copy(), values, error)

@@ -1,0 +1,257 @@
+"""Which Nash equilibrium is returned: the one beside a start, the best, or the natural one."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from equipoise.core import progress
+from equipoise.core.arrays import Floats
+from equipoise.core.methods import Candidates
+from equipoise.finite.game.spreads import spread_of
+from equipoise.finite.judge import FiniteJudge
+from equipoise.finite.solvers.layout import joint_policy
+from equipoise.finite.solvers.nash.extreme import extreme_equilibria
+from equipoise.finite.solvers.nash.minimax import has_one_value
+from equipoise.finite.solvers.nash.portfolio import NashPortfolio, nash_equilibria
+from equipoise.finite.solvers.nash.selection import Taste
+from equipoise.finite.solvers.nash.stage import Point, evaluated, ordinary_layout, strategies_of
+from equipoise.finite.solvers.nash.steering import continued, planned, satisficed, steered
+from equipoise.finite.solvers.nash.symmetry import symmetry_of
+from equipoise.finite.solvers.search import Search
+
+
+class ChoiceSettings(NamedTuple):
+    small: int = 400  # rows; above it, only a game with ties is searched for higher welfare
+    short_run: int = 100  # sweeps, for higher welfare
+    long_run: int = 400  # sweeps, for an objective or from a start
+    worthwhile: float = 0.01  # of a range of rewards: the least gain in welfare that is sought
+    symmetric_turns: int = 8
+    pairs: float = 1e4  # of rays, in listing a one-shot game's equilibria to return one
+    pairs_to_choose: float = 3e7  # the same with an objective, and for each one that is wanted
+    slack: float = 0.9  # of the tolerance: the regret that an objective may buy
+    fewest_tries: int = 4  # that may fail in a row to improve an objective
+    most_tries: int = 40
+    rows_tried: int = 6000  # in all those tries together
+
+
+CHOICE = ChoiceSettings()
+_STEERED = "steered sweeps"
+
+
+def chosen_equilibria(judge: FiniteJudge, seed: int) -> Candidates:
+    search = Search(judge, seed)
+    chooser, ordinary = _Chooser(judge, search.rng), search.submit(nash_equilibria(search))
+    if judge.varied:
+        yield from chooser.another(ordinary)
+        return
+    if judge.start is not None:
+        yield from chooser.beside(judge.start)
+    listed = None if judge.certified and judge.wanted == 1 else chooser.listed(search.chooses)
+    if listed:
+        if judge.wanted > 1:
+            judge.listing = iter(listed)
+        if not judge.certified:
+            yield from listed
+    if judge.start is not None and judge.certified and judge.method == "continuation":
+        return
+    if search.chooses:
+        objective = judge.asked.objective
+        # A linear objective is best at an extreme equilibrium.
+        solved = listed and objective and objective.linear and not judge.asked.subject_to
+        yield from chooser.best(search, ordinary, seed, searches=not (solved and judge.certified))
+    else:
+        yield from chooser.natural(ordinary)
+
+
+class _Chooser:
+    """It works on all rows of the game, and leaves the closer views to the `ordinary` search."""
+
+    def __init__(self, judge: FiniteJudge, rng: np.random.Generator) -> None:
+        self.judge, self.game, self.rng = judge, judge.game, rng
+        self.layout, units = ordinary_layout(judge.game)
+        self.portfolio = NashPortfolio(judge.game, self.layout, judge.tolerance, rng, judge.budget)
+        self._weights = units / units.max()
+
+    def beside(self, start: Floats) -> Candidates:
+        strategies = strategies_of(self.game, self.layout, start)
+        portfolio = self._symmetric()
+        if portfolio is None or not np.allclose(portfolio.tied(strategies), strategies, 0, 1e-6):
+            portfolio = self.portfolio
+        if self._passes(point := evaluated(self.game, self.layout, strategies)):
+            yield "continuation", self._policy(point)
+        if not self.judge.certified:
+            point = continued(portfolio, portfolio.tied(strategies), CHOICE.long_run)
+            yield "continuation", self._policy(point)
+
+    def listed(self, chooses: bool) -> list[tuple[str, Floats]] | None:
+        """All extreme equilibria, where they can be listed: symmetric first, then by welfare."""
+        game, judge = self.game, self.judge
+        if len(game.players) != 2 or len(game.states) > 1 or not game.is_one_shot:
+            return None
+        many = judge.wanted > 1
+        if not (many or chooses) and (len(game.row_states) > CHOICE.small or has_one_value(game)):
+            return None
+        pairs = CHOICE.pairs_to_choose * judge.wanted if many or chooses else CHOICE.pairs
+        policies = extreme_equilibria(game.rewards[0], pairs, judge.budget)
+        if policies is None:
+            if many:
+                progress.report("the game is too large to list its equilibria; searching instead")
+            return None
+        portfolio = self._symmetric() or self.portfolio
+
+        def rank(policy: Floats) -> tuple[bool, float]:
+            strategies = strategies_of(game, self.layout, policy)
+            lopsided = np.abs(portfolio.tied(strategies) - strategies).max() > 1e-9
+            return bool(lopsided), -float(policy @ self.layout.rewards @ self._weights)
+
+        return [("vertex enumeration", policy) for policy in sorted(policies, key=rank)]
+
+    def natural(self, ordinary: Candidates) -> Candidates:
+        """Symmetric where the game is, and of high welfare. The ordinary search stands behind."""
+        symmetric, improves = self._symmetric(), self._may_improve()
+        turns = itertools.islice(symmetric.points() if symmetric else (), CHOICE.symmetric_turns)
+
+        def first_symmetric(count: int | None) -> Candidates:
+            for method, point in itertools.islice(turns, count):
+                if symmetric and self._passes(point):
+                    yield from self._improved(symmetric, method, point)
+
+        yield from first_symmetric(1)
+        for method, policy in ordinary:
+            if improves or symmetric:
+                strategies = strategies_of(self.game, self.layout, policy)
+                if self._passes(point := evaluated(self.game, self.layout, strategies)):
+                    yield from first_symmetric(None)
+                    yield from self._improved(self.portfolio, method, point)
+                    improves = False
+            yield method, policy
+            yield from first_symmetric(1)
+
+    def another(self, ordinary: Candidates) -> Candidates:
+        """Fresh starts, half of them steered towards a random mixture of the players' values."""
+        for _ in range(CHOICE.most_tries):
+            if len(self.game.states) > 1 and self.rng.random() < 0.5:
+                taste = Taste(self.layout.rewards @ self.rng.normal(size=len(self._weights)), 0.5)
+                point = steered(
+                    self.portfolio, planned(self.portfolio, taste.costs), taste, CHOICE.short_run
+                )
+                if self._passes(point):
+                    yield _STEERED, self._policy(point)
+            if not self.judge.certified:
+                yield from itertools.islice(ordinary, 1)
+            if self.judge.certified:
+                return
+
+    def best(self, search: Search, ordinary: Candidates, seed: int, searches: bool) -> Candidates:
+        """Steered sweeps from the planner's policy, the best correlated one, and fresh starts."""
+        from equipoise.finite.solvers.nash.relaxation import bound_by_plan, correlated_choices
+
+        judge, tries = self.judge, self._tries()
+        if searches:
+            yield from search.submit(satisficed(search, bound_by_plan(judge)))
+        while judge.rank.refused and not judge.over:
+            yield from itertools.islice(ordinary, 1)
+        relaxed = None
+        for relaxed in correlated_choices(judge, seed):
+            if np.allclose(relaxed, own := self._independent(relaxed), 0, 1e-9):
+                yield "correlated search", own
+        if relaxed is not None and searches and not judge.over:
+            strategies = strategies_of(self.game, self.layout, relaxed)
+            yield _STEERED, self._policy(continued(self.portfolio, strategies, CHOICE.long_run))
+        patience = CHOICE.rows_tried // len(self.game.row_states)
+        patience = min(max(patience, CHOICE.fewest_tries), CHOICE.most_tries) * searches
+        failures = 0
+        for _ in range(4 * patience):
+            if judge.over or failures >= patience:
+                return
+            before = judge.rank
+            yield next(tries)
+            enough = before.loss - 1e3 * judge.standing.precision
+            gained = judge.rank.excess < before.excess or judge.rank.loss < enough
+            failures = 0 if gained else failures + 1
+
+    def _tries(self) -> Candidates:
+        """Runs without end. Their cost follows the goal's slopes at the equilibria reached."""
+        game, judge, portfolio = self.game, self.judge, self.portfolio
+        goal = judge.goal.in_unit_rewards(game)
+        multipliers, slopes = np.ones(len(goal.constants)), 0.0
+        policy, few = game.uniform_policy(), len(game.row_states) <= CHOICE.small
+        for attempt in itertools.count():
+            measures = goal.measures(game, policy)
+            multipliers[1:] *= np.where(goal.functions(measures)[1:] > 0, 2.0, 0.7)
+            # The mean of recent slopes weighs the pieces of an objective that has a kink.
+            slopes = 0.6 * slopes + goal.gradients(measures)
+            costs = goal.costs @ (multipliers @ slopes)
+            costs /= spread_of(costs, ends=False).ordinary or 1.0
+            eagerness = 0.5 if attempt < 2 else float(self.rng.choice([0.1, 0.5, 1.0]))
+            taste = Taste(costs, eagerness, few, CHOICE.slack * judge.tolerance)
+            if attempt % 4 == 0:
+                start = planned(portfolio, costs)
+            elif attempt % 4 < 3 and not judge.rank.refused and attempt % 8 != 6:
+                start = strategies_of(game, self.layout, judge.policy)
+            else:
+                start = portfolio.random_supports()
+            if few and attempt % 8 == 7:  # for equilibria in which nearly all actions are mixed
+                point = continued(portfolio, portfolio.random_prior(), CHOICE.short_run)
+            else:
+                point = steered(portfolio, start, taste, CHOICE.long_run)
+            yield _STEERED, (policy := self._policy(point))
+
+    def _improved(self, portfolio: NashPortfolio, method: str, point: Point) -> Candidates:
+        """The equilibrium of highest welfare, among this one and those that steering reaches."""
+        best = self._richest(portfolio, point) if self._may_improve() else point
+        if portfolio.symmetry and portfolio.symmetry.mirrored and self._may_improve():
+            # Mirror images would meet in the middle, where both gain if one of them gives way.
+            other = self._richest(self.portfolio, best)
+            if ((other.values - best.values) @ self.game.initial > CHOICE.worthwhile).all():
+                best = other
+        yield method if best is point else _STEERED, self._policy(best)
+
+    def _richest(self, portfolio: NashPortfolio, point: Point) -> Point:
+        taste, plan = Taste(-self.layout.rewards @ self._weights, eagerness=1.0), self._plan
+        small = len(self.game.row_states) <= CHOICE.small
+        enough = 1e-9 if small else CHOICE.worthwhile
+        for start in portfolio.tied(plan.strategies), None:
+            if self._welfare(point) >= self._welfare(plan) - enough:
+                break
+            start = point.strategies if start is None else start
+            other = steered(portfolio, start, taste, CHOICE.short_run)
+            gained = self._welfare(other) - self._welfare(point)
+            if self._passes(other) and gained > 0.1 * enough:
+                point = other
+            if self._passes(other) and gained > -enough and not small:
+                break  # it has tried all that a second run would
+        return point
+
+    @cached_property
+    def _plan(self) -> Point:
+        strategies = planned(self.portfolio, -self.layout.rewards @ self._weights)
+        return evaluated(self.game, self.layout, strategies)
+
+    def _may_improve(self) -> bool:
+        """In a large game without ties, the sweeps' own lean to welfare leaves little to gain."""
+        rewards = self.layout.rewards
+        sample = rewards[:: 1 + len(rewards) // 1000]
+        plain = len(rewards) > CHOICE.small and len(np.unique(sample)) > 0.75 * sample.size
+        return not (plain or has_one_value(self.game))
+
+    def _symmetric(self) -> NashPortfolio | None:
+        symmetry = symmetry_of(self.game, self.layout)
+        return symmetry and replace(self.portfolio, symmetry=symmetry)
+
+    def _welfare(self, point: Point) -> float:
+        return float(self._weights @ point.values @ self.game.initial)
+
+    def _passes(self, point: Point) -> bool:
+        return point.error <= self.judge.tolerance
+
+    def _policy(self, point: Point) -> Floats:
+        return joint_policy(self.layout, point.strategies)
+
+    def _independent(self, policy: Floats) -> Floats:
+        return joint_policy(self.layout, strategies_of(self.game, self.layout, policy))

@@ -1,0 +1,229 @@
+"""Nash equilibria under constraints that bind the players.
+
+Take an equilibrium of the game in which each player pays the constraints' costs, times multipliers.
+If play meets the constraints, and each with a multiplier exactly, it is a constrained equilibrium.
+The barrier homotopy finds one when it also carries, for each constraint,
+
+    multiplier * room under the level = barrier * weight.
+
+From a prior with room, the path keeps room. Only where no player can lower a cost that is exactly
+at its level could a multiplier grow without end, and a generic path meets no such point.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from equipoise.core.arrays import Floats
+from equipoise.core.concepts import constraints_of
+from equipoise.core.methods import Candidates
+from equipoise.finite import evaluation
+from equipoise.finite.certify.choices import Choice, Deviator, any_row
+from equipoise.finite.certify.constrained import Mixture, best_mixture
+from equipoise.finite.game.game import FiniteGame
+from equipoise.finite.game.spreads import spread_of
+from equipoise.finite.goals import inequalities
+from equipoise.finite.judge import FiniteJudge
+from equipoise.finite.solvers.layout import Layout, joint_policy
+from equipoise.finite.solvers.nash.homotopy import Barrier, Move, follow_path
+from equipoise.finite.solvers.nash.portfolio import NashPortfolio
+from equipoise.finite.solvers.nash.relaxation import bound_by_plan
+from equipoise.finite.solvers.nash.stage import advantages, ordinary_layout, paying, strategies_of
+
+
+class ConstrainedSettings(NamedTuple):
+    rounds: int = 8  # of best replies in turn; ten times as many under a common interest
+    choices: int = 8  # further attempts, where an objective or a limit chooses
+    least_room: float = 0.01  # of a cost's range: the path begins with the levels raised to it
+    fading: float = 0.1  # the barrier at which half of that raise is left
+    ends: tuple[float, ...] = 1e-6, 1e-9, 1e-11, 1e-13  # barriers at which a path is tried
+
+
+CONSTRAINED = ConstrainedSettings()
+
+
+def constrained_equilibria(judge: FiniteJudge, seed: int) -> Candidates:
+    """Candidates until one passes and, if there is a choice to make, for a few attempts more."""
+    solver, game = _Solver(judge, seed), judge.game
+    layout, start = solver.layout, judge.start
+    common = bool(np.allclose(layout.rewards, layout.rewards[:, :1], 0, 1e-9))
+    rounds = CONSTRAINED.rounds * (10 if common else 1)
+    if start is not None:
+        yield "start", start
+        if not judge.certified:
+            yield "best replies", solver.take_turns(start, rounds)
+    elif common and not judge.varied:
+        plan = solver.reply(solver.safest, any_row(game), 0).policy
+        yield "best replies", solver.take_turns(plan, rounds)
+    if judge.has_objective or solver.room < 0:
+        bound_by_plan(judge)
+    if judge.least_loss == math.inf:
+        yield "best replies", solver.independent(solver.safest)
+        return
+    free = NashPortfolio(game, layout, judge.tolerance, solver.rng, judge.budget).candidates()
+    left = CONSTRAINED.choices
+    for attempt in itertools.count():
+        if judge.certified and (start is not None or judge.varied):
+            return
+        if not judge.rank.refused and (left := left - 1) < 0:
+            return
+        if start is None and attempt == 0 and not judge.varied:
+            yield from itertools.islice(free, 1)  # the constraints may not bind at all
+        yield from solver.path(start, attempt + judge.searches)
+        drawn = joint_policy(layout, solver.prior(None, attempt))
+        yield "best replies", solver.take_turns(drawn, rounds)
+
+
+class _Solver:
+    def __init__(self, judge: FiniteJudge, seed: int) -> None:
+        self.game = game = judge.game
+        self.judge, self.rng = judge, np.random.default_rng([seed, judge.searches])
+        self.layout, self.discount = ordinary_layout(game)[0], float(game.discounts[0])
+        costs, levels = inequalities(game, constraints_of(judge.concept))
+        units = np.array([spread_of(own, ends=game.can_end).ordinary or 1.0 for own in costs.T])
+        shifts = costs.min(axis=0) * (not game.can_end)
+        self.costs, self.levels = (costs - shifts) / units, (levels - shifts) / units
+        deepest = self.reply(game.uniform_policy(), any_row(game), None)
+        self.safest, self.room = deepest.policy, deepest.gain
+
+    def reply(self, policy: Floats, choose: Choice, player: int | None) -> Mixture:
+        """The best for this player's rewards, or else for the room under the levels."""
+        game, gains, constraints = self.game, None, (self.costs, self.levels)
+        if player is not None:
+            play, spread = evaluation.play_of(game, policy), game.reward_spreads[player]
+            rewards = game.reward_table[:, player] / (spread.ordinary or 1.0)
+            gains = evaluation.evaluate(play, rewards, self.discount).advantages
+        return best_mixture(game, policy, choose, gains, 1.0, constraints, self.judge.budget)
+
+    def independent(self, policy: Floats) -> Floats:
+        return joint_policy(self.layout, strategies_of(self.game, self.layout, policy))
+
+    def room_of(self, policy: Floats) -> Floats:
+        return self.levels - evaluation.occupancy(self.game, policy, self.discount) @ self.costs
+
+    def take_turns(self, policy: Floats, rounds: int) -> Floats:
+        """Each player solves its linear program. Under a common interest this converges."""
+        players, content, policy = len(self.game.players), 0, self.independent(policy)
+        enough = 1e-3 * self.judge.tolerance * (1 - self.discount)
+        for turn in range(rounds * players):
+            choose = Deviator(self.game, policy, player := turn % players, informed=False)
+            if self.room_of(policy).min() < -1e-12:
+                policy, content = self.reply(policy, choose, None).policy, 0
+            found = self.reply(policy, choose, player)
+            policy, content = (found.policy, 1) if found.gain > enough else (policy, content + 1)
+            if content == players or self.judge.budget.spent:
+                break
+        return policy
+
+    def prior(self, near: Floats | None, attempt: int) -> Floats:
+        """Random strategies, drawn towards the safest ones until they have room."""
+        layout = self.layout
+        prior = layout.normalised(0.05 + self.rng.exponential(size=layout.slots[-1]))
+        if near is not None and not attempt:
+            return 0.01 * prior + 0.99 * strategies_of(self.game, layout, near)
+        safest = strategies_of(self.game, layout, self.safest)
+        for _ in range(6):
+            if self.room_of(joint_policy(layout, prior)).min() > 0.3 * self.room:
+                break
+            prior = (prior + safest) / 2
+        return prior
+
+    def path(self, near: Floats | None, attempt: int) -> Candidates:
+        layout, prior = self.layout, self.prior(near, attempt)
+        room = self.room_of(joint_policy(layout, prior))
+        # Players who pay at different rates lead to other equilibria.
+        rates = np.exp(self.rng.normal(0, min(attempt, 1), len(self.game.players)))
+        path = _Multipliers(self.game, layout, prior, self.costs, self.levels, room, rates)
+        ends = list(np.log(CONSTRAINED.ends))
+        for place, values in itertools.islice(
+            follow_path(path), (500 + 20 * len(prior)) << attempt
+        ):
+            if self.judge.budget.spent:
+                return
+            if place[-1] < ends[0]:
+                ends = [end for end in ends if end < place[-1]]
+                strategies = path.strategies(path.polished(place, values)[0])
+                # An action is played where its chance exceeds its slack.
+                played = strategies * (strategies**2 > math.exp(place[-1]) * prior)
+                for own in (played, strategies) if len(ends) < 3 else ():
+                    yield "barrier homotopy", joint_policy(layout, layout.normalised(own))
+                    if self.judge.latest is None or self.judge.latest.holds:
+                        return
+                if not ends:
+                    return
+
+
+class _Multipliers(Barrier):
+    """A place holds the logarithms of the multipliers too, before that of the barrier."""
+
+    def __init__(
+        self,
+        game: FiniteGame,
+        layout: Layout,
+        prior: Floats,
+        costs: Floats,
+        levels: Floats,
+        room: Floats,
+        rates: Floats,
+    ) -> None:
+        super().__init__(layout, prior)
+        self._game, self._costs, self._levels, self._rates = game, costs, levels, rates
+        self._raise = (CONSTRAINED.least_room - room).clip(0)
+        self._origin = super().origin()[0]
+        self._weights = (room + self._raise) / math.exp(self._origin[-1])
+        self._paid = [paying(layout, np.tile(own[:, None], len(rates))) for own in costs.T]
+        self._slot_rates = layout.by_slot(np.tile(rates, len(game.states)))
+
+    def origin(self) -> tuple[Floats, Floats]:
+        place = np.insert(self._origin, -1, np.zeros(len(self._levels)))
+        return self.polished(place, self.layout.zero_values())
+
+    def move(self, place: Floats, values: Floats) -> Move:
+        """The step at fixed multipliers, and then theirs from the Schur complement."""
+        layout, system, slots = self.layout, self.system, len(self.prior)
+        multipliers, barrier = np.exp(place[slots:-1]), np.exp(place[-1])
+        fees = np.outer(self._costs @ multipliers, self._rates)
+        system.layout = paying(layout, layout.rewards - fees)
+        step, change, direction, drift = super().move(place, values)
+        strategies, nothing = np.exp(place[:slots]), np.zeros_like(values)
+        pushes = (advantages(paid, strategies, nothing) * self._slot_rates for paid in self._paid)
+        each = [
+            system.solve(-own * push, nothing)
+            for own, push in zip(multipliers, pushes, strict=True)
+        ]
+        steps, changes = map(np.array, zip(*each, strict=True))
+        means, slopes = self._means(self.strategies(place))
+        room, left = barrier * self._weights / multipliers, barrier / (barrier + CONSTRAINED.fading)
+        complement = np.diag(room) - slopes @ steps.T
+        errors = means + room - self._levels - left * self._raise
+        rights = errors + slopes @ step, room - left * (1 - left) * self._raise + slopes @ direction
+        if not (np.isfinite(complement).all() and (sign := np.linalg.slogdet(complement).sign)):
+            return Move(place[:-1] * np.nan, change, place[:-1] * np.nan, drift)
+        own_step, own_direction = np.linalg.solve(complement, np.transpose(rights)).T
+        self.orientation *= int(sign)
+        return Move(
+            np.append(step + own_step @ steps, own_step),
+            change + np.tensordot(own_step, changes, 1),
+            np.append(direction + own_direction @ steps, own_direction),
+            drift + np.tensordot(own_direction, changes, 1),
+        )
+
+    def _means(self, strategies: Floats) -> tuple[Floats, Floats]:
+        """Each cost's mean, and (K, slots): its derivatives by the logarithms of the chances."""
+        game, layout, discount = self._game, self.layout, float(self.layout.discounts[0])
+        if not np.isfinite(strategies).all():
+            return self._levels * np.nan, np.outer(self._levels, strategies)
+        weights = evaluation.weighing(game, joint_policy(layout, strategies))
+        chain, stage = weights @ game.transitions, weights @ self._costs
+        to_go = evaluation.discounted_sum(chain, discount, stage)
+        shares = (1 - discount) * evaluation.discounted_sum(chain.T, discount, game.initial)
+        weighted = strategies * np.repeat(shares, np.diff(layout.slots))
+        slopes = [
+            weighted * advantages(paid, strategies, np.tile(own, (len(self._rates), 1)))
+            for paid, own in zip(self._paid, to_go.T, strict=True)
+        ]
+        return shares @ stage, np.array(slopes)
