@@ -7,7 +7,7 @@ import numpy as np
 from equipoise.core.arrays import Arrays, frozen
 from equipoise.core.kinds import package
 from equipoise.core.records import Record, decode_concept, encode_concept
-from equipoise.learning.result import ConfidenceBound, CurvePoint, Learned, Rare
+from equipoise.learning.result import ConfidenceBound, CurvePoint, Learned, Rare, RealPlay
 from equipoise.report.facts import Facts, Table, method_lines
 from equipoise.report.wording import figure
 from equipoise.tables.columns import from_rows
@@ -20,10 +20,16 @@ def facts(learned: Learned, rows: int) -> Facts:
     lines = [("Steps", f"{learned.steps:,}, of which {learned.violations:,} broke a constraint")]
     if learned.objective is not None:
         lines.append(("Objective", f"{figure(learned.objective)} (an estimate)"))
+    if play := learned.real_play:
+        pairs = zip(play.values, play.errors, strict=True)
+        earned = ", ".join(f"{figure(value)} +/- {figure(error, 2)}" for value, error in pairs)
+        lines.append(("Real play", f"{earned} in {play.episodes:,} episodes"))
     history = learned.history[:: -max(1, len(learned.history) // rows)][::-1]
     if (bound := _bound(learned)) is not None:
         lines.append(("Gap", f"at most {bound.gap:.3g} (a confidence bound)"))
         lines.append(("Rare events", _rarity_text(bound)))
+        if bound.defect:
+            lines.append(("Defect", bound.defect))
     curve = Table(
         "Learning curve",
         ("steps", "value", "gap", "violations"),
@@ -52,20 +58,24 @@ def encode(learned: Learned) -> tuple[Record, Arrays]:
     record |= {name: getattr(learned, name) for name in _AS_THEY_ARE}
     record["concept"] = encode_concept(learned.concept)
     record["history"] = [point._asdict() for point in learned.history]
+    record |= {"real_play": learned.real_play, "from_log": learned.from_log}
     if (bound := _bound(learned)) is not None:
-        record["certificate"] = vars(bound)
+        record["certificate"] = vars(bound) | {"gain": bound.gain if bound.gain < np.inf else None}
     return record, {**arrays, "values": learned.values}
 
 
 def decode(record: Record, arrays: Arrays) -> Learned:
     kind = "finite" if "model" in record else "continuous"
     policy, model = package(kind).decode_learned(record, dict(arrays))
+    play = record.get("real_play")
     return Learned(
         game_kind=kind,
         policy=policy,
         concept=decode_concept(record["concept"]),
         values=frozen(arrays["values"]),
         history=tuple(CurvePoint(**point) for point in record["history"]),
+        real_play=RealPlay(tuple(play[0]), tuple(play[1]), play[2]) if play else None,
+        from_log=bool(record.get("from_log")),
         _model=model,
         _verdict=_decode_bound(record["certificate"]) if "certificate" in record else None,
         **{name: record[name] for name in _AS_THEY_ARE},
@@ -80,6 +90,7 @@ def _bound(learned: Learned) -> ConfidenceBound | None:
 def _decode_bound(fields: Record) -> ConfidenceBound:
     restored: Record = {
         "rare": tuple(Rare(state, tuple(joint), tries) for state, joint, tries in fields["rare"]),
+        "gain": np.inf if fields["gain"] is None else fields["gain"],
         "unseen": tuple(fields["unseen"]),
         "reward_range": tuple(fields.get("reward_range") or ()) or None,
         "deviation": tuple(frozen(np.array(own)) for own in fields["deviation"]),

@@ -37,6 +37,17 @@ class CurvePoint(NamedTuple):
         return f"{self.steps:,} steps: value {self.value:.5g}{gap}{violations}"
 
 
+class RealPlay(NamedTuple):
+    """Each player's mean discounted return in the environment itself, and its standard error.
+
+    The episodes start from `reset`, and come after the policy was fixed.
+    """
+
+    values: tuple[float, ...]
+    errors: tuple[float, ...]
+    episodes: int
+
+
 class Rare(NamedTuple):
     state: int
     actions: tuple[int, ...]
@@ -57,11 +68,11 @@ class ConfidenceBound(Certificate):
         The known (low, high) of all rewards, under which the bound covers such events too. If
         None, it assumes that none of them pays more or less than was seen, or leads elsewhere.
     rare
-        The joint actions tried fewer than 30 times in a state that was seen, rarest first.
+        The joint actions tried fewer than 30 times in a state that was reached, rarest first.
     unseen
-        The states that were never seen. Nothing is known there, so with any, `gap` is 1.
+        The states in which nothing was played. The bound is for play from the others.
     gap_where_seen
-        The bound for play that keeps to the states that were seen.
+        The same as `gap`.
     """
 
     confidence: float
@@ -70,6 +81,11 @@ class ConfidenceBound(Certificate):
     reward_range: tuple[float, float] | None = None
     rare: tuple[Rare, ...] = field(repr=False)
     unseen: tuple[int, ...] = field(repr=False)
+
+    @property
+    def untried(self) -> tuple[Rare, ...]:
+        """Those of `rare` that were never played. If a player can bring one about, `gap` is 1."""
+        return tuple(own for own in self.rare if not own.tries)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -82,12 +98,16 @@ class Learned(Result, Generic[P]):
         As a solution's. Finite: `policy[s]` holds joint probabilities. Continuous: `policy(x)`.
     values, objective
         As a solution's, on `model`.
+    real_play
+        What the policy earned in the environment; None unless two episodes of it were played.
     history
         The learning curve.
     steps, violations
         The steps taken, and how many of them broke a constraint.
     stopped
         Why learning ended before its steps were used, if it did.
+    from_log
+        The steps were recorded ones, so the model's labels are the log's.
     """
 
     noun = "learned"
@@ -101,6 +121,8 @@ class Learned(Result, Generic[P]):
     steps: int
     violations: int = 0
     stopped: Stop | None = None
+    real_play: RealPlay | None = None
+    from_log: bool = False
     _model: Game | Callable[[], Game] | None = field(repr=False)
     _verdict: Certificate | Callable[[], Certificate] | None = field(repr=False)
 

@@ -9,12 +9,14 @@ promises more.
 from __future__ import annotations
 
 import math
+from bisect import bisect
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from equipoise.core.arrays import Arrays, Floats
+from equipoise.core.arrays import Arrays, Floats, Integers
 from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.learning.tabular import Renumbered, TabularEnvironment
 from equipoise.finite.learning.tally import Batch, Tally
@@ -24,12 +26,14 @@ from equipoise.learning.learner import episode_seed
 
 class _Settings(NamedTuple):
     discount: float = 0.95  # on bonuses
-    sweeps: int = 40  # of value iteration, in each round
+    most_sweeps: int = 200  # of value iteration in a round, and one more for each state
+    accuracy: float = 1e-3  # the relative change of values at which the sweeps end
     extra_starts: int = 8  # resets a round that only sample the initial distribution
     least_rate: float = 0.1  # of Q-learning
 
 
 _SETTINGS = _Settings()
+_Step = tuple[int, list[float], int]  # the row, the rewards and the successor
 
 
 class Explorer:
@@ -37,30 +41,49 @@ class Explorer:
         self.env = TabularEnvironment(box)
         self._forget()
 
-    def explore(self, steps: int, rng: np.random.Generator) -> Batch:
-        """Take up to `steps` steps and add them to `tally`, also if the environment fails."""
-        taken: list[tuple[int, list[float], int]] = []
-        try:
-            taken.extend(self._play(steps, rng))
-        except Renumbered:
-            self._forget()
-            taken.clear()
-        finally:
-            rows, rewards, successors = ([step[part] for step in taken] for part in range(3))
-            paid = np.reshape(rewards, (-1, len(self.env.action_counts)))
-            batch = Batch(np.array(rows, int), paid, np.array(successors, int))
-            self.tally.add(batch)
-        return batch
+    def explore(self, steps: int, rng: np.random.Generator, counts: Floats | None = None) -> Batch:
+        """Take up to `steps` steps. `counts`, if given, stand in for the tries of tried rows."""
+        tries = self.tally.tries
+        counts = tries if counts is None else np.where(tries > 0, counts, 0)
+        return self._recorded(self._play(steps, rng, counts))
 
-    def estimated_game(self, discount: float, penalties: Floats | float = 0.0) -> FiniteGame:
+    def follow(
+        self, policy: Floats, steps: int, length: int, rng: np.random.Generator
+    ) -> tuple[Batch, Integers]:
+        """Play a (rows,) policy in episodes of at most `length`; also each step's time."""
+        env, box, times = self.env, self.env.box, []
+        chances = policy.reshape(env.states, -1).cumsum(axis=1)
+
+        @cache
+        def menu(state: int) -> tuple[list[float], list[int]]:
+            return chances[state].tolist(), self.tally.played_rows(np.array([state]))[0].tolist()
+
+        def play(goal: int) -> Iterator[_Step]:
+            seed: int | None = episode_seed(rng)
+            while box.steps < goal and box.open:
+                state, seed = self._start(seed), None
+                for time in range(min(length, goal - box.steps)):
+                    ends, rows = menu(state)
+                    row = rows[bisect(ends, rng.random() * ends[-1])]
+                    reply = env.step(row % env.width)
+                    state = self._enter(reply)
+                    times.append(time)
+                    yield row, reply.rewards, state
+                    if reply.terminated or reply.truncated or not box.open:
+                        break
+
+        batch = self._recorded(play(box.steps + steps))
+        return batch, np.array(times[: len(batch.rows)], int)
+
+    def estimated_game(
+        self, discount: float, penalties: Floats | float = 0.0, tally: Tally | None = None
+    ) -> FiniteGame:
         """The game that the counts suggest, with (rows, 1) `penalties` taken from its rewards."""
-        tally, env, rows = self.tally, self.env, self.tally.played_rows().ravel()
-        rewards = (tally.rewards()[rows] - penalties).reshape(tally.states, *env.action_counts, -1)
-        return FiniteGame(
-            np.moveaxis(rewards, -1, 1),
-            tally.transitions()[rows],
+        env = self.env
+        return (tally or self.tally).game(
             discount,
-            tally.starts / tally.starts.sum(),
+            env.action_counts,
+            penalties,
             states=env.state_labels(),
             actions=env.action_labels(),
             players=env.box.players,
@@ -79,7 +102,39 @@ class Explorer:
         self.tally = Tally(self.env.states, self.env.axes, len(self.env.action_counts))
         self._values = np.zeros(self.env.states)
 
-    def _plan(self, rng: np.random.Generator) -> tuple[Floats, float]:
+    def _recorded(self, steps: Iterator[_Step]) -> Batch:
+        """Add the steps to `tally`, also if the environment fails."""
+        taken: list[_Step] = []
+        try:
+            taken.extend(steps)
+        except Renumbered:
+            self._forget()
+            taken.clear()
+        finally:
+            rows, rewards, successors = ([step[part] for step in taken] for part in range(3))
+            paid = np.reshape(rewards, (-1, len(self.env.action_counts)))
+            batch = Batch(np.array(rows, int), paid, np.array(successors, int))
+            self.tally.add(batch)
+        return batch
+
+    def _enter(self, reply: Reply) -> int:
+        """The state that play has come to, or the number of states where it has ended."""
+        env, tally = self.env, self.tally
+        if reply.terminated:
+            if reply.states:
+                tally.final[env.state(reply)] = True
+            return env.states
+        state = env.state(reply)
+        if not tally.seen[state] and (allowed := env.allowed(reply)) is not None:
+            tally.allowed[state], tally.seen[state] = allowed, True
+        return state
+
+    def _start(self, seed: int | None = None) -> int:
+        state = self._enter(self.env.box.reset(seed))
+        self.tally.starts[state] += 1
+        return state
+
+    def _plan(self, rng: np.random.Generator, counts: np.ndarray) -> tuple[Floats, float]:
         """Each row's bonus with all that it leads to, (S, width), and the same for a reset."""
         tally, discount = self.tally, _SETTINGS.discount
         # The faint noise breaks ties, so that no action is always tried first.
@@ -88,64 +143,51 @@ class Explorer:
             return scores, 0.0
         rows = seen[:, None] * tally.width + np.arange(tally.width)
         tries = tally.tries[rows]
-        bonus = np.where(tries > 0, 1 / (1 + tries) ** 2, scores[seen])
+        bonus = np.where(tries > 0, 1 / (1 + counts[rows]) ** 2, scores[seen])
         bonus[tally.played_rows(seen) != rows] = -np.inf
         moves, weight = tally.moves[rows.ravel()].astype(float), discount / tries.clip(1)
         starts = tally.starts / tally.starts.sum()
-        for _ in range(_SETTINGS.sweeps):
+        for _ in range(_SETTINGS.most_sweeps + len(seen)):
             restart = float(starts @ self._values)
             ahead = np.append(np.maximum(self._values, discount * restart), restart)
             planned = bonus + weight * (moves @ ahead).reshape(tries.shape)
-            self._values[seen] = planned.max(axis=1)
+            before, self._values[seen] = self._values[seen], planned.max(axis=1)
+            if np.allclose(before, self._values[seen], _SETTINGS.accuracy, 0):
+                break
         scores[seen] = planned
         return scores, restart
 
-    def _play(self, steps: int, rng: np.random.Generator) -> Iterator[tuple[int, list[float], int]]:
-        """Each step's row, rewards and successor."""
+    def _play(self, steps: int, rng: np.random.Generator, counts: np.ndarray) -> Iterator[_Step]:
         env, tally, box = self.env, self.tally, self.env.box
         discount, least_rate, goal = _SETTINGS.discount, _SETTINGS.least_rate, box.steps + steps
-        planned, restart = self._plan(rng)
-        # Lists by state, made on the first visit: one step reads them far faster than arrays.
-        scores: dict[int, list[float]] = {}
-        tries: dict[int, list[int]] = {}
+        planned, restart = self._plan(rng, counts)
+        planned_for = tally.seen.copy()
 
-        def enter(reply: Reply) -> int:
-            if (state := env.state(reply)) not in scores:
-                own = state * env.width + np.arange(env.width)
-                if not tally.seen[state]:
-                    if (allowed := env.allowed(reply)) is None:
-                        return state
-                    tally.allowed[state], tally.seen[state] = allowed, True
-                    planned[state, tally.played_rows(np.array([state]))[0] != own] = -math.inf
-                scores[state], tries[state] = planned[state].tolist(), tally.tries[own].tolist()
-            return state
+        @cache
+        def lists(state: int) -> tuple[list[float], list[float]]:
+            """A state's scores and tries, which one step reads far faster than it reads arrays."""
+            own = state * env.width + np.arange(env.width)
+            if not planned_for[state]:
+                planned[state, tally.played_rows(np.array([state]))[0] != own] = -math.inf
+            return planned[state].tolist(), counts[own].tolist()
 
-        def start(seed: int | None = None) -> int:
-            state = enter(box.reset(seed))
-            tally.starts[state] += 1
-            return state
-
-        state = start(episode_seed(rng))
+        state = self._start(episode_seed(rng))
         for _ in range(_SETTINGS.extra_starts):
-            state = start()
+            state = self._start()
         while box.steps < goal and box.open:
-            score, tried = scores[state], tries[state]
+            score, tried = lists(state)
             action = score.index(max(score))
             reply = env.step(action)
-            if reply.terminated:
-                successor, value = env.states, restart
-                if reply.states:
-                    tally.final[env.state(reply)] = True
-            else:
-                successor = enter(reply)
-                value = max(scores.get(successor, (restart,)))
+            successor = self._enter(reply)
+            goes_on = not reply.terminated and tally.seen[successor]
+            value = max(lists(successor)[0]) if goes_on else restart
             yield state * env.width + action, reply.rewards, successor
             count = tried[action] = tried[action] + 1
             future = score[action] - 1 / count**2
             future += max(1 / count, least_rate) * (discount * value - future)
             score[action] = future + 1 / (1 + count) ** 2
             if reply.terminated or reply.truncated or value < discount * restart:
-                state = start()
-                restart += least_rate * (max(scores[state]) - restart)
+                state = self._start()
+                restart += least_rate * (max(lists(state)[0]) - restart)
             else:
                 state = successor

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
+from dataclasses import replace
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from equipoise.core import progress
 from equipoise.core.arrays import Arrays, Floats, frozen
-from equipoise.core.concepts import Correlated
+from equipoise.core.concepts import Concept, Correlated
 from equipoise.core.errors import InputError
 from equipoise.core.verbs import assess, best_candidate
 from equipoise.finite.game.game import ByState, FiniteGame
-from equipoise.finite.learning import dbcpi
+from equipoise.finite.learning import dbcpi, real_play
 from equipoise.finite.learning.confidence import confidence_bound
 from equipoise.finite.learning.explorer import Explorer
+from equipoise.finite.learning.holdout import Holdout
+from equipoise.finite.learning.plausible import PlausibleGames
 from equipoise.finite.learning.tally import Tally
+from equipoise.finite.learning.trial import Trial
 from equipoise.finite.methods import ProximalSweeps
+from equipoise.finite.solution import FiniteSolution
 from equipoise.learning.blackbox import BlackBox
 from equipoise.learning.learner import Learner, Task, quietly
-from equipoise.learning.result import Learned
+from equipoise.learning.result import ConfidenceBound, Learned
 
 
 class _Settings(NamedTuple):
@@ -28,6 +35,9 @@ class _Settings(NamedTuple):
     final_gap: float = 1e-6
     least_round: int = 100  # steps
     growth: float = 1 / 16  # of the steps so far, in one round
+    fit_at: float = 0.65  # of the steps; those up to `play_at` then sharpen that fit's bound
+    play_at: float = 0.95  # of the steps; the rest are real play
+    sharper: float = 0.75  # a bound must be below this share of a later fit's, to be worth more
 
 
 _SETTINGS = _Settings()
@@ -37,11 +47,30 @@ def new_learner(box: BlackBox, task: Task) -> FiniteLearner:
     if isinstance(task.method, dbcpi.Method):
         return DBCPILearner(box, task, task.method)
     if isinstance(task.method, ProximalSweeps | None):
-        return FiniteLearner(box, task)
+        return TrialLearner(box, task)
     raise InputError(
         f"a finite environment takes the methods DBCPI(), DensityLimit(), RewardPenalty() "
         f"and ProximalSweeps(), not {task.method!r}"
     )
+
+
+def checked_concept(task: Task) -> Concept:
+    if task.constraints is not None:
+        raise InputError(
+            "constraints(x, u) belongs to continuous environments; "
+            "a finite one takes limits in Correlated(subject_to=...), or action masks"
+        )
+    (concept := task.concept or Correlated()).check("finite")
+    return concept
+
+
+def equilibrium_of(
+    model: FiniteGame, concept: Concept, task: Task, gap: float = _SETTINGS.final_gap
+) -> Floats:
+    """One probability for each of the model's rows."""
+    with quietly():  # the bound counts whatever gap is left
+        found = best_candidate(model, concept, method=task.method, tolerance=gap, seed=task.seed)
+    return np.asarray(found.policy_table)
 
 
 class FiniteLearner(Learner[ByState]):
@@ -51,13 +80,7 @@ class FiniteLearner(Learner[ByState]):
 
     def __init__(self, box: BlackBox, task: Task) -> None:
         super().__init__(box, task)
-        if task.constraints is not None:
-            raise InputError(
-                "constraints(x, u) belongs to continuous environments; "
-                "a finite one takes limits in Correlated(subject_to=...), or action masks"
-            )
-        self.concept = task.concept or Correlated()
-        self.concept.check("finite")
+        self.concept = checked_concept(task)
         self.explorer = Explorer(box)
 
     def play_round(self, rng: np.random.Generator) -> None:
@@ -78,30 +101,111 @@ class FiniteLearner(Learner[ByState]):
         self.explorer.recall(memory)
 
     def _learn(self, rng: np.random.Generator) -> None:
-        # A round is long enough to cross the states that are known.
-        steps = max(_SETTINGS.growth * self.box.steps, 2 * self.explorer.tally.seen.sum())
-        self.explorer.explore(max(_SETTINGS.least_round, int(steps)), rng)
-        progress.report(f"{self.box.steps:,} steps: {self.explorer.tally.seen.sum():,} states seen")
+        self.explorer.explore(self._round_length(), rng)
+
+    def _round_length(self) -> int:
+        """Long enough to cross the states that are known."""
+        seen = int(self.explorer.tally.seen.sum())
+        progress.report(f"{self.box.steps:,} steps: {seen:,} states seen")
+        return max(_SETTINGS.least_round, int(_SETTINGS.growth * self.box.steps), 2 * seen)
 
     def _policy(self, model: FiniteGame, gap: float) -> Floats:
-        """One probability for each of the model's rows."""
-        options = {"method": self.task.method, "tolerance": gap, "seed": self.task.seed}
-        with quietly():  # the bound counts whatever gap is left
-            found = best_candidate(model, self.concept, **options)
-        return np.asarray(found.policy_table)
+        return equilibrium_of(model, self.concept, self.task, gap)
+
+    def _fit(self, gap: float) -> FiniteSolution:
+        model = self.explorer.estimated_game(self.task.discount)
+        return self._solution(model, self.explorer.tally.playable(self._policy(model, gap)))
+
+    def _solution(self, model: FiniteGame, policy: Floats) -> FiniteSolution:
+        return assess(model, model.by_state(policy), self.concept, method=self.name)
+
+    def _bound(self, fit: FiniteSolution, holdout: Holdout | None = None) -> ConfidenceBound:
+        tally, exist = self.explorer.tally, not self.explorer.env.joint
+        return confidence_bound(tally, fit, self.task, all_states_exist=exist, holdout=holdout)
 
     def _assess(self, gap: float) -> Learned[ByState] | None:
-        tally = self.explorer.tally
-        if not tally.tries.any():
+        if not self.explorer.tally.tries.any():
             return None
-        model = self.explorer.estimated_game(self.task.discount)
-        acted = np.bincount(model.row_states, tally.tries)[model.row_states] > 0
-        table = tally.folded(np.where(acted, self._policy(model, gap), 1 / tally.width))
-        found = assess(model, model.by_state(table), self.concept, method=self.name)
-        bound = confidence_bound(tally, found, self.task, not self.explorer.env.joint)
-        self._record(model.initial @ found.values.sum(axis=1), bound.gap)
-        policy = _by_state(tally, table)
-        return self._learned(policy, self.concept, found.values, found.objective, model, bound)
+        fit = self._fit(gap)
+        return self._result(fit, self._bound(fit))
+
+    def _result(self, fit: FiniteSolution, bound: ConfidenceBound) -> Learned[ByState]:
+        tally = self.explorer.tally
+        self._record(fit.start_values.sum(), bound.gap)
+        policy = _by_state(tally, tally.folded(fit.policy_table))
+        return self._learned(policy, self.concept, fit.values, fit.objective, fit.game, bound)
+
+
+class TrialLearner(FiniteLearner):
+    """Keeps its last steps to try a policy out, first for a sharp bound and then in real play.
+
+    The first part is left out while some row is untried, as exploring then does more good.
+    """
+
+    _trial: Trial | None = None
+
+    def result(self) -> Learned[ByState] | None:
+        if (trial := self._trial) is None:
+            return super().result()
+        bound = self._bound(trial.fit, trial.holdout)
+        gap = min(bound.gap, bound.tolerance)
+        if not bound.defect and (defect := real_play.disagreement(trial.episodes, trial.fit, gap)):
+            bound = replace(bound, holds=False, defect=defect)
+        return replace(self._result(trial.fit, bound), real_play=real_play.summary(trial.episodes))
+
+    def memory(self) -> Arrays:
+        return super().memory() | (self._trial.memory() if self._trial else {})
+
+    def recall(self, memory: Arrays) -> None:
+        super().recall(memory)
+
+        def fitted(tally: Tally, policy: Floats) -> FiniteSolution:
+            model = self.explorer.estimated_game(self.task.discount, tally=tally)
+            return self._solution(model, policy)
+
+        if memory.get("limit", 0) >= self.box.limit:  # more steps call for a new fit
+            self._trial = Trial.recalled(memory, self.explorer.tally, fitted)
+
+    def _learn(self, rng: np.random.Generator) -> None:
+        box, tally, discount = self.box, self.explorer.tally, self.task.discount
+        fit_at, play_at = (ceil(own * box.limit) for own in (_SETTINGS.fit_at, _SETTINGS.play_at))
+        if box.steps >= play_at and tally.tries.any():
+            trial = self._trial = self._finalist()
+            length = real_play.episode_length(discount, box.limit - play_at)
+            batch, times = self.explorer.follow(trial.fit.policy_table, box.limit, length, rng)
+            trial.add(batch, discount, times)
+        else:
+            if box.steps >= fit_at and not self._trial and self._all_tried():
+                trial = self._trial = self._new_trial()
+                games = PlausibleGames(tally, self.task)
+                trial.holdout = Holdout.planned(games, trial.fit, self.task, play_at - box.steps)
+            goal = fit_at if box.steps < fit_at else max(play_at, box.steps + 1)
+            steps, counts = min(self._round_length(), goal - box.steps), None
+            if self._trial and (holdout := self._trial.holdout):
+                counts = holdout.counts()
+            batch = self.explorer.explore(steps, rng, counts)
+            if self._trial:
+                self._trial.add(batch, discount)
+        if self.explorer.tally is not tally:  # the states have new numbers
+            self._trial = None
+
+    def _all_tried(self) -> bool:
+        tally = self.explorer.tally
+        rows = tally.played_rows(np.flatnonzero(tally.seen)) if tally.seen.any() else [0]
+        return bool(tally.tries[rows].all())
+
+    def _new_trial(self) -> Trial:
+        return Trial(self.box.limit, deepcopy(self.explorer.tally), self._fit(_SETTINGS.final_gap))
+
+    def _finalist(self) -> Trial:
+        """The policy on trial if its bound is much the sharper, and else a fit to all steps."""
+        if (early := self._trial) and len(early.episodes):
+            return early
+        late = self._new_trial()
+        if early is None:
+            return late
+        sharp, plain = self._bound(early.fit, early.holdout), self._bound(late.fit)
+        return early if sharp.gap < _SETTINGS.sharper * plain.gap else late
 
 
 class DBCPILearner(FiniteLearner):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
 from equipoise.core.arrays import Arrays, Floats, Integers
+from equipoise.finite.game.game import FiniteGame
 
 _POOLING_LEVEL = 1e-3  # how often rewards that are truly alike fail the test of being so
 _DENSE = "tries", "mean", "squares", "low", "high", "starts", "seen", "final", "allowed"
@@ -20,6 +21,10 @@ class Batch(NamedTuple):
     rows: Integers
     rewards: Floats
     successors: Integers
+
+    def targets(self, values: Floats, discount: float) -> Floats:
+        """(steps, N): each reward, plus the discounted (S, N) value of where it led."""
+        return self.rewards + discount * np.pad(values, ((0, 1), (0, 0)))[self.successors]
 
 
 class Tally:
@@ -91,7 +96,7 @@ class Tally:
         """(rows, N): mean rewards, pooled where noise explains their differences.
 
         Otherwise the noise of a fair bet would be an incentive, and would rule out equilibria.
-        A row that was never tried gets the lowest reward.
+        A row that was never tried gets the lowest reward, where an end of play counts as 0.
         """
         tried, pairs = self.tries > 0, (self.tries * (self.tries - 1)).clip(1)[:, None]
         means = np.where(self.low == self.high, self.low, self.mean)
@@ -102,7 +107,24 @@ class Tally:
             if np.ptp(pooled[tried]):
                 pooled = _pooled(*(column.reshape(self.states, -1) for column in columns)).ravel()
             means[:, player] = pooled
-        return np.where(tried[:, None], means, means[tried].min(axis=0))
+        ending = 0.0 if (self.moves.indices == self.states).any() else np.inf
+        return np.where(tried[:, None], means, means[tried].min(axis=0, initial=ending))
+
+    def game(
+        self, discount: float, counts: tuple[int, ...], penalties: Floats | float, **labels: Any
+    ) -> FiniteGame:
+        """The estimated game, with these `counts` of actions, less `penalties` by row."""
+        rows = self.played_rows().ravel()
+        rewards = (self.rewards() - penalties)[rows].reshape(self.states, *counts, -1)
+        initial = self.starts / self.starts.sum()
+        return FiniteGame(
+            np.moveaxis(rewards, -1, 1), self.transitions()[rows], discount, initial, **labels
+        )
+
+    def playable(self, policy: Floats) -> Floats:
+        """A (rows,) policy of the estimated game, folded; uniform where nothing was tried."""
+        acted = self.tries.reshape(self.states, -1).any(axis=1).repeat(self.width)
+        return self.folded(np.where(acted, policy, 1 / self.width))
 
     def memory(self) -> Arrays:
         moves = self.moves.tocoo()
