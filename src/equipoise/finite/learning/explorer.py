@@ -15,6 +15,8 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from equipoise.core.arrays import Arrays, Floats, Integers
 from equipoise.finite.game.game import FiniteGame
@@ -25,7 +27,7 @@ from equipoise.learning.learner import episode_seed
 
 
 class _Settings(NamedTuple):
-    discount: float = 0.95  # on bonuses
+    least_horizon: float = 20  # steps, of the discount on bonuses
     most_sweeps: int = 200  # of value iteration in a round, and one more for each state
     accuracy: float = 1e-3  # the relative change of values at which the sweeps end
     extra_starts: int = 8  # resets a round that only sample the initial distribution
@@ -134,9 +136,20 @@ class Explorer:
         self.tally.starts[state] += 1
         return state
 
-    def _plan(self, rng: np.random.Generator, counts: np.ndarray) -> tuple[Floats, float]:
+    def _discount(self) -> float:
+        """Patient enough that the bonus of the farthest state is felt at the start."""
+        tally, moves = self.tally, self.tally.moves.tocoo()
+        ends = (moves.row // tally.width).astype(np.int32), moves.col.astype(np.int32)
+        graph = sparse.csr_array((np.ones(moves.nnz), ends), shape=(tally.states + 1,) * 2)
+        starts = np.flatnonzero(tally.starts)
+        steps = csgraph.dijkstra(graph, indices=starts, unweighted=True, min_only=True)
+        return 1 - 1 / float(steps.max(where=steps < np.inf, initial=_SETTINGS.least_horizon))
+
+    def _plan(
+        self, rng: np.random.Generator, counts: np.ndarray, discount: float
+    ) -> tuple[Floats, float]:
         """Each row's bonus with all that it leads to, (S, width), and the same for a reset."""
-        tally, discount = self.tally, _SETTINGS.discount
+        tally = self.tally
         # The faint noise breaks ties, so that no action is always tried first.
         scores = (1 + 1e-9 * rng.random((tally.states, tally.width))) / (1 - discount)
         if not len(seen := np.flatnonzero(tally.seen)):
@@ -159,8 +172,8 @@ class Explorer:
 
     def _play(self, steps: int, rng: np.random.Generator, counts: np.ndarray) -> Iterator[_Step]:
         env, tally, box = self.env, self.tally, self.env.box
-        discount, least_rate, goal = _SETTINGS.discount, _SETTINGS.least_rate, box.steps + steps
-        planned, restart = self._plan(rng, counts)
+        discount, least_rate, goal = self._discount(), _SETTINGS.least_rate, box.steps + steps
+        planned, restart = self._plan(rng, counts, discount)
         planned_for = tally.seen.copy()
 
         @cache

@@ -107,7 +107,7 @@ class FiniteLearner(Learner[ByState]):
         """Long enough to cross the states that are known."""
         seen = int(self.explorer.tally.seen.sum())
         progress.report(f"{self.box.steps:,} steps: {seen:,} states seen")
-        return max(_SETTINGS.least_round, int(_SETTINGS.growth * self.box.steps), 2 * seen)
+        return max(_SETTINGS.least_round, int(_SETTINGS.growth * self.box.steps), 4 * seen)
 
     def _policy(self, model: FiniteGame, gap: float) -> Floats:
         return equilibrium_of(model, self.concept, self.task, gap)
