@@ -14,6 +14,7 @@ from equipoise.continuous.compiled import compiled
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.functions import Snapshot
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.outcomes import check_outcomes
 from equipoise.continuous.game.spaces import Box
 from equipoise.continuous.potential import potential
 from equipoise.core.arrays import Floats, shown
@@ -25,13 +26,19 @@ _NOISE_BLOCK = 64
 
 class ContinuousEnv(GameEnv):
     def __init__(self, game: ContinuousGame, length: int | None, shared_reward: bool) -> None:
-        game.require_plain("an environment")
-        super().__init__(game, game.discount, length)
-        self._game = game
-        self._kernel = game.derived(("play", shared_reward), lambda: _kernel(game, shared_reward))
+        """With a horizon or a period, an observation is the state and then the step."""
+        endless = game.horizon is None and game.discount < 1
+        steps = None if endless else game.horizon or game.duration.steps_until(1e-9)
+        super().__init__(game, game.discount, length or steps)
+        self._outer, game = game, game.inner
+        self._game, self._seen = game, len(game.state_names) + bool(game.horizon or game.period)
+        self._kernel = game.derived(
+            ("play", shared_reward), lambda: _kernel(self._outer, shared_reward)
+        )
         self._state, self._limits = game.initial, np.zeros(0)
         self._noise: list[Floats] = []
-        self.observation_space, self.action_space = _space(game.states), _space(game.action_box)
+        seen_box = Box(game.states.low[: self._seen], game.states.high[: self._seen])
+        self.observation_space, self.action_space = _space(seen_box), _space(game.action_box)
         self.player_spaces = [_space(box) for box in game.actions]
         self._cuts = np.cumsum([game.states.size, 1, len(game.players)]).tolist()
         x, u = probes.anywhere(game, 16)
@@ -39,15 +46,21 @@ class ContinuousEnv(GameEnv):
         seen = *game.step(x, u, noise), game.feasible.excess(x, u), game.initial
         self._sign(*(np.float32(np.nan_to_num(part).clip(-1e30, 1e30)) for part in seen))
         # Those few steps can miss an edit, as of one entry in an array of data.
-        self.metadata["rules"] = digest([game.rewards, game.dynamics, game.constraints, game.noise])
+        rules = [game.rewards, game.dynamics, game.constraints, game.noise]
+        self.metadata["rules"] = digest([*rules, game.terminal] if game.terminal else rules)
 
     def known_constraints(self) -> Snapshot | None:
         # As a snapshot it is not taken for a user's compiled code, which costs JAX's caches.
-        feasible, shapes = self._game.feasible, (self._state.shape, (self._game.action_box.size,))
-        return Snapshot(feasible.margins, *shapes) if len(feasible.scale) else None
+        feasible, unseen = self._game.feasible, np.zeros(len(self._state) - self._seen)
+
+        def margins(x: Any, u: Any) -> Any:
+            return feasible.margins(jnp.append(x, unseen) if len(unseen) else x, u)
+
+        shapes = (self._seen,), (self._game.action_box.size,)
+        return Snapshot(margins, *shapes) if len(feasible.scale) else None
 
     def observe(self) -> Floats:
-        return self._state.copy()
+        return self._state[: self._seen].copy()
 
     def join(self, actions: Sequence[Any]) -> Floats:
         owners = zip(self.players, actions, self._game.actions, strict=True)
@@ -63,10 +76,18 @@ class ContinuousEnv(GameEnv):
         action = _action("the action", joint_action, self._game.action_box)
         if not self._noise:
             self._noise = list(self._game.distribution.draw(rng, _NOISE_BLOCK))
-        packed = np.asarray(self._kernel(np.concatenate([self._state, action, self._noise.pop()])))
+        game, point = self._game, (self._state, action, self._noise.pop())
+        packed = np.asarray(self._kernel(np.concatenate(point)))
         states, shared, rewards = self._cuts
-        self._state, self._limits = packed[:states], packed[rewards:]
-        return packed[shared:rewards].tolist(), float(packed[states]), False
+        self._state, self._limits, taken = np.split(
+            np.delete(packed, np.s_[states:rewards]), [states, -len(action)]
+        )
+        check_outcomes(game, point[0][None], taken[None], point[2][None])
+        return (
+            packed[shared:rewards].tolist(),
+            float(packed[states]),
+            bool(game.has_ended(self._state)),
+        )
 
 
 def _kernel(game: ContinuousGame, shared_reward: bool) -> Callable[[Floats], Any]:
@@ -77,17 +98,22 @@ def _kernel(game: ContinuousGame, shared_reward: bool) -> Callable[[Floats], Any
             f"use as_pettingzoo"
         )
     shared = found.integrand if shared_reward else lambda *_: jnp.zeros(())
+    game = game.inner
 
     def step(packed: Any) -> Any:
         x, asked, noise = jnp.split(packed, np.cumsum([game.states.size, game.action_box.size]))
         u = game.feasible.project(x, asked)
-        next_state = jnp.clip(game.transition(x, u, noise), game.states.low, game.states.high)
+        after = game.transition(x, u, noise)
+        if game.clock is not None:  # the last observation is where play ended
+            reached, lasts = game.stationary.drawn(game.lottery(x, u, noise), noise)
+            after = jnp.append(jnp.where(lasts, reached, x)[:-1], after[-1])
+        next_state = jnp.clip(after, game.states.low, game.states.high)
         parts = (
             shared(x, u, noise),
             game.stage_rewards(x, u, noise),
             game.feasible.margins(x, asked),
         )
-        return jnp.hstack([next_state, *parts])
+        return jnp.hstack([next_state, *parts, u])
 
     return compiled(step)
 

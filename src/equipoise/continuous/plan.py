@@ -48,6 +48,8 @@ def convex_plan(game: ContinuousGame, steps: int = 200) -> Plan:
     needs the `convex` extra. A game whose concavity cannot be proved gets an `InputError`.
     """
     steps = whole_number("steps", steps)
+    if game.clock or game.states.integer.any():
+        raise InputError("convex_plan takes no game with a horizon, period, whole entry or Lottery")
     optional("cvxpy", "convex")
     source = ConcaveGame(game)
     try:
@@ -104,7 +106,7 @@ def _sharpest(source: ConcaveGame, steps: int, start: Floats | None) -> _Answer:
 
 def potential_bound(game: ContinuousGame) -> float | None:
     """The plan's bound, where there is one, CVXPY is installed and the program is not huge."""
-    steps = int(np.clip(20 / (1 - game.discount), 1, 2000))
+    steps = int(np.clip(20 * game.duration.length, 1, 2000))
     if steps * (game.states.size + game.action_box.size) > _LARGEST_BOUND:
         return None
     try:

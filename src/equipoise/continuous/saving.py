@@ -15,10 +15,12 @@ from scipy import sparse
 
 from equipoise.continuous.certify.certificate import ContinuousCertificate
 from equipoise.continuous.compiled import Traced, precise, rowwise
+from equipoise.continuous.game.clock import Clock
 from equipoise.continuous.game.feasible import FeasibleMap
 from equipoise.continuous.game.functions import Snapshot
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.graphs import Recording, decode_graph, encode_graph
+from equipoise.continuous.game.modes import Modes
 from equipoise.continuous.game.packing import Packing
 from equipoise.continuous.game.policies import (
     Affine,
@@ -27,22 +29,25 @@ from equipoise.continuous.game.policies import (
     Network,
     Padded,
     Policy,
+    Switched,
     Table,
 )
 from equipoise.continuous.game.programs import OPERATIONS, Instruction, Program
 from equipoise.continuous.game.spaces import Box
 from equipoise.continuous.solution import ContinuousSolution
+from equipoise.core.arguments import whole_number
 from equipoise.core.arrays import Arrays, frozen
 from equipoise.core.concepts import Concept, Nash, PotentialOptimum
 from equipoise.core.errors import InputError
 from equipoise.core.records import Record
 
-_RULES: dict[str, type[Affine | Table | Network]] = {
+_RULES: dict[str, type[Affine | Switched | Table | Network]] = {
     "affine": Affine,
+    "switched": Switched,
     "table": Table,
     "network": Network,
 }
-_WORDS = "holds", "player", "kind", "defect", "search"  # a certificate's fields that are no floats
+_WORDS = "holds", "player", "kind", "defect", "search", "worst_step"  # no floats
 
 
 def encode_policy(policy: Policy) -> tuple[Record, Arrays]:
@@ -110,7 +115,10 @@ def _rule(saved: Record, arrays: Arrays) -> AnyRule:
     if saved["kind"] == "padded":
         return Padded(_rule(saved["rule"], arrays))
     form = _RULES[saved["kind"]]
-    return form(*(_restored(saved[name], arrays) for name in form._fields))
+    parts = {name: _restored(saved[name], arrays) for name in form._fields if name in saved}
+    if parts.get("modes") is not None:
+        parts["modes"] = Modes(*parts["modes"])
+    return form(**parts)
 
 
 def _policy_record(policy: Policy, arrays: Arrays) -> Record:
@@ -118,6 +126,8 @@ def _policy_record(policy: Policy, arrays: Arrays) -> Record:
     packing = feasible.packing
     return {
         "states": policy.state_size,
+        "clock": policy.clock and list(policy.clock),
+        "whole": policy.limits and policy.limits.integer.tolist(),
         "rule": rule,
         "limits": policy.limits and _stored((policy.limits.low, policy.limits.high), arrays),
         "box": _stored((feasible.box.low, feasible.box.high), arrays),
@@ -140,8 +150,12 @@ def decode_policy(saved: Record, arrays: Arrays) -> Policy:
         packing = Packing(packing[0], *(own.toarray() for own in packing[1:] if own is not None))
     margins, span, scale = _margins(saved, arrays), read("span"), read("scale")
     feasible = FeasibleMap(margins, box, span, scale, packing, probes, rowwise(margins))
-    limits = Box(*read("limits")) if saved.get("limits") else None
-    policy = Policy(_rule(saved["rule"], arrays), feasible, size, limits)
+    limits = Box(*read("limits")[:2], saved.get("whole") or False) if saved.get("limits") else None
+    clock = Clock(*saved["clock"]) if saved.get("clock") else None
+    if clock is not None and clock.kind not in ("horizon", "period", "untimed"):
+        raise InputError(f"its policy has the unknown clock {clock.kind!r}")
+    clock = clock and clock._replace(steps=whole_number("its policy's steps", clock.steps))
+    policy = Policy(_rule(saved["rule"], arrays), feasible, size, limits, clock)
     try:
         fits = Snapshot(policy.act, (policy.state_size,)).shape == feasible.span.shape
     except (TypeError, ValueError, IndexError):
@@ -206,7 +220,7 @@ def decode(saved: Record, arrays: Arrays) -> ContinuousSolution:
 
 
 def check_policy_savable(game: ContinuousGame) -> None:
-    _ = game.feasible.recording
+    _ = game.inner.feasible.recording
 
 
 def policy_in_sheet(game: ContinuousGame, sheet: object) -> NoReturn:
@@ -219,9 +233,11 @@ def policy_in_result(game: ContinuousGame, saved: Any) -> tuple[Policy, Concept]
 
 def fingerprint(game: ContinuousGame) -> object:
     """The limits, the noise, and the traced program of the game's functions."""
+    game = game.inner
     noise = game.distribution.draw(np.random.default_rng(0), 1000)
     boxes = [(box.low, box.high) for box in (game.states, game.region, game.action_box)]
     numbers = (game.players, game.discount, game.owners, game.initial), *boxes, (game.noise, noise)
+    whole = [game.states.integer] * bool(game.states.integer.any())
 
     def everything(*point: Traced) -> Traced:
         outcome = game.stage_rewards(*point), game.transition(*point)
@@ -230,7 +246,7 @@ def fingerprint(game: ContinuousGame) -> object:
     with precise():
         traced = jax.jit(everything).trace(game.initial, game.action_range.low, noise[0])
         # The text leaves out the large constants, which JAX passes as arguments.
-        return [*numbers, traced.lower().as_text(), *_constants(traced.jaxpr)]
+        return [*numbers, *whole, traced.lower().as_text(), *_constants(traced.jaxpr)]
 
 
 def _constants(program: Any) -> Iterator[np.ndarray]:

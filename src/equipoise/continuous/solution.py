@@ -92,6 +92,7 @@ class ContinuousSolution(Solution):
             "values": self.values,
             "value_errors": self.value_errors,
             "worst_state": self.certificate.worst_state,
+            **({} if (step := self.certificate.worst_step) is None else {"worst_step": step}),
             "closed_loop": None if nash is None else {"certified": nash.holds, **_findings(nash)},
         }
         return plain(self.verdict() | arrays)

@@ -9,16 +9,17 @@ import numpy as np
 
 from equipoise.continuous.certify import DEFAULT_SECONDS
 from equipoise.continuous.certify.audit.deviations import no_change
+from equipoise.continuous.certify.audit.draws import has_events
 from equipoise.continuous.certify.audit.rollouts import ROWS, rollouts_of, weighted_mean
 from equipoise.continuous.control.direct_search import DirectStage
-from equipoise.continuous.control.grids import suits_grid
+from equipoise.continuous.control.grids import side_for, suits_grid
 from equipoise.continuous.control.jumps import thresholds_of
 from equipoise.continuous.control.lattices import Lattice, first_reach
 from equipoise.continuous.control.payoffs import Payoffs, payoffs_for
 from equipoise.continuous.control.play import occupancy
-from equipoise.continuous.control.riccati import quadratic_model
+from equipoise.continuous.control.quadratic_model import quadratic_model
 from equipoise.continuous.game.game import ContinuousGame
-from equipoise.continuous.game.policies import Affine, Policy
+from equipoise.continuous.game.policies import Affine, Policy, Switched
 from equipoise.core.arrays import Floats
 from equipoise.core.concepts import Concept, Nash
 from equipoise.core.progress import Budget, out_of_time
@@ -36,10 +37,10 @@ def policy_values(
     They are exact where Riccati equations have `proven` the policy. Otherwise it is simulated.
     """
     each = [payoffs_for(game, asked) for asked in dict.fromkeys([Nash(), concept])]
-    if proven and isinstance(rule := policy.rule, Affine):
+    if proven and isinstance(rule := getattr(policy, "rule", None), Affine | Switched):
         models = [model for model in map(quadratic_model, each) if model and model.exact]
         if len(models) == len(each):
-            x = game.initial[None]
+            x = game.inner.initial[None]
             values = np.hstack([m.values_at(m.evaluate(m.feedback(rule)), x)[0] for m in models])
             return values, np.zeros_like(values)
     with Budget.by_default(DEFAULT_SECONDS):
@@ -49,7 +50,7 @@ def policy_values(
 def _estimated(each: list[Payoffs], policy: Policy) -> tuple[Floats, Floats]:
     """Where noise branches, simulation is slow to settle. It then only has to confirm a lattice."""
     game, structure = each[0].game, each[0].game.structure
-    branches = (structure.noise_steps or structure.noise_branches) and suits_grid(game)
+    branches = (has_events(game) or structure.noise_branches) and suits_grid(game)
     readable = branches and structure.quadrature(64).resolves and not out_of_time()
     batches = _simulated(each[-1], policy)
     means, errors = next(batches)
@@ -86,19 +87,21 @@ def _on_lattice(each: list[Payoffs], policy: Policy) -> tuple[Floats, Floats]:
     path, means, errors = occupancy(game, policy, 4096, seed=100), [], []
     reach = first_reach(game, np.quantile(path.states, [0.001, 0.999], axis=0))
     thresholds = thresholds_of(policy, game.region, path.states)
-    lattice = Lattice(game, reach, _SIDES[game.states.size - 1], thresholds=thresholds)
+    lattice = Lattice(
+        game, reach, side_for(game, _SIDES[game.real_size - 1]), thresholds=thresholds
+    )
     u = policy.actions(path.states)
     for payoffs in each:
         stage, plain = (DirectStage.of(payoffs, lattice, 0, finer) for finer in (True, False))
         rules = (stage.finely(), stage) if any(map(len, thresholds)) else (stage, plain)
         aheads = [replace(own, x=path.states).lookahead(u) for own in rules]
-        values = stage.evaluate(stage.allowed(policy.actions(lattice.nodes)))
+        values = stage.evaluate(stage.allowed(lattice.actions_of(policy)))
         for player, spline in enumerate(stage.splines(values)):
             levels = lattice.at(spline, lattice.chart(path.states))
             fine, coarse = (stage.q_values(ahead, player, spline) - levels for ahead in aheads)
             means.append(levels[0] + path.weights @ fine)
             # Steps of one run are alike, so only the runs count as independent.
-            runs = max(1, len(fine) * (1 - game.discount))
-            sampling = fine.std() / (1 - game.discount) / runs**0.5
+            runs = max(1, len(fine) / game.duration.length)
+            sampling = fine.std() * game.duration.length / runs**0.5
             errors.append(sampling + abs(path.weights @ (fine - coarse)))
     return np.array(means), np.array(errors)

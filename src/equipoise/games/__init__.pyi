@@ -5,7 +5,9 @@ from .builtin.duopoly import duopoly as duopoly
 from .builtin.energy_storage import energy_storage as energy_storage
 from .builtin.fish_war import fish_war as fish_war
 from .builtin.grid_soccer import grid_soccer as grid_soccer
+from .builtin.home_batteries import home_batteries as home_batteries
 from .builtin.network_flow import network_flow as network_flow
 from .builtin.power_control import power_control as power_control
+from .builtin.reservoir import reservoir as reservoir
 from .builtin.warehouse import warehouse as warehouse
 from .rule import from_rule as from_rule

@@ -26,6 +26,8 @@ BUILT_INS = {
     "fish-war": Entry("continuous", "players harvest one stock of fish"),
     "duopoly": Entry("continuous", "two firms adjust their output at a cost"),
     "energy-storage": Entry("continuous", "batteries trade energy under a shared price"),
+    "reservoir": Entry("continuous", "users draw on one reservoir through wet and dry years"),
+    "home-batteries": Entry("continuous", "homes charge batteries under a time-of-day price"),
     "power-control": Entry("continuous", "battery-limited transmitters share a channel"),
 }
 

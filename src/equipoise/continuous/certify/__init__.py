@@ -12,7 +12,7 @@ from equipoise.continuous.control.grids import suits_grid
 from equipoise.continuous.control.payoffs import payoffs_for
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import AnyPolicy
-from equipoise.core.arrays import frozen, shown
+from equipoise.core.arrays import frozen
 from equipoise.core.concepts import Concept
 from equipoise.core.progress import Budget, report
 
@@ -46,24 +46,26 @@ def certify_policy(
             defect = "the search for deviations was cut short"
         elif far_gaps[far] > ELSEWHERE * tolerance:
             defect = (
-                f"from the state {shown(far_states[far])} a deviation gains "
+                f"from the state {game.shown(far_states[far])} a deviation gains "
                 f"{far_gains[far]:.3g}, a gap of {far_gaps[far]:.2g}"
             )
+    worst = np.array(far_states[np.argmax(far_gains)])
     return ContinuousCertificate(
         holds=gap <= tolerance and defect is None,
         gain=float(gains[player]),
         gap=gap,
         tolerance=tolerance,
         player=player,
-        state=game.initial,
+        state=game.initial[: len(game.state_names)],
         deviation=findings[player].deviation,
         kind=max((found.kind for found in findings), key=["exact", "bound", "estimate"].index),
         defect=defect,
         gains=frozen(gains),
-        spreads=frozen(seen.scales * (1 - game.discount)),
+        spreads=frozen(seen.scales / game.duration.length),
         worst_gain=max(far_gains),
         worst_gap=far_gaps[far],
-        worst_state=frozen(np.array(far_states[np.argmax(far_gains)])),
+        worst_state=frozen(worst[: len(game.state_names)]),
+        worst_step=int(worst[-1]) if game.horizon or game.period else None,
         violation=seen.violation,
         search=search,
     )

@@ -22,10 +22,13 @@ class ContinuousCertificate(Certificate):
     Attributes
     ----------
     gains, spreads
-        Each player's gain from the start, and its scale times 1 - discount.
+        Each player's gain from the start, and its scale for one step: times 1 - discount, where
+        play goes on for ever.
         A potential optimum has one player, the potential.
     worst_gain, worst_state
         The largest gain from any state of the region that was checked, and that state.
+    worst_step
+        Its step, where the game has a horizon or a period.
     worst_gap
         The largest gap from any such state.
     violation
@@ -41,6 +44,7 @@ class ContinuousCertificate(Certificate):
     worst_state: Floats
     violation: float
     search: str
+    worst_step: int | None = None
 
     @property
     def covers(self) -> str:

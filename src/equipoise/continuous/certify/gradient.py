@@ -18,7 +18,6 @@ from equipoise.continuous.game import probes
 from equipoise.continuous.game.form import SMOOTH, form_of
 from equipoise.continuous.game.policies import Deviation, Network
 from equipoise.core.arrays import Floats
-from equipoise.core.game import horizon
 from equipoise.core.kernels import in_parallel
 from equipoise.core.progress import out_of_time, report
 
@@ -50,23 +49,23 @@ class _Search:
         payoffs, game = seen.payoffs, seen.payoffs.game
         self._seen, self._payoffs, self._game, self._policy = seen, payoffs, game, seen.policy
         pairs = self._pairs = _SETTINGS.pairs if game.distribution.random else 1
-        places = probes.spread_over(
-            game.region, _SETTINGS.places * _SETTINGS.pairs // pairs, seed=7
-        )
-        places = game.region.at(0.5) + 0.998 * (places - game.region.at(0.5))
+        places = probes.judged_states(game, _SETTINGS.places * _SETTINGS.pairs // pairs, seed=7)
+        inwards = game.region.at(0.5) + 0.998 * (places - game.region.at(0.5))
+        places = np.where(game.states.integer, places, inwards)
         self._first = _SETTINGS.places * pairs if game.distribution.random else 1
         self._places = np.vstack([game.initial, places])
         self._starts = np.repeat(self._places, [self._first] + [pairs] * len(places), axis=0)
-        actions = seen.policy.actions(early := np.concatenate(seen.states[:4]))
+        early = np.concatenate(seen.states[:4])
+        actions = seen.policy.actions(early := early[~game.has_ended(early)])
         unit = np.maximum(np.ptp(actions, axis=0) / 4, game.feasible.span / 300)
         self._blank = new_network(game.region, np.zeros(len(unit)), unit, None, 32, seed=9)
         self._near = Trainer(payoffs, self._blank, seen.policy)
         # No smooth change undoes a dead band or a rounding, so such a policy is also replaced.
         rule = getattr(seen.policy, "rule", seen.policy.act)
-        jagged = form_of(rule, [game.initial], [0]) > SMOOTH
+        jagged = form_of(rule, [game.initial], [0], game.states.integer) > SMOOTH
         self._afresh = with_affine_fit(self._blank, early, actions) if jagged else None
         # Paths measure a gain well, which spares a refused policy a long training.
-        long = len(unit) * horizon(game.discount, 4e-3) > 4000
+        long = len(unit) * game.duration.steps_until(4e-3) > 4000
         self._paths = None if game.distribution.random else Shooting(payoffs, seen.policy)
         self._costly = long and self._paths is not None
         self._early = early[:: len(early) // 64]
@@ -149,7 +148,7 @@ class _Search:
             defect = "the search for deviations ended worse off than it began, so it shows nothing"
         reachable = self._sure(self._held[:, player], 0) + sure
         burdens = np.nan_to_num(reachable[0] - reachable, posinf=0)
-        blind = self._game.structure.noise_steps
+        blind = self._game.structure.noise_steps or self._game.structure.chances_move
         return Finding(self._places, sure, burdens, best, defect, blind=blind)
 
     def _deviation(self, change: Network, free: np.ndarray, keep: float = 1.0) -> Deviation:

@@ -15,15 +15,17 @@ import numpy as np
 from equipoise.continuous.certify.certificate import Finding
 from equipoise.continuous.certify.survey import Survey
 from equipoise.continuous.control.direct_search import DirectStage
-from equipoise.continuous.control.grids import hull
+from equipoise.continuous.control.grids import hull, side_for
 from equipoise.continuous.control.jumps import thresholds_of
 from equipoise.continuous.control.lattices import Lattice, first_reach
 from equipoise.continuous.control.newton import NewtonStage
 from equipoise.continuous.control.play import mean_and_error, occupancy
-from equipoise.continuous.control.policy_iteration import Iterate, Stage
+from equipoise.continuous.control.policy_iteration import Iterate, Stage, Start
 from equipoise.continuous.control.splines import SplineGrid
 from equipoise.continuous.game import probes
-from equipoise.continuous.game.policies import Deviation, Table
+from equipoise.continuous.game.modes import can_occur
+from equipoise.continuous.game.outcomes import check_outcomes
+from equipoise.continuous.game.policies import Deviation
 from equipoise.core.arrays import Floats
 from equipoise.core.progress import report
 
@@ -51,25 +53,26 @@ class _Search:
     """A policy's actions and values on a grid, which widens to hold each best response."""
 
     def __init__(self, seen: Survey) -> None:
-        payoffs, game, size = seen.payoffs, seen.payoffs.game, seen.states.shape[-1]
+        payoffs, game, size = seen.payoffs, seen.payoffs.game, seen.payoffs.game.real_size
         self.seen, self.game, self.policy = seen, game, seen.policy
         self.path = occupancy(game, seen.policy, _SETTINGS.samples, seed=5)
-        visited = seen.states.reshape(-1, size)
+        visited = seen.visited
         ends = np.nanquantile(np.clip(visited, -1e100, 1e100), [0.001, 0.999], axis=0)
-        resolution = 3e-4 * (seen.allowed * (1 - game.discount) / payoffs.scales).min()
+        resolution = 3e-4 * (seen.allowed / game.duration.length / payoffs.scales).min()
         self.thresholds = levels = thresholds_of(seen.policy, game.region, visited)
         # A jump in the policy makes the values rough, even in a smooth game.
         if not (payoffs.rough or any(map(len, levels))):
             self.thresholds = []
-            splines = SplineGrid(game, hull(game, ends), _SETTINGS.spline_sides[size - 1])
+            side = side_for(game, _SETTINGS.spline_sides[size - 1]) | 1
+            splines = SplineGrid(game, hull(game, ends), side)
             self._move_to(NewtonStage.of(payoffs, splines, resolution, seed=1))
             return
-        if size == 1 and not game.structure.noise_form:
+        if game.states.size == 1 and not game.structure.noise_form:
             # The best path may graze jumps in the values that no function shows.
             for stop in self.path.states[1 : _SETTINGS.stops, 0]:
                 if (np.abs(levels[0] - stop) > 1e-3 * game.region.span).all():
                     levels[0] = np.append(levels[0], stop)
-        side = _SETTINGS.lattice_sides[size - 1]
+        side = side_for(game, _SETTINGS.lattice_sides[size - 1]) | 1
         lattice = Lattice(game, first_reach(game, ends), side, thresholds=levels)
         self._move_to(DirectStage.of(payoffs, lattice, resolution, finer=True))
 
@@ -79,16 +82,16 @@ class _Search:
         self.stage = stage
         self.finest = stage.finely() if jumps and isinstance(stage, DirectStage) else stage
         # Beyond where it plays, a policy need not be feasible.
-        self.actions = stage.allowed(self.policy.actions(stage.x))
+        self.actions = stage.allowed(stage.grid.actions_of(self.policy))
         self.values = self.finest.evaluate(self.actions)
 
     def _best_response(self, player: int) -> Iterate:
-        def respond(stage: Stage, _start: Table | None) -> Iterate:
+        def respond(stage: Stage, _start: Start) -> Iterate:
             if stage is not self.stage:
                 self._move_to(stage)
             return stage.best_response(self.actions, self.values[player], player, precision)
 
-        precision = 0.03 * self.seen.allowed[player] * (1 - self.game.discount)
+        precision = 0.03 * self.seen.allowed[player] / self.game.duration.length
         best = self.stage.within_reach(respond, None, _SETTINGS.widenings)[1]
         if self.finest is self.stage:
             return best
@@ -98,7 +101,9 @@ class _Search:
         report(f"searching deviations {player + 1} of {len(self.values)}")
         best, allowed = self._best_response(player), self.seen.allowed[player]
         game, grid, path = self.game, self.stage.grid, self.path
-        between = probes.spread_over(game.region, _SETTINGS.samples // 2, seed=6)
+        x, u = grid.nodes[grid.occurs], best.actions[grid.occurs]
+        check_outcomes(game, x, u, game.distribution.draw(np.random.default_rng(0), len(x)))
+        between = probes.judged_states(game, _SETTINGS.samples // 2, seed=6)
         sane = (np.abs(path.states) < 1e100).all(axis=1)
         level, missed = self._regrets(player, best, np.vstack([path.states[sane], between]))
         found = level[0] + path.weights @ missed[: len(path.states)] if sane.all() else np.inf
@@ -106,6 +111,7 @@ class _Search:
         states = np.vstack([between, grid.nodes])
         gains = np.append((level + missed)[-len(between) :], best.values - self.values[player])
         counted = game.region.contains(states) & grid.domain.clear_of_poles(states)
+        counted &= can_occur(game, states)
         for k, own in enumerate(self.thresholds):
             # The nodes beside a threshold stand for no stretch of states, and play is judged above.
             away = np.abs(states[:, k, None] - np.append(own, game.structure.branches.of_states[k]))
@@ -117,7 +123,8 @@ class _Search:
         burdens = reachable[0] - reachable
         free, change = self.seen.payoffs.controls[player], grid.table(best.actions - self.actions)
         deviation = Deviation(self.policy, change, free, game.feasible)
-        if self.thresholds and not game.structure.noise_steps and gains.max() > allowed:
+        chancy = game.structure.noise_steps or game.stated.draws_lots
+        if self.thresholds and not chancy and gains.max() > allowed:
             gaps = gains / np.fmax(self.seen.ranges[player], burdens)
             suspects = 1 + np.argsort(-gaps[1:])[: _SETTINGS.suspects]
             deviation, most = self._simulated(player, best, deviation, states[[0, *suspects]])

@@ -18,7 +18,7 @@ from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import AnyPolicy, checked_policy
 from equipoise.core.arrays import Floats
 from equipoise.core.concepts import Concept
-from equipoise.core.game import horizon
+from equipoise.core.errors import InputError
 
 _POINTS, _RUNS = 32, 32  # states of play, and runs from each
 _NEARLY_BINDING = 1e-2  # a limit this near, relative to its scale, gets a multiplier
@@ -53,10 +53,15 @@ class Residuals:
 def residuals(game: ContinuousGame, policy: object, concept: Concept) -> Residuals:
     """The players' conditions for `Nash()`, and the potential's for `PotentialOptimum()`."""
     checked, payoffs = checked_policy(game, policy), payoffs_for(game, concept)
-    steps = min(horizon(game.discount, 1e-4), 500)
-    times = np.log(1 - (np.arange(_POINTS) + 0.5) / _POINTS) / np.log(max(game.discount, 1e-9))
+    game = game.inner
+    if game.structure.chances_move:
+        raise InputError("the paper's conditions do not cover a Lottery whose chances move")
+    steps = min(game.duration.steps_until(1e-4), 500)
     visited = [s.states for s in play(game, checked, np.tile(game.initial, (_POINTS, 1)), steps, 0)]
-    x = np.array(visited)[np.minimum(times.astype(int), steps - 1), np.arange(_POINTS)]
+    weights = np.cumsum(game.discount ** np.arange(len(visited)))
+    times = np.searchsorted(weights, (np.arange(_POINTS) + 0.5) / _POINTS * weights[-1])
+    x = np.array(visited)[times, np.arange(_POINTS)]
+    x[game.has_ended(x)] = game.initial
     u, runs = checked.actions(x), _RUNS if game.distribution.random else 2
     noise = game.distribution.antithetic(np.random.default_rng(0), steps * _POINTS * runs)
     noise = noise.reshape(steps, _POINTS * runs, -1)
@@ -66,7 +71,8 @@ def residuals(game: ContinuousGame, policy: object, concept: Concept) -> Residua
         a.reshape(_POINTS, runs, *a.shape[1:]).mean(axis=1) for a in each
     )
 
-    span, width, excess = game.feasible.span, game.region.span, game.feasible.excess(x, u)
+    span, excess = game.feasible.span, game.feasible.excess(x, u)
+    width = game.region.span * ~game.states.integer
     near = excess > -_NEARLY_BINDING * np.concatenate([game.feasible.scale, span, span])
     sizes = np.full((len(payoffs), _POINTS, 3), np.nan)
     for player, k in np.ndindex(sizes.shape[:2]):

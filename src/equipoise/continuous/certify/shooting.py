@@ -15,10 +15,9 @@ from scipy.optimize import minimize
 
 from equipoise.continuous.compiled import compiled
 from equipoise.continuous.control.payoffs import Payoffs
-from equipoise.continuous.control.training import advanced, discounts_for_good
+from equipoise.continuous.control.training import advanced
 from equipoise.continuous.game.policies import AnyPolicy
 from equipoise.core.arrays import Floats
-from equipoise.core.game import horizon
 from equipoise.core.progress import out_of_time
 
 _LONGEST, _ITERATIONS = 600, 60  # steps that are changed, and evaluations of the first search
@@ -29,9 +28,9 @@ class Shooting:
 
     def __init__(self, payoffs: Payoffs, policy: AnyPolicy) -> None:
         self._payoffs, self._policy, self._game = payoffs, policy, payoffs.game
-        self._steps = min(horizon(self._game.discount, 1e-2), _LONGEST)
+        self._steps = min(self._game.duration.steps_until(1e-2), _LONGEST)
         # The last change lasts. A path is measured over so many steps that no bill is left unpaid.
-        whole = min(horizon(self._game.discount, 1e-7), 100 * _LONGEST)
+        whole = min(self._game.duration.steps_until(1e-7), 100 * _LONGEST)
         short = partial(self._objective, min(whole, 2 * self._steps))
         self._slopes = compiled(jax.value_and_grad(short, has_aux=True))
         self._earned = compiled(lambda *path: self._objective(whole, *path)[1])
@@ -80,6 +79,6 @@ class Shooting:
 
         lasting = changes[np.arange(steps).clip(max=self._steps - 1)]
         earned, overshoots = jax.lax.scan(step, game.initial, lasting)[1]
-        discounts = discounts_for_good(game.discount, steps)
+        discounts = game.duration.for_good(game.discount, steps)
         total, pull = discounts @ earned, discounts @ overshoots
         return total - jnp.asarray(self._payoffs.scales)[player] * pull, total

@@ -12,9 +12,9 @@ from equipoise.continuous.control.payoffs import Payoffs
 from equipoise.continuous.control.play import play
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.outcomes import check_outcomes
 from equipoise.continuous.game.policies import AnyPolicy, Deviation
-from equipoise.core.arrays import Floats, shown
-from equipoise.core.game import horizon
+from equipoise.core.arrays import Floats
 from equipoise.core.progress import out_of_time
 
 ROUNDING = 1e-7  # the relative breach that passes; constants typed as 32-bit floats err by less
@@ -37,7 +37,8 @@ class Survey:
     """`policy` is the one given or, if that has a `defect`, the nearest feasible one.
 
     `states` (T, runs, S) are visited from `initial` in the first runs and from across the region
-    in the others. `ranges` (P,) are the spreads of the payoffs along them, over 1 - discount.
+    in the others. `ranges` (P,) are the spreads of the payoffs along them, times the game's
+    length: 1 / (1 - discount) where play goes on for ever.
     `scales` are the same, but capped by what is at stake in play from `initial`.
     A gain from there passes if it is within `allowed`.
     """
@@ -51,24 +52,35 @@ class Survey:
     violation: float
     defect: str | None
 
+    @property
+    def visited(self) -> Floats:
+        """(B, S): the states in which play had not ended."""
+        return self.states[~self.payoffs.game.has_ended(self.states)]
+
 
 def survey(payoffs: Payoffs, policy: AnyPolicy, tolerance: float) -> Survey:
     game, runs, first = payoffs.game, _SETTINGS.runs, _SETTINGS.from_start
-    starts = probes.spread_over(game.region, runs, seed=3)
+    starts = probes.judged_states(game, runs, seed=3)
     starts[:first] = game.initial
     probes.require_feasible(game, starts, "the region's state")
     repaired = Deviation(policy, lambda x: 0.0, np.ones(game.owners.size, bool), game.feasible)
-    played = play(game, repaired, starts, min(horizon(game.discount, 0.01), 300), seed=1)
+    played = play(game, repaired, starts, min(game.duration.steps_until(0.01), 300), seed=1)
     steps = [next(played), *takewhile(lambda _: not out_of_time(), played)]
     states = np.array([step.states for step in steps])
 
     # Out of time nothing can pass, so the first states suffice for the figures.
-    x = np.vstack([*states, probes.spread_over(game.region, 8 * runs, seed=4)])
+    x = np.vstack([*states, probes.judged_states(game, 8 * runs, seed=4)])
     x = x[:runs] if out_of_time() else x
-    x = x[np.isfinite(x).all(axis=1)]
+    x = x[np.isfinite(x).all(axis=1) & ~game.has_ended(x)]
     u = policy.actions(x)
     excess, breach = game.feasible.excess(x, u), game.feasible.breach(x, u)
     after = np.concatenate([step.next_state for step in steps])
+    if game.states.integer.any():
+        kept, rng = (
+            np.flatnonzero(breach <= ROUNDING)[:: len(x) // 20_000 + 1],
+            np.random.default_rng(0),
+        )
+        check_outcomes(game, x[kept], u[kept], game.distribution.draw(rng, len(kept)))
     with np.errstate(invalid="ignore"):
         outside = np.fmax(game.states.low - after, after - game.states.high)
     violation = float(max(np.nanmax(excess, initial=0), np.nanmax(outside, initial=0)))
@@ -76,23 +88,23 @@ def survey(payoffs: Payoffs, policy: AnyPolicy, tolerance: float) -> Survey:
     defect = None
     if breach.max() > ROUNDING:
         place = np.nanargmax(np.where(breach > ROUNDING, np.fmax.reduce(excess, axis=1), -np.inf))
-        defect = f"it breaks a constraint by {violation:.3g} at the state {shown(x[place])}"
+        defect = f"it breaks a constraint by {violation:.3g} at the state {game.shown(x[place])}"
     elif (outside > ROUNDING * game.region.span).any():
         defect = f"play leaves the state limits by {violation:.3g}"
 
     earned = np.array([payoffs.of(step) for step in steps])
     if defect is None and (lost := ~np.isfinite(earned).all(axis=(0, 2))).any():
-        start = shown(starts[lost.argmax()])
+        start = game.shown(starts[lost.argmax()])
         defect = f"play from the state {start} meets a reward that is not finite"
     # Where play earns a constant, rounding must not count as a gap.
-    least = 1e-5 * payoffs.scales / (1 - game.discount)
+    least = 1e-5 * payoffs.scales * game.duration.length
     discounts = game.discount ** np.arange(len(steps))
     each = zip(earned.T, payoffs.scales, strict=True)
-    ranges = np.maximum([_range(game, own, usual) for own, usual in each], least)
+    ranges = np.maximum([_range(game, own, states[..., -1].T, usual) for own, usual in each], least)
     with np.errstate(over="ignore", invalid="ignore"):
         sizes = np.abs([step.rewards[:first] for step in steps]) @ payoffs.shares.T
         # Later steps count as the least of the last ones, in case rewards die out.
-        later = sizes[-8:].min(axis=0) * game.discount ** len(steps) / (1 - game.discount)
+        later = sizes[-8:].min(axis=0) * discounts[-1] * (game.duration.left(len(steps) - 1) - 1)
         sums = np.sort(np.tensordot(discounts, sizes, 1) + later, axis=0)
         stakes = sums[: -_SETTINGS.lucky].mean(axis=0)
     scales = np.fmin(ranges, np.maximum(_SETTINGS.stakes * stakes, least))
@@ -101,18 +113,28 @@ def survey(payoffs: Payoffs, policy: AnyPolicy, tolerance: float) -> Survey:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _range(game: ContinuousGame, earned: Floats, variation: float) -> float:
-    """The spread of one payoff (runs, T) along sensible play, over 1 - discount."""
+def _range(game: ContinuousGame, earned: Floats, clocks: Floats, variation: float) -> float:
+    """The spread of one payoff (runs, T) along sensible play, times the game's length."""
     finite, first = np.ma.masked_invalid(earned), _SETTINGS.from_start
-    earned = finite.filled(float(np.ma.filled(np.ma.median(finite), 0)))
+    earned, length = (
+        finite.filled(float(np.ma.filled(np.ma.median(finite), 0))),
+        game.duration.length,
+    )
+    live = ~game.has_ended(clocks[..., None])
     # A penalty that play from the start avoids must not stretch the yardstick of its gains.
-    losses = np.median(earned[:first]) - earned.min(axis=1)
+    losses = np.median(earned[:first][live[:first]]) - earned.min(
+        axis=1, where=live, initial=np.inf
+    )
     usual = max(np.median(losses[:first]), np.quantile(losses, 0.25), variation / 10)
-    earned = earned[losses <= _SETTINGS.outlying * usual]
+    sensible = losses <= _SETTINGS.outlying * usual
+    earned, clocks, live = earned[sensible], clocks[sensible], live[sensible]
     # A payoff that comes once, as in a stopping problem, shows only in the runs' sums.
-    sums = earned @ game.discount ** np.arange(earned.shape[1]) * (1 - game.discount)
-    parts = earned, sums, earned[:, : game.states.size + 1]
-    whole, once, early = (np.ptp(np.quantile(part, [0.01, 0.99])) for part in parts)
+    sums = earned @ game.discount ** np.arange(earned.shape[1]) / length
+    # So does a terminal reward, which must not count at every step.
+    live &= (clocks + 1 != game.horizon) | (game.terminal is None)
+    soon = np.arange(earned.shape[1]) <= game.states.size
+    parts = earned[live], sums, earned[live & soon]
+    whole, once, early = (np.ptp(np.quantile(p, [0.01, 0.99])) if p.size else 0 for p in parts)
     # Nor must play that runs away stretch it.
     most = max(_SETTINGS.stretch * early, variation)
-    return float(min(max(whole, once), most) / (1 - game.discount))
+    return float(min(max(whole, once), most) * length)

@@ -19,7 +19,7 @@ from equipoise.continuous.compiled import rowwise
 from equipoise.continuous.control.grids import Chart
 from equipoise.continuous.control.lattices import Lattice
 from equipoise.continuous.control.payoffs import Payoffs
-from equipoise.continuous.control.policy_iteration import Lookahead, Stage
+from equipoise.continuous.control.policy_iteration import Lookahead, Stage, next_states
 from equipoise.core.arrays import Floats
 from equipoise.core.progress import out_of_time
 
@@ -58,7 +58,7 @@ class DirectStage(Stage[Lattice]):
 
     def finely(self) -> Self:
         """The same stage with many more nodes for the noise, for a single evaluation."""
-        return replace(self, noise_nodes=_SETTINGS.finest_noise_nodes[self.x.shape[1] - 1])
+        return replace(self, noise_nodes=_SETTINGS.finest_noise_nodes[len(self.grid.axes) - 1])
 
     def climb(
         self, u: Floats, player: int, spline: Floats, rounds: int = 30
@@ -128,7 +128,7 @@ class DirectStage(Stage[Lattice]):
 
     def _scan(self, u: Floats, free: np.ndarray, rng: np.random.Generator) -> Iterator[Floats]:
         """Proposals along each action's feasible range, along all at once, and of neighbours."""
-        usual, count = self.payoffs.game.action_range, _SETTINGS.scanned[self.x.shape[1] - 1]
+        usual, count = self.payoffs.game.action_range, _SETTINGS.scanned[len(self.grid.axes) - 1]
         ends = usual.low, usual.high
         for mask in [*np.eye(len(free), dtype=bool)[free], *[free] * bool(free.sum() > 1)]:
             low, high = (self.allowed(np.where(mask, end, u), u, free) for end in ends)
@@ -175,16 +175,11 @@ def _kernel(payoffs: Payoffs, noise_nodes: int) -> Callable[..., Lookahead]:
     quadrature = game.structure.quadrature(noise_nodes)
 
     def lookahead(chart: Chart, x: Any, u: Any) -> Lookahead:
-        nodes, weights = quadrature(x, u)
-        earned, after = (
-            jax.vmap(function, (None, None, 0))(x, u, nodes)
-            for function in (payoffs.function, game.transition)
-        )
+        nodes, weights = rule = quadrature(x, u)
+        earned = jax.vmap(payoffs.function, (None, None, 0))(x, u, nodes)
         # A piece of no width may lie where the functions have no value.
-        counted = weights[:, None] > 0
-        expected = (weights[:, None] * jnp.where(counted, earned, 0)).sum(axis=0)
-        if not game.structure.form(game.transition, of_noise=True):
-            return Lookahead(expected, chart(after[:1]), np.ones(1))
-        return Lookahead(expected, chart(jnp.where(counted, after, x)), weights)
+        expected = (weights[:, None] * jnp.where(weights[:, None] > 0, earned, 0)).sum(axis=0)
+        states, chances = next_states(game, x, u, rule)
+        return Lookahead(expected, chart(states), chances)
 
     return rowwise(lookahead, shared=1, chunk=max(64, min(1024, 2**17 // noise_nodes)))

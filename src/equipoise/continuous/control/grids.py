@@ -1,8 +1,13 @@
-"""Grids of states: the box that one covers, and coordinates in which values are smooth on it."""
+"""Grids of states: the box that one covers, and coordinates in which values are smooth on it.
+
+Only real entries have axes. Each mode, a step with values of the whole entries, has all nodes.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,17 +16,26 @@ from scipy import sparse
 
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
-from equipoise.continuous.game.policies import Table
+from equipoise.continuous.game.modes import Modes, can_occur
+from equipoise.continuous.game.policies import AnyPolicy, Table
 from equipoise.continuous.game.spaces import Box
-from equipoise.core.arrays import Floats
+from equipoise.core.arrays import Floats, Integers
 
 MOST_STATES, MOST_ACTIONS = 3, 16
+MOST_MODES = 5000, 400, 100  # for one, two and three real entries
+_SWEEPS, _MEMORY = 400, 24  # round a period; and how many of them Anderson's method combines
 _SIDES = np.array([[1.0], [-1.0]])  # the inward direction at the low and at the high faces
 _OCTAVES = 2.0 ** -np.arange(24)
 
 
 def suits_grid(game: ContinuousGame) -> bool:
-    return game.states.size <= MOST_STATES and game.action_box.size <= MOST_ACTIONS
+    fits = 0 < game.real_size <= MOST_STATES and game.action_box.size <= MOST_ACTIONS
+    return fits and Modes.of(game.inner.region).total <= MOST_MODES[game.real_size - 1]
+
+
+def side_for(game: ContinuousGame, side: int) -> int:
+    """Fewer nodes along each axis where many modes share the work, but at least half."""
+    return int(side * max(0.5, min(1, (4 / Modes.of(game.region).total) ** (0.5 / game.real_size))))
 
 
 class Domain(NamedTuple):
@@ -78,17 +92,25 @@ class Domain(NamedTuple):
 class Chart(NamedTuple):
     """Maps NumPy or JAX states to coordinates in which evenly spaced nodes are whole numbers.
 
-    Without a `spacing`, the coordinates are the states themselves.
+    Without a `spacing`, the coordinates are the states themselves. With `modes` they are those of
+    the `real` entries, and then the mode's number.
     """
 
     domain: Domain
     origin: Floats
     spacing: Floats | None
+    modes: Modes | None
+    real: Integers
 
     def __call__(self, x: Any) -> Any:
+        xp = x.__array_namespace__()
         if self.spacing is None:
-            return x.__array_namespace__().clip(x, self.domain.stops[0], self.domain.stops[1])
-        return (self.domain.warp(x) - self.origin) / self.spacing
+            places = xp.clip(x, self.domain.stops[0], self.domain.stops[1])
+        else:
+            places = (self.domain.warp(x) - self.origin) / self.spacing
+        if self.modes is None:
+            return places
+        return xp.concat([places[..., self.real], self.modes.number(x)[..., None]], axis=-1)
 
 
 @dataclass(eq=False)
@@ -103,28 +125,55 @@ class StateGrid(ABC):
     side: int
 
     def __post_init__(self) -> None:
-        game, side, size = self.game, self.side, self.game.states.size
+        game, side = self.game, self.side
+        self.real, self.steps = (
+            np.flatnonzero(~game.states.integer),
+            game.horizon or game.period or 1,
+        )
         for padding in (0.2, 0.0):
             self.domain = _domain_around(game, self.reach, side, padding)
             first, last = self.domain.warp(self.domain.edges)
-            self.axes = self._axes(self.domain.unwarp(np.linspace(first, last, side)).T.copy())
-            self.nodes = np.stack(np.meshgrid(*self.axes, indexing="ij"), -1).reshape(-1, size)
+            even = self.domain.unwarp(np.linspace(first, last, side)).T[self.real]
+            whole = game.states.integer.any()
+            self.modes = Modes.of(game.states.between(*self.domain.edges)) if whole else None
+            self.axes = self._axes(even)
+            self.nodes = self.mesh(self.axes)
             self.inner, found = probes.inner_actions(game, self.nodes)
-            if found.all():
+            self.occurs = can_occur(game, self.nodes)
+            if found[self.occurs].all():
                 break
         else:
-            probes.require_feasible(game, self.nodes[~found], "the reachable state")
-        self.chart = Chart(self.domain, first, (last - first) / (side - 1))
+            probes.require_feasible(game, self.nodes[~found & self.occurs], "the reachable state")
+        spacing = np.where(game.states.integer, 1, (last - first) / (side - 1))
+        self.chart = Chart(self.domain, first, spacing, self.modes, self.real)
 
     def _axes(self, even: Floats) -> tuple[Floats, ...]:
         return tuple(even)
 
+    def mesh(self, axes: Sequence[Floats]) -> Floats:
+        """(B, S): in each mode, all points that these levels of the real entries make."""
+        real = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))
+        return real if self.modes is None else self.modes.states(real)
+
     def table(self, actions: Floats) -> Table:
-        return Table(self.axes, actions.reshape(*map(len, self.axes), -1))
+        return self.table_on(self.axes, actions)
+
+    def table_on(self, axes: Sequence[Floats], actions: Floats) -> Table:
+        shape = *[-1] * (self.modes is not None), *map(len, axes), actions.shape[-1]
+        return Table(tuple(axes), np.ascontiguousarray(actions).reshape(shape), self.modes)
+
+    def actions_of(self, policy: AnyPolicy) -> Floats:
+        """At the nodes. In a mode that cannot occur, a policy need have none."""
+        actions = self.inner.copy()
+        actions[self.occurs] = policy.actions(self.nodes[self.occurs])
+        return actions
 
     @abstractmethod
     def spline(self, values: Floats) -> Floats:
-        """The coefficients of the piecewise polynomial through `values` at the nodes."""
+        """The coefficients of the piecewise polynomial through `values` at the nodes.
+
+        The values may be those of some modes only, and each mode's coefficients lie together.
+        """
 
     @abstractmethod
     def at(self, spline: Floats, places: Floats) -> Floats:
@@ -135,8 +184,35 @@ class StateGrid(ABC):
         """The matrix that takes a spline to its weighted means over `places` (B, K, S)."""
 
     @abstractmethod
+    def _stationary_sum(self, onward: sparse.csr_array, rewards: Floats, guess: Floats) -> Floats:
+        """`discounted_sum` in a game without steps."""
+
     def discounted_sum(self, onward: sparse.csr_array, rewards: Floats, guess: Floats) -> Floats:
-        """The values at the nodes that solve `values = rewards + onward @ spline(values)`."""
+        """The values at the nodes that solve `values = rewards + onward @ spline(values)`.
+
+        A horizon takes one backward sweep. A period's first values are the fixed point of that
+        sweep, found by Anderson's method (Walker and Ni, SIAM J. Numerical Analysis, 2011).
+        """
+        if self.steps == 1:
+            return self._stationary_sum(onward, rewards, guess)
+        earned = rewards.reshape(self.steps, -1)
+        values, size = np.empty(earned.shape), earned.shape[1]
+        blocks = [onward[t * size : (t + 1) * size] for t in range(self.steps)]
+        spline, first = np.zeros((self.steps, onward.shape[1] // self.steps)), guess[:size]
+        history: deque[Floats] = deque(maxlen=_MEMORY)
+        for _ in range(_SWEEPS):
+            spline[0] = self.spline(first)
+            for t in reversed(range(self.steps)):
+                values[t] = earned[t] + blocks[t] @ spline.ravel()
+                spline[t] = self.spline(values[t])
+            sizes = np.abs(values[0]) + np.median(np.abs(values[0])) + 1e-300
+            if self.game.horizon or not (np.abs(values[0] - first) > 1e-12 * sizes).any():
+                break
+            history.append(np.array([values[0], values[0] - first]))
+            results, errors = np.diff(history, axis=0).transpose(1, 0, 2)
+            mix = np.linalg.lstsq((errors / sizes).T, history[-1][1] / sizes, 1e-12)[0]
+            first = values[0] - mix @ results
+        return values.ravel()
 
     def interpolated(self, values: Floats, x: Floats) -> Floats:
         """`values` at the nodes, carried to the states `x`."""
@@ -149,13 +225,16 @@ def _domain_around(game: ContinuousGame, reach: Box, nodes: int, padding: float)
     It is meant for so many `nodes` along each axis.
     """
     inner = np.array([reach.low, reach.high])
-    limits = np.array([game.states.low, game.states.high])
+    limits = np.array([game.playing.low, game.playing.high])
     edges = np.clip(inner - _SIDES * padding * reach.width, *limits)
-    faces = np.where(np.abs(limits - inner) <= 2 * reach.width, limits, edges)
-    poles, pulls = edges - _SIDES * 2e3 * reach.width, np.zeros_like(edges)
-    stops = edges - _SIDES * 1e3 * reach.width
+    faces = np.where(np.abs(limits - inner) <= 2 * reach.span, limits, edges)
+    poles, pulls = edges - _SIDES * 2e3 * reach.span, np.zeros_like(edges)
+    stops = edges - _SIDES * 1e3 * reach.span
     for side, k in np.ndindex(edges.shape):
         face, inward = faces[side, k], _SIDES[side, 0]
+        if game.states.integer[k]:
+            edges[side, k] = inward * np.floor(inward * face)
+            continue
         depths = abs(inner[1 - side, k] - face) * _OCTAVES
         usable, distance, bounded = _approach(game, reach, k, face + inward * depths, depths)
         kept, depth = abs(inner[side, k] - face), abs(edges[side, k] - face)
@@ -216,4 +295,4 @@ def hull(game: ContinuousGame, *states: Floats) -> Box:
     high = np.minimum(
         np.nanmax(points, axis=0), np.maximum(region.high, game.initial) + 30 * region.span
     )
-    return Box(np.maximum(low, game.states.low), np.minimum(high, game.states.high))
+    return region.between(np.maximum(low, game.playing.low), np.minimum(high, game.playing.high))

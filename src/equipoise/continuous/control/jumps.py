@@ -27,8 +27,12 @@ def thresholds_of(policy: AnyPolicy, region: Box, visited: Floats) -> list[Float
     """For each entry of the state, a few levels at which the policy jumps on lines through play."""
     inside = visited[region.contains(visited)]
     bases, found = np.resize(inside[:: max(len(inside) // _LINES, 1)], (_LINES, region.size)), []
-    stepped = isinstance(policy, GivenPolicy) and form_of(policy.act, [bases[0]], [0]) == STEPPED
+    given = isinstance(policy, GivenPolicy)
+    stepped = given and form_of(policy.act, [bases[0]], [0], region.integer) == STEPPED
     for k, axis in enumerate(region.at(np.linspace(1e-4, 1 - 1e-4, _POINTS)[:, None]).T):
+        if region.integer[k]:
+            found.append(np.zeros(0))
+            continue
         if stepped:  # a band may be too thin for the scan
             points = branches_along(policy.act, bases, k, region)
             axis = np.union1d(axis, (points[1:] + points[:-1]) / 2)

@@ -18,6 +18,7 @@ from equipoise.continuous.control.grids import StateGrid, hull
 from equipoise.continuous.control.jumps import jumps_along
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.modes import occurring
 from equipoise.continuous.game.policies import Table
 from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats, Integers
@@ -45,12 +46,14 @@ class Lattice(StateGrid):
             self.chart = self.chart._replace(spacing=None)
         self.sizes = np.array([len(axis) for axis in self.axes])
         padded = np.array([np.resize(axis, self.sizes.max()) for axis in self.axes])
-        self._levels = np.ascontiguousarray(self.chart(padded.T).T)
+        states = np.tile(self.game.initial, (padded.shape[1], 1))
+        states[:, self.real] = padded.T
+        self._levels = np.ascontiguousarray(self.chart(states).T[: len(self.axes)])
         self._stencils = [_stencil(axis) for axis in self.axes]
 
     def _axes(self, even: Floats) -> tuple[Floats, ...]:
-        game, axes, hollow = self.game, [], np.broadcast_to(self.hollow, len(even))
-        for k, axis in enumerate(even):
+        game, axes, hollow = self.game, [], np.broadcast_to(self.hollow, self.reach.size)
+        for k, axis in zip(self.real, even, strict=True):
             levels = game.structure.branches.of_states[k]
             limits, unit = (game.states.low[k], game.states.high[k]), game.region.span[k]
             on_limit = np.isclose(axis[[0, -1]], limits, 0, 1e-12 * unit)
@@ -83,9 +86,10 @@ class Lattice(StateGrid):
         `turns` may give another share of the way, for each cell of each axis.
         Beside a branch point, the node keeps its action right up to that point.
         """
-        axes, table = list(self.axes), actions.reshape(*self.sizes, -1)
-        for k, levels in enumerate(self.game.structure.branches.of_states):
-            axis, table = self.axes[k], np.moveaxis(table, k, 0)
+        axes, table = list(self.axes), actions.reshape(-1, *self.sizes, actions.shape[-1])
+        for k, entry in enumerate(self.real):
+            levels = self.game.structure.branches.of_states[entry]
+            axis, table = self.axes[k], np.moveaxis(table, k + 1, 0)
             # All actions are cut together, so that a sum of them stays on its threshold.
             steps, jumps = np.diff(table, axis=0), jumps_along(table).max(axis=-1, keepdims=True)
             cells = np.flatnonzero(jumps.reshape(len(steps), -1).any(axis=1))
@@ -95,7 +99,7 @@ class Lattice(StateGrid):
             before = np.select(at_level, [low, high - _next_gap(high)], low + turn * (high - low))
             after = before + _next_gap(before)
             # Each side goes on along its own slope.
-            widths, shape = np.diff(axis), (-1, *[1] * len(axes))
+            widths, shape = np.diff(axis), (-1, *[1] * (len(axes) + 1))
             slopes = steps / widths.reshape(shape)
             own, slopes = slopes[cells], slopes * ~(jumps | _thin(axis).reshape(shape))
             slopes = np.concatenate([0 * slopes[:1], slopes, 0 * slopes[:1]])
@@ -106,20 +110,20 @@ class Lattice(StateGrid):
                 for end in (0, 1)
             ]
             axes[k], order = np.unique([*axis, *before, *after], return_index=True)
-            table = np.moveaxis(np.concatenate([table, *added])[order], 0, k)
-        return Table(tuple(axes), np.ascontiguousarray(table))
+            table = np.moveaxis(np.concatenate([table, *added])[order], 0, k + 1)
+        return self.table_on(axes, table)
 
     def spline(self, values: Floats) -> Floats:
         """The values at the nodes, and then each axis's curvature in the cell after each node."""
-        parts = [values]
+        parts = [values := values.reshape(-1, *self.sizes)]
         for k, (first, second, usable) in enumerate(self._stencils):
-            lines = np.moveaxis(values.reshape(self.sizes), k, -1)
+            lines = np.moveaxis(values, k + 1, -1)
             level = self._levels[k, : self.sizes[k]]
             bends = np.diff(np.diff(lines) / np.diff(level)) / (level[2:] - level[:-2])
             a, b = bends[..., first], bends[..., second]
             limited = usable * np.clip(a, np.minimum(b, 0), np.maximum(b, 0))
-            parts.append(np.moveaxis(limited, -1, k).ravel())
-        return np.concatenate(parts)
+            parts.append(np.moveaxis(limited, -1, k + 1))
+        return np.stack(parts, axis=1).ravel()
 
     def at(self, spline: Floats, places: Floats) -> Floats:
         points = np.ascontiguousarray(places).reshape(-1, places.shape[-1])
@@ -129,7 +133,7 @@ class Lattice(StateGrid):
 
     def averaging(self, places: Floats, weights: Floats) -> sparse.csr_array:
         count, size = len(places), len(self.sizes)
-        points = np.ascontiguousarray(places).reshape(-1, size)
+        points = np.ascontiguousarray(places).reshape(-1, places.shape[-1])
         shape = len(points), 2**size + size * 2 ** (size - 1)
         columns, shares = np.empty(shape, int), np.empty(shape)
         _all_terms(self._levels, self.sizes, points, columns, shares)
@@ -142,13 +146,14 @@ class Lattice(StateGrid):
         matrix.eliminate_zeros()
         return matrix
 
-    def discounted_sum(self, onward: sparse.csr_array, rewards: Floats, guess: Floats) -> Floats:
+    def _stationary_sum(self, onward: sparse.csr_array, rewards: Floats, guess: Floats) -> Floats:
         """By defect correction: the multilinear part is solved exactly, again and again.
 
         Without pivoting, a penalty's rounding stays in the states that can reach it.
         """
         count = len(self.nodes)
-        system = sparse.csc_array(sparse.eye_array(count) - onward[:, :count])
+        plain = np.arange(onward.shape[1]).reshape(-1, 1 + len(self.sizes), self.sizes.prod())[:, 0]
+        system = sparse.csc_array(sparse.eye_array(count) - onward[:, plain.ravel()])
         factors = splu(system, "MMD_AT_PLUS_A", 1e-3, options={"SymmetricMode": True})
         values = factors.solve(rewards)
         for _ in range(30):
@@ -166,7 +171,7 @@ def first_reach(game: ContinuousGame, *states: Floats) -> Box:
         for level in levels[(levels < reach.low[k]) | (levels > reach.high[k])]:
             past = reach.at(0.5) + 1.1 * (level - reach.at(0.5)) * (np.arange(reach.size) == k)
             wider = hull(game, reach.low, reach.high, past)
-            if probes.inner_actions(game, probes.spread_over(wider, 64))[1].all():
+            if probes.inner_actions(game, occurring(game, probes.spread_over(wider, 64)))[1].all():
                 reach = wider
     return reach
 
@@ -223,6 +228,9 @@ def _terms(levels: Floats, sizes: Integers, point: Floats, columns: Integers, ou
             columns[j], out[j] = columns[j] + cell * stride, out[j] * (1 - share)
             added += 1
         used = added
+    if len(point) > len(sizes):
+        for j in range(used):
+            columns[j] += int(point[-1]) * (1 + len(sizes)) * count
 
 
 @kernel

@@ -10,6 +10,8 @@ from equipoise.continuous.game.policies import Network
 from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats
 
+_MOST_MARKS = 400  # values of a whole entry that each get an input
+
 
 def new_network(
     region: Box, origin: Floats, unit: Floats, box: Box | None, width: int, seed: int
@@ -18,10 +20,14 @@ def new_network(
 
     Its output moves in `unit`s, and bends into `box` if one is given.
     """
-    rng, sizes = np.random.default_rng(seed), (region.size, width, width)
+    marked = np.flatnonzero(region.integer & (region.width > 1) & (region.width < _MOST_MARKS))
+    marks = [(k, level) for k in marked for level in np.arange(region.low[k], region.high[k] + 1)]
+    rng, sizes = np.random.default_rng(seed), (region.size + len(marks), width, width)
     hidden = [
         (
-            rng.normal(0, (2 if k == 0 else 1) / np.sqrt(before), (before, after)),
+            rng.normal(
+                0, (2 if k == 0 else 1) / np.sqrt(before if k else region.size), (before, after)
+            ),
             rng.normal(0, 0.5, after),
         )
         for k, (before, after) in enumerate(pairwise(sizes))
@@ -30,19 +36,20 @@ def new_network(
     box = box or Box(np.full(len(origin), -np.inf), np.inf)
     return Network(
         layers=(*hidden, last),
-        bypass=np.zeros((region.size, len(origin))),
+        bypass=np.zeros((sizes[0], len(origin))),
         centre=region.at(0.5),
         radius=region.span / 2,
         origin=origin,
         unit=unit,
         low=box.low,
         high=box.high,
+        marks=np.array(marks).T if marks else None,
     )
 
 
 def with_affine_fit(untrained: Network, x: Floats, u: Floats) -> Network:
     """The network whose affine part is the least-squares fit of the actions `u` at `x`."""
-    seen = np.column_stack([np.ones(len(x)), (x - untrained.centre) / untrained.radius])
+    seen = np.column_stack([np.ones(len(x)), untrained.features(x)])
     fit = np.linalg.lstsq(seen, (u - untrained.origin) / untrained.unit)[0]
     *hidden, (weights, _) = untrained.layers
     return untrained._replace(layers=(*hidden, (weights, fit[0])), bypass=fit[1:])

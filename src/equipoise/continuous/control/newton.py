@@ -15,7 +15,7 @@ from equipoise.continuous.compiled import rowwise
 from equipoise.continuous.control.active_set import newton_steps
 from equipoise.continuous.control.grids import Chart
 from equipoise.continuous.control.payoffs import Payoffs
-from equipoise.continuous.control.policy_iteration import Lookahead, Stage
+from equipoise.continuous.control.policy_iteration import Lookahead, Stage, next_states
 from equipoise.continuous.control.splines import SplineGrid
 from equipoise.continuous.game.noise import Rule
 from equipoise.core.arrays import Floats
@@ -39,27 +39,24 @@ class _Kernels:
     def __init__(self, payoffs: Payoffs) -> None:
         game, span = payoffs.game, payoffs.game.feasible.span
 
-        def lookahead(rule: Rule, chart: Chart, x: Any, u: Any) -> tuple[Any, Any]:
-            over_noise = (None, None, 0)
-            return (
-                rule.weights @ jax.vmap(payoffs.function, over_noise)(x, u, rule.nodes),
-                chart(jax.vmap(game.transition, over_noise)(x, u, rule.nodes)),
-            )
+        def lookahead(rule: Rule, chart: Chart, x: Any, u: Any) -> Lookahead:
+            earned = jax.vmap(payoffs.function, (None, None, 0))(x, u, rule.nodes)
+            states, weights = next_states(game, x, u, rule)
+            return Lookahead(rule.weights @ earned, chart(states), weights)
 
         def expand(rule: Rule, chart: Chart, player: Any, x: Any, u: Any, *known: Any) -> Expansion:
-            gradients, hessians, duals = known
-            curved = game.feasible.packing is None
-
-            def slopes(u: Any, moved: Any) -> Any:
-                """The gradient, when the next states have `moved` the spline's slopes."""
-                pulls = gradients + (hessians * moved[:, None, :]).sum(axis=2)
-                back = jax.vjp(lambda u: lookahead(rule, chart, x, u), u)[1]
-                (total,) = back((player, game.discount * rule.weights[:, None] * pulls))
-                return total
+            levels, gradients, hessians, duals = known
+            curved, size = game.feasible.packing is None, gradients.shape[1]
 
             def gradient(u: Any) -> Any:
-                places = lookahead(rule, chart, x, u)[1]
-                total = slopes(u, places - jax.lax.stop_gradient(places))
+                (_, places, weights), back = jax.vjp(lambda u: lookahead(rule, chart, x, u), u)
+                # As the next states move, so do the spline's values and slopes at them.
+                moved = (places - jax.lax.stop_gradient(places))[:, :size]
+                slopes = gradients + (hessians * moved[:, None, :]).sum(axis=2)
+                pulls = jax.numpy.pad(slopes, [(0, 0), (0, places.shape[1] - size)])
+                values = levels + (gradients * moved).sum(axis=1)
+                onward = game.discount * weights[:, None] * pulls, game.discount * values
+                (total,) = back(Lookahead(player, *onward))
                 limits = jax.jacfwd(game.feasible.margins, 1)(x, u)
                 bent = jax.numpy.where(duals[:, None] > 0, duals[:, None] * limits, 0)
                 return total - curved * bent.sum(axis=0), (total, limits)
@@ -77,7 +74,9 @@ class NewtonStage(Stage[SplineGrid]):
 
     @classmethod
     def of(cls, payoffs: Payoffs, grid: SplineGrid, resolution: float, seed: int) -> Self:
-        size = _NOISE_NODES[grid.game.distribution.size != 1][len(grid.axes) - 1]
+        size = _NOISE_NODES[grid.game.distribution.size - grid.game.stated.draws_lots != 1][
+            len(grid.axes) - 1
+        ]
         rule = grid.game.structure.rule(size, seed)
         return cls(payoffs, grid, grid.nodes, grid.inner, rule, resolution)
 
@@ -88,8 +87,8 @@ class NewtonStage(Stage[SplineGrid]):
         return kernels
 
     def lookahead(self, u: Floats) -> Lookahead:
-        payoffs, places = self._kernels.lookahead(self.rule, self.grid.chart, self.x, u)
-        return Lookahead(payoffs, places, self.rule.weights)
+        ahead: Lookahead = self._kernels.lookahead(self.rule, self.grid.chart, self.x, u)
+        return ahead
 
     def expand(
         self, u: Floats, places: Floats, player: int, spline: Floats, duals: Floats
@@ -168,7 +167,8 @@ class NewtonStage(Stage[SplineGrid]):
             return u, q
         centre = self.allowed(np.where(free, self.inner, u), u, free)
         best, most = centre, np.full(len(u), -np.inf)
-        for k in range(int(np.clip(3e5 / len(u) / (len(self.rule.weights) + 4), 10, 96))):
+        states = max(len(u), len(self.grid.nodes) * bool(game.horizon))  # all steps share the work
+        for k in range(int(np.clip(3e5 / states / (len(self.rule.weights) + 4), 10, 96))):
             if k < 4:  # what serves in a neighbouring state, or in any other
                 proposal = np.roll(u, (1, -1, self.grid.side, rng.integers(len(u)))[k], 0)
             else:

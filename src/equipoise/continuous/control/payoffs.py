@@ -19,7 +19,6 @@ from equipoise.continuous.potential import potential
 from equipoise.core.arrays import Floats
 from equipoise.core.concepts import Concept, Nash, PotentialOptimum
 from equipoise.core.errors import InputError
-from equipoise.core.game import horizon
 from equipoise.core.progress import out_of_time
 
 _PENALTY = 3000  # a loss this many times the range of the best tenth of payoffs is a penalty
@@ -65,13 +64,13 @@ class Payoffs:
 
         The last step stands for all later ones.
         """
-        game, steps = self.game, horizon(self.game.discount, remainder)
+        game, steps = self.game, self.game.duration.steps_until(remainder)
         total = np.zeros((2 * len(x), len(self)))
         runs = play(game, policy, np.repeat(x, 2, axis=0), steps, seed, antithetic=True)
         for count, step in enumerate(runs):
             rests = not game.distribution.random and (step.next_state == step.states).all()
             last = count == steps - 1 or rests or out_of_time()
-            total += game.discount**count / (1 - last * game.discount) * self.of(step)
+            total += game.discount**count * game.duration.left(count) ** last * self.of(step)
             if last:
                 break
         return np.asarray(total.reshape(len(x), 2, -1).mean(axis=1))
@@ -130,6 +129,9 @@ def _variation(values: Floats) -> float:
 
 
 def payoffs_for(game: ContinuousGame, concept: Concept) -> Payoffs:
+    """Those of the inner game."""
+    game = game.inner
+
     def build() -> Payoffs:
         if isinstance(concept, Nash):
             own = np.eye(len(game.players))
@@ -142,6 +144,5 @@ def payoffs_for(game: ContinuousGame, concept: Concept) -> Payoffs:
         raise InputError(
             f"a continuous game takes Nash() or PotentialOptimum(), not {type(concept).__name__}()"
         )
-    game.require_plain("the search")
     payoffs: Payoffs = game.derived(concept, build)
     return payoffs

@@ -8,34 +8,49 @@ Processes, 1960).
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, Self, TypeVar
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from equipoise.continuous.compiled import Traced
 from equipoise.continuous.control.grids import StateGrid, hull
 from equipoise.continuous.control.payoffs import Payoffs
 from equipoise.continuous.game import probes
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.modes import occurring
 from equipoise.continuous.game.noise import Rule
 from equipoise.continuous.game.policies import Table
 from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats
-from equipoise.core.game import horizon
 from equipoise.core.progress import out_of_time
 
+Start = Callable[[Floats], Floats] | None  # a rule from which to begin
 G = TypeVar("G", bound=StateGrid)
 
 
 class Lookahead(NamedTuple):
     """The expected payoffs (B, P), and the next states in chart coordinates (B, K, S).
 
-    `weights` are their chances: (K,), or (B, K) where those depend on the state and actions.
+    `weights` are their chances (B, K), which fall short of 1 where play may end.
     """
 
     payoffs: Floats
     places: Floats
     weights: Floats
+
+
+def next_states(game: ContinuousGame, x: Traced, u: Traced, rule: Rule) -> tuple[Traced, Traced]:
+    """In JAX: each outcome for each node of the noise, (K, S), and its weight."""
+    if not game.structure.form(game.outcomes, of_noise=True):
+        rule = Rule(rule.nodes[:1], np.ones(1))
+    states, chances = jax.vmap(game.outcomes, (None, None, 0))(x, u, rule.nodes)
+    states, weights = states.reshape(-1, len(x)), (rule.weights[:, None] * chances).ravel()
+    # What has no chance may lie where the functions have no value.
+    return jnp.where((weights[:, None] != 0) | jnp.isfinite(states), states, x), weights
 
 
 class Iterate(NamedTuple):
@@ -116,8 +131,7 @@ class Stage(ABC, Generic[G]):
         onward = grid.averaging(ahead.places, grid.game.discount * ahead.weights)
 
         def summed(payoffs: Floats, value: Floats) -> Floats:
-            finite = np.isfinite(payoffs)
-            payoffs = np.where(finite, payoffs, payoffs[finite].min() if finite.any() else 0)
+            payoffs = _floored(payoffs)
             for _ in range(sweeps):
                 value = payoffs + onward @ grid.spline(value)
             return value if sweeps else grid.discounted_sum(onward, payoffs, value)
@@ -140,15 +154,56 @@ class Stage(ABC, Generic[G]):
         finite, scale = np.isfinite(q), self.payoffs.scales[player]
         with np.errstate(invalid="ignore"):
             due = q.max(initial=-np.inf, where=finite) - q
-            size = np.maximum(1, due * (1 - self.grid.game.discount) / (30 * scale))
+            size = np.maximum(1, due / self.grid.game.duration.length / (30 * scale))
             return u, float(np.max((q - held) / size, initial=0, where=finite))
+
+    def backward(
+        self,
+        guess: Floats | None,
+        choose: Callable[[Self, Floats, list[Floats]], Floats],
+        players: Sequence[int],
+        smoothed: Callable[[Floats], Floats] | None = None,
+    ) -> Iterate:
+        """Backward induction over a horizon, for the values of `players`.
+
+        `choose(stage, actions, splines)` improves one step's actions against the later values. It
+        starts from `guess`, or else from the next step's choice.
+        """
+        grid, size = self.grid, len(self.x) // self.grid.steps
+        actions = self.inner.copy() if guess is None else guess.copy()
+        values = np.zeros((len(players), len(self.x)))
+        splines = np.zeros((len(players), grid.steps, len(grid.spline(values[0, :size]))))
+        flat = [spline.ravel() for spline in splines]
+        for t in reversed(range(grid.steps)):
+            part = self[rows := np.arange(t * size, (t + 1) * size)]
+            if guess is None:  # the last steps may use everything up, so they are no guide
+                later = actions[rows + size] if t < grid.steps - 2 else part.middling()
+                actions[rows] = part.allowed(0.98 * part.allowed(later) + 0.02 * part.inner)
+            if not out_of_time():
+                actions[rows] = choose(part, actions[rows], flat)
+            ahead = part.lookahead(actions[rows])
+            earned = [
+                _floored(part.q_values(ahead, *own)) for own in zip(players, flat, strict=True)
+            ]
+            values[:, rows] = earned if smoothed is None else smoothed(np.array(earned))
+            splines[:, t] = self.splines(values[:, rows])
+        return Iterate(actions, values)
+
+    def middling(self) -> Floats:
+        """A middling action, but none where it may go either way: a push would leave the grid."""
+        box = self.grid.game.action_box
+        return self.allowed(np.where((box.low < 0) & (box.high > 0), 0, self.inner))
 
     def best_response(self, u: Floats, values: Floats, player: int, precision: float) -> Iterate:
         """Policy iteration for `player` from `u`, to which its `values` belong.
 
-        It ends once a search of the whole feasible set gains under `precision` at every node.
+        It ends once a search of the whole feasible set gains under `precision` at every node. A
+        horizon takes one backward pass.
         """
         rng, regret, stalled, least = np.random.default_rng(player), np.inf, 0, np.inf
+        if self.grid.game.horizon:
+            found = self.backward(u, lambda s, u, v: s.explore(u, player, v[0], rng)[0], [player])
+            return found._replace(values=found.values[0])
         for _ in range(40):
             searching = regret <= 30 * precision or stalled >= 3
             spline = self.grid.spline(values)
@@ -160,7 +215,7 @@ class Stage(ABC, Generic[G]):
         return Iterate(u, values, regret)
 
     def within_reach(
-        self, solve: Callable[[Self, Table | None], Iterate], start: Table | None, widenings: int
+        self, solve: Callable[[Self, Start], Iterate], start: Start, widenings: int
     ) -> tuple[Self, Iterate, bool]:
         """Solve from `start`, and again on a wider grid for as long as play leaves it.
 
@@ -177,7 +232,7 @@ class Stage(ABC, Generic[G]):
     def _wider_reach(self, rule: Table) -> Box | None:
         """A larger box for the grid if play leaves the present one, else None."""
         game, domain, known = self.grid.game, self.grid.domain, self.grid.reach
-        if domain.holds(game.states) or domain.holds(seen := self._reach_of(rule)):
+        if domain.holds(game.playing) or domain.holds(seen := self._reach_of(rule)):
             return None
         ends, last = np.array([seen.low, seen.high]), np.array([known.low, known.high])
         # Play was stopped at the grid's edge, so it would have gone further still.
@@ -191,13 +246,21 @@ class Stage(ABC, Generic[G]):
         game, rng, visited = self.grid.game, np.random.default_rng(0), []
         corners = game.region.at(rng.integers(2, size=(127, game.states.size)))
         x = np.vstack([game.initial, corners, game.region.at(rng.random((128, game.states.size)))])
-        for step in range(min(horizon(game.discount, 1e-3), 300)):
+        x = starts = occurring(game, x)
+        for step in range(min(game.duration.steps_until(1e-3), 300)):
             x = np.clip(x, *self.grid.domain.edges)
             u = game.feasible(x, rule(x))[0]
             noise = game.distribution.draw(rng, len(x))
             if game.structure.noise_steps and step % 8 == 0:  # a rare event may lead far away
                 noise = rng.choice(self.rule.nodes[self.rule.weights > 1e-7], len(x))
             after = game.step(x, u, noise)[1]
-            x = np.where(np.isfinite(after), after, x)
+            x = np.where(
+                game.has_ended(after)[:, None], starts, np.where(np.isfinite(after), after, x)
+            )
             visited.append(x)
         return hull(game, np.quantile(np.concatenate(visited), [0.001, 0.999], axis=0))
+
+
+def _floored(values: Floats) -> Floats:
+    finite = np.isfinite(values)
+    return np.where(finite, values, values[finite].min() if finite.any() else 0)

@@ -1,51 +1,53 @@
-"""Linear-quadratic games without constraints, by iterating their coupled Riccati equations.
+"""Linear-quadratic games without constraints, by their coupled Riccati equations.
 
-The limit is that of the feedback equilibria of ever longer games (Basar and Olsder, Dynamic
-Noncooperative Game Theory, 1999, chapter 6).
+Each mode has its own coefficients. A horizon takes one backward pass; otherwise the answer is the
+limit of ever longer games (Basar and Olsder, Dynamic Noncooperative Game Theory, 1999, chapter 6).
+Near that limit, exact values of the present feedback cut the way short. For one player that is
+Newton's method (Hewer, IEEE Transactions on Automatic Control, 1971).
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
-from equipoise.continuous.compiled import compiled
 from equipoise.continuous.control.payoffs import Payoffs
-from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
-from equipoise.continuous.game.policies import Affine
-from equipoise.continuous.game.spaces import Box
-from equipoise.core.arrays import Floats
-from equipoise.core.game import horizon
+from equipoise.continuous.game.modes import Modes, can_occur
+from equipoise.continuous.game.policies import Affine, AnyPolicy, Switched
+from equipoise.continuous.game.probes import spread_over
+from equipoise.core.arrays import Floats, Integers
 from equipoise.core.progress import out_of_time
 
 
-def surroundings(game: ContinuousGame) -> Box:
-    """The region and as much again on every side, within the limits."""
-    region, states = game.region, game.states
-    low, high = np.minimum(region.low, game.initial), np.maximum(region.high, game.initial)
-    return Box(
-        np.maximum(low - region.span, states.low), np.minimum(high + region.span, states.high)
-    )
+class _Settings(NamedTuple):
+    near: float = 1e-2  # the relative change of the feedback from which values are solved for
+    most_unknowns: int = 900  # of those values
+    settled: float = 1e-13  # the relative change that ends the iteration
+
+
+_SETTINGS = _Settings()
 
 
 @dataclass(frozen=True, eq=False)
 class Quadratic:
-    """The game in y = (1, scaled state) and z = (y, scaled actions).
+    """The game in y = (1, scaled real entries of the state) and z = (y, scaled actions).
 
-    Payoff p is `z @ forms[p] @ z`. The next y is the sum over k of `moves[k] @ z` times random
-    factors that are orthonormal, the first being 1. A feedback (A, 1 + S) gives the actions from y,
-    and a value is a matrix (1 + S, 1 + S).
+    In mode m, payoff p is `z @ forms[m, p] @ z`. The mean of a quadratic form of the next y is its
+    sum over the vectors `moves[m, k] @ z`, in the modes `targets[m, k]`. A feedback (M, A, 1 + R)
+    gives the actions from y, and values are matrices (M, P, 1 + R, 1 + R).
     """
 
     payoffs: Payoffs
+    modes: Modes
     forms: Floats
     moves: Floats
+    targets: Integers
 
     @property
     def game(self) -> ContinuousGame:
@@ -54,140 +56,163 @@ class Quadratic:
     def proven(self, in_noise: bool = False) -> bool:
         """Whether the traced functions have this form everywhere: in (x, u), or in the noise."""
         form = partial(self.game.structure.form, of_noise=in_noise)
-        return form(self.payoffs.function) <= 2 and form(self.game.outcomes) <= 1
+        chances = self.game.derived("chances", lambda: lambda *at: self.game.outcomes(*at).chances)
+        return (
+            form(self.payoffs.function) <= 2 and form(self.game.outcomes) <= 1 and not form(chances)
+        )
 
-    @property
+    @cached_property
     def exact(self) -> bool:
         """Whether, besides, the expectations need only the noise's mean and covariance."""
         game, noise = self.game, self.game.distribution
-        functions = self.payoffs.function, game.transition
-        felt = noise.random and any(game.structure.form(f, of_noise=True) for f in functions)
-        return self.proven() and (not felt or (not noise.sampled and self.proven(in_noise=True)))
+        functions = self.payoffs.function, game.outcomes
+        felt = noise.felt and any(game.structure.form(f, of_noise=True) for f in functions)
+        known = noise.listed is not None or (not noise.sampled and self.proven(in_noise=True))
+        return self.proven() and (not felt or known)
+
+    @cached_property
+    def _frame(self) -> tuple[Floats, Floats]:
+        return self.game.region.at(0.5)[self.modes.real], self.game.region.span[self.modes.real]
 
     def lifted(self, x: Floats) -> Floats:
-        region = self.game.region
-        return np.column_stack([np.ones(len(x)), (x - region.at(0.5)) / region.span])
+        centre, span = self._frame
+        return np.column_stack([np.ones(len(x)), (x[:, self.modes.real] - centre) / span])
 
-    def rule(self, feedback: Floats) -> Affine:
-        plain = feedback * self.game.feasible.span[:, None]
-        slopes = plain[:, 1:] / self.game.region.span
-        return Affine(plain[:, 0] - slopes @ self.game.region.at(0.5), slopes)
+    def rule(self, feedback: Floats) -> Affine | Switched:
+        (centre, span), plain = self._frame, feedback * self.game.feasible.span[:, None]
+        slopes = plain[..., 1:] / span
+        offsets = plain[..., 0] - slopes @ centre
+        if self.game.states.integer.any():
+            return Switched(offsets, slopes, self.modes)
+        return Affine(offsets[0], slopes[0])
 
-    def feedback(self, rule: Affine) -> Floats:
-        region = self.game.region
-        plain = np.column_stack([rule(region.at(0.5)), rule.slopes * region.span])
+    def feedback(self, rule: Affine | Switched) -> Floats:
+        centre, span = self._frame
+        offsets, slopes = np.array(rule[0], ndmin=2), np.array(rule[1], ndmin=3)
+        plain = np.concatenate([(offsets + slopes @ centre)[..., None], slopes * span], axis=2)
         return plain / self.game.feasible.span[:, None]
 
+    def fitted(self, policy: AnyPolicy) -> tuple[Floats, Floats]:
+        """The feedback nearest to a policy across the region, and the states that it rests on."""
+        game, count = self.game, len(self.forms)
+        real = spread_over(game.region, max(4096 // count, 4 * game.real_size + 8))
+        x = self.modes.states(real[:, self.modes.real])
+        scaled, occurs = np.zeros((len(x), game.action_box.size)), can_occur(game, x)
+        scaled[occurs] = policy.actions(x[occurs]) / game.feasible.span
+        fit = np.linalg.pinv(self.lifted(real)) @ scaled.reshape(count, len(real), -1)
+        return fit.mT, x[occurs]
+
     def values_at(self, values: Floats, x: Floats) -> Floats:
-        """(B, P) from values (P, 1 + S, 1 + S)."""
-        y = self.lifted(x)
-        return np.asarray(((y @ values) * y).sum(axis=2).T)
+        """(B, P)."""
+        y, modes = self.lifted(x), self.modes.number(x).astype(int)
+        if len(values) == 1:
+            return np.asarray(((y @ values[0]) * y).sum(axis=2).T)
+        return np.asarray(np.einsum("bi,bpij,bj->bp", y, values[modes], y))
 
     def evaluate(self, feedback: Floats) -> Floats:
         """The values of a feedback; NaN where they have no limit."""
-        limit = self.settle(feedback, np.zeros(len(self.payoffs), bool))
+        limit = self.settle(feedback, np.zeros(len(self.payoffs), bool), warm=True)
         assert limit is not None  # only a choice can fail
         return limit[1]
 
-    def settle(self, feedback: Floats, choosing: np.ndarray) -> tuple[Floats, Floats] | None:
+    @np.errstate(all="ignore")
+    def settle(
+        self, feedback: Floats, choosing: np.ndarray, warm: bool = False
+    ) -> tuple[Floats, Floats] | None:
         """Backward induction in which the payoffs marked `choosing` pick their own actions.
 
-        The other actions follow `feedback`. Returns the limits of the feedback and of all values,
-        or None if a choice has no maximum or its values no limit. Other values may be infinite.
+        The other actions follow `feedback`; if `warm`, it begins at that feedback's values. Returns
+        the limits of the feedback and of all values, or None if a choice has no maximum or its
+        values no limit. Other values may be infinite.
         """
-        game, size = self.game, self.moves.shape[1]
-        controls = self.payoffs.controls & choosing[:, None]
+        game, (count, _, size, _) = self.game, self.moves.shape
+        controls, steps = (
+            self.payoffs.controls & choosing[:, None],
+            game.horizon or game.period or 1,
+        )
         owners, free = np.nonzero(controls)
-        loop, values = np.vstack([np.eye(size), feedback]), np.zeros((len(choosing), size, size))
-        rows, settled = size + free, np.zeros(len(choosing), bool)
-        with np.errstate(all="ignore"):
-            for count in range(2000 + 3 * horizon(game.discount, 1e-16)):
-                values[:, 0, 0] = 0
-                onward = self.moves.transpose(0, 2, 1) @ values[:, None] @ self.moves
-                stage = self.forms + game.discount * onward.sum(axis=1)
-                conditions = stage[owners, rows]
-                if not np.isfinite(conditions).all():
+        loop = np.concatenate(
+            [np.broadcast_to(np.eye(size), (count, size, size)), feedback], axis=1
+        )
+        values, stage = np.zeros((count, len(choosing), size, size)), np.zeros(self.forms.shape)
+        rows, watched = size + free, choosing if len(free) else ~choosing
+        layers = [slice(t * count // steps, (t + 1) * count // steps) for t in range(steps)][::-1]
+        jumps = 0 if game.horizon or count * size**2 > _SETTINGS.most_unknowns else 60
+        moved, change = 0.0 if warm else np.inf, np.zeros(len(choosing))
+        for sweep in range(
+            1 if game.horizon else 2000 + 3 * game.duration.steps_until(1e-16) // steps
+        ):
+            if jumps and moved < _SETTINGS.near:
+                solved = self._solved(loop)
+                values, jumps = (values, jumps // 2) if solved is None else (solved, jumps - 1)
+                values[..., 0, 0] = 0
+            previous, before = values.copy(), loop[:, size:].copy()
+            for own in layers:
+                moves = self.moves[own, :, None]
+                onward = (moves.mT @ values[self.targets[own]] @ moves).sum(axis=1)
+                stage[own] = self.forms[own] + game.discount * onward
+                if len(rows) and not _choose(loop[own], stage[own, owners, rows], rows):
                     return None
-                if len(rows):
-                    loop[rows] = 0
-                    conditions /= np.abs(conditions).max(axis=1, keepdims=True) + 1e-300
-                    loop[rows] = -np.linalg.lstsq(conditions[:, rows], conditions @ loop)[0]
-                previous, values = values, loop.T @ stage @ loop
-                values = (values + values.transpose(0, 2, 1)) / 2
-                # The constant term feeds back into nothing, so its geometric series is summed.
-                values[:, 0, 0] /= 1 - game.discount
-                change = np.abs(values - previous)[:, 1:].max(axis=(1, 2))
-                settled = change <= 2e-15 * np.abs(values[:, 1:]).max(axis=(1, 2))
-                if (settled | ~np.isfinite(change))[choosing if len(rows) else ...].all():
-                    break
-                if count > 10_000 and out_of_time():
-                    break
-            settled = change <= 1e-12 * np.abs(values[:, 1:]).max(axis=(1, 2))
+                own_values = loop[own, None].mT @ stage[own] @ loop[own, None]
+                values[own] = (own_values + own_values.mT) / 2
+                values[own, :, 0, 0] = 0  # it feeds back into nothing, and is summed at the end
+            moved = np.abs(loop[:, size:] - before).max() / (np.abs(before).max() + 1e-300)
+            sizes = np.abs(values).max(axis=(0, 2, 3)) + 1e-300
+            change = np.abs(values - previous).max(axis=(0, 2, 3)) / sizes * (not game.horizon)
+            least = _SETTINGS.settled if jumps else _SETTINGS.settled / 50
+            if not (change[watched] > least).any() or (sweep > 1000 and out_of_time()):
+                break
+        settled = change <= 10 * _SETTINGS.settled
         for player in np.flatnonzero(choosing):
-            own = size + np.flatnonzero(controls[player])
-            if not settled[player] or np.linalg.eigvalsh(stage[player][np.ix_(own, own)])[-1] >= 0:
+            mine = size + np.flatnonzero(controls[player])
+            bends = stage[:, player][:, mine][:, :, mine]
+            if not settled[player] or np.linalg.eigvalsh(bends).max() >= 0:
                 return None
-        return loop[size:], np.where((settled & np.isfinite(change))[:, None, None], values, np.nan)
+        values[..., 0, 0] = self._summed((loop[:, None].mT @ stage @ loop[:, None])[..., 0, 0])
+        return loop[:, size:], np.where(settled[:, None, None], values, np.nan)
+
+    def _summed(self, earned: Floats) -> Floats:
+        """The discounted sums of constants (M, P) that are earned in each mode."""
+        count, chances = len(earned), self.game.discount * self.moves[..., 0, 0] ** 2
+        if count == 1:
+            return np.asarray(earned / (1 - chances.sum()))
+        places = np.repeat(np.arange(count), chances.shape[1]), self.targets.ravel()
+        system = sparse.eye_array(count) - sparse.coo_array(
+            (chances.ravel(), places), (count, count)
+        )
+        return np.asarray(spsolve(system.tocsc(), earned)).reshape(earned.shape)
+
+    def _solved(self, loop: Floats) -> Floats | None:
+        """The values of a closed loop from their Lyapunov equations, if that loop is stable.
+
+        It is so just where the same equations give y @ y a positive definite value.
+        """
+        closed, (count, _, size, _) = self.moves @ loop[:, None], self.moves.shape
+        onward = np.zeros((count, count, size, size, size, size))
+        products = closed.mT[..., :, None, :, None] * closed.mT[..., None, :, None, :]
+        np.add.at(onward, (np.arange(count)[:, None], self.targets), products)
+        onward = onward.transpose(0, 2, 3, 1, 4, 5).reshape(count * size**2, -1)
+        earned = np.empty((count, len(self.payoffs) + 1, size, size))
+        earned[:, :-1], earned[:, -1] = loop[:, None].mT @ self.forms @ loop[:, None], np.eye(size)
+        system = np.eye(len(onward)) - self.game.discount * onward
+        try:
+            solved = np.linalg.solve(system, earned.transpose(0, 2, 3, 1).reshape(len(system), -1))
+            values = solved.reshape(count, size, size, -1).transpose(0, 3, 1, 2)
+            np.linalg.cholesky(values[:, -1])
+        except np.linalg.LinAlgError:
+            return None
+        return values[:, :-1].copy() if np.isfinite(values).all() else None
 
 
-def quadratic_model(payoffs: Payoffs) -> Quadratic | None:
-    """The model, if payoffs are quadratic and dynamics affine along every line that is probed."""
-    model: Quadratic | None = payoffs.game.derived(
-        ("quadratic", payoffs), lambda: _differentiated(payoffs) if _polynomial(payoffs) else None
-    )
-    return model
-
-
-def _polynomial(payoffs: Payoffs) -> bool:
-    game, rng = payoffs.game, np.random.default_rng(0)
-    shares = np.linspace(0, 1, 4)[:, None, None]
-    for count, box in ((128, game.region), (1024, game.region), (512, surroundings(game))):
-        x, y = (probes.spread_over(box, count, seed) for seed in (1, 2))
-        u, v = game.action_range.at(rng.random((2, count, game.action_box.size)))
-        base = game.action_box.least
-        u, v = base + (np.array([u, v]) - base) * rng.choice([1, 0.1, 0.01], (count, 1))
-        x, u = (np.concatenate(a + shares * (b - a)) for a, b in ((x, y), (u, v)))
-        noise = np.tile(game.distribution.draw(rng, count), (4, 1))
-        for order in (2, 3):
-            flat = game.step(x, u, noise)[1] if order == 2 else payoffs.at(x, u, noise)
-            if not np.isfinite(flat).all():
-                return False
-            bends = np.diff(flat.reshape(4, count, -1), order, axis=0)
-            if (np.abs(bends) > 1e-13 * np.abs(flat).max(axis=0)).any():
-                return False
+def _choose(loop: Floats, conditions: Floats, rows: Integers) -> bool:
+    """Set these `rows` of each loop so that the first-order `conditions` hold, if finite."""
+    if not np.isfinite(conditions).all():
+        return False
+    loop[:, rows] = 0
+    conditions = conditions / (np.abs(conditions).max(axis=2, keepdims=True) + 1e-300)
+    own, rest = conditions[:, :, rows], conditions @ loop
+    try:
+        loop[:, rows] = -np.linalg.solve(own, rest)
+    except np.linalg.LinAlgError:  # an action that costs nothing is felt only in longer games
+        loop[:, rows] = -np.linalg.pinv(own) @ rest
     return True
-
-
-def _differentiated(payoffs: Payoffs) -> Quadratic:
-    game, size = payoffs.game, payoffs.game.states.size
-    centre, (nodes, weights) = game.region.at(0.5), game.structure.rule(128)
-
-    def over_noise(function: Any, z: Any) -> Any:
-        x, u = centre + z[:size] * game.region.span, z[size:] * game.feasible.span
-        return jax.vmap(function, (None, None, 0))(x, u, jnp.asarray(nodes))
-
-    def payoff(z: Any) -> Any:
-        return weights @ over_noise(payoffs.function, z)
-
-    def transition(z: Any) -> Any:
-        return (over_noise(game.transition, z) - centre) / game.region.span
-
-    def expansions(z: Any) -> Any:
-        first = payoff(z), jax.jacfwd(payoff)(z), transition(z), jax.jacfwd(transition)(z)
-        return *first, jax.jacfwd(jax.jacfwd(payoff))(z)
-
-    # The expansion is taken at an allowed action, and then shifted to the origin.
-    z = np.append(np.zeros(size), game.action_range.at(0.5) / game.feasible.span)
-    level, slope, after, motion, bend = map(np.asarray, compiled(expansions)(z))
-    forms = np.block([[level[:, None, None], slope[:, None] / 2], [slope[..., None] / 2, bend / 2]])
-    shift = np.eye(len(z) + 1)
-    shift[1:, 0] = -z
-    moves = np.zeros((len(weights), size + 1, len(z) + 1))
-    moves[:, 0, 0], moves[:, 1:, 0], moves[:, 1:, 1:] = 1, after, motion
-    moves = moves @ shift
-    mean = np.tensordot(weights, moves, 1)
-    mean[0, 0] = 1
-    spread = np.sqrt(weights)[:, None] * (moves - mean).reshape(len(weights), -1)
-    _, sizes, patterns = np.linalg.svd(spread, full_matrices=False)
-    random = (sizes[:, None] * patterns)[sizes > 1e-13].reshape(-1, *mean.shape)
-    return Quadratic(payoffs, shift.T @ forms @ shift, np.concatenate([mean[None], random]))

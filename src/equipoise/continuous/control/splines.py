@@ -18,6 +18,7 @@ from equipoise.core.kernels import inner_kernel, kernel
 
 # Splines overshoot, and where play moves slowly policy iteration learns to live off that.
 _DISSIPATION = 0.05
+_DENSE = 1000  # nodes up to which values are solved for directly
 _HESSIAN = np.array([[4, 5, 6], [5, 7, 8], [6, 8, 9]])  # where `_interpolate` puts each entry
 
 
@@ -38,24 +39,32 @@ class SplineGrid(StateGrid):
 
     def along_axes(self, matrix: Floats, values: Floats) -> Floats:
         """Apply a matrix to the values at the nodes, along each axis in turn."""
+        modes = values.size // matrix.shape[1] ** len(self.axes)
         for _ in self.axes:
-            values = values.reshape(matrix.shape[1], -1).T @ matrix.T
+            values = values.reshape(modes, matrix.shape[1], -1).mT @ matrix.T
         return values.ravel()
 
     def spline(self, values: Floats) -> Floats:
-        return self.along_axes(self._fit, values).reshape(self._shape).ravel(order="F")
+        return (
+            self.along_axes(self._fit, values)
+            .reshape(-1, *self._shape)
+            .transpose(0, 3, 2, 1)
+            .ravel()
+        )
 
     def unspline(self, weights: Floats) -> Floats:
         """The transpose of `spline`: from weights on the coefficients to weights on the nodes."""
-        return self.along_axes(self._fit.T, weights.reshape(self._shape, order="F"))
+        return self.along_axes(
+            self._fit.T, weights.reshape(-1, *self._shape[::-1]).transpose(0, 3, 2, 1)
+        )
 
     def at(self, spline: Floats, places: Floats) -> Floats:
         return self._columns(spline, places, 1)[..., 0]
 
-    def slopes_at(self, spline: Floats, places: Floats) -> tuple[Floats, Floats]:
-        """The spline's gradients (..., S) and Hessians (..., S, S)."""
+    def slopes_at(self, spline: Floats, places: Floats) -> tuple[Floats, Floats, Floats]:
+        """The spline's values, and its gradients (..., R) and Hessians (..., R, R) in a mode."""
         out, size = self._columns(spline, places, 10), len(self.axes)
-        return out[..., 1 : 1 + size], out[..., _HESSIAN[:size, :size]]
+        return out[..., 0], out[..., 1 : 1 + size], out[..., _HESSIAN[:size, :size]]
 
     def _columns(self, spline: Floats, places: Floats, columns: int) -> Floats:
         points = np.ascontiguousarray(places).reshape(-1, places.shape[-1])
@@ -64,18 +73,22 @@ class SplineGrid(StateGrid):
         return out.reshape(*places.shape[:-1], columns)
 
     def averaging(self, places: Floats, weights: Floats) -> sparse.csr_array:
-        columns = int(self._shape.prod())
-        most = len(places) * min(len(weights) * 4 ** len(self.axes), columns)
+        columns = int(self._shape.prod()) * (len(self.nodes) // self.side ** len(self.axes))
+        most = len(places) * min(places.shape[1] * 4 ** len(self.axes), columns)
+        weights = np.ascontiguousarray(np.broadcast_to(weights, places.shape[:2]))
         ends, indices, data = np.zeros(len(places) + 1, int), np.empty(most, int), np.empty(most)
-        _averaging_rows(self._shape, np.ascontiguousarray(places), weights, ends, indices, data)
+        _averaging_rows(
+            self._shape, columns, np.ascontiguousarray(places), weights, ends, indices, data
+        )
         return sparse.csr_array(
             (data[: ends[-1]], indices[: ends[-1]], ends), shape=(len(places), columns)
         )
 
-    def discounted_sum(self, onward: sparse.csr_array, rewards: Floats, guess: Floats) -> Floats:
+    def _stationary_sum(self, onward: sparse.csr_array, rewards: Floats, guess: Floats) -> Floats:
         count = len(self.nodes)
-        if len(self.axes) == 1:
-            return np.asarray(np.linalg.solve(np.eye(count) - onward @ self._fit, rewards), float)
+        if len(self.axes) == 1 and count <= max(self.side, _DENSE):
+            fit = np.kron(np.eye(count // self.side), self._fit)
+            return np.asarray(np.linalg.solve(np.eye(count) - onward @ fit, rewards), float)
 
         def apply(values: Floats) -> Floats:
             return np.asarray(values - onward @ self.spline(values))
@@ -95,9 +108,14 @@ def smoothing(side: int, strength: float, order: int = 4) -> Floats:
 
 
 @inner_kernel
-def _basis(point: Floats, shape: Integers, first: Integers, basis: Floats) -> None:
-    """Fill each axis's first coefficient, and its four weights with their two derivatives."""
+def _basis(point: Floats, shape: Integers, first: Integers, basis: Floats) -> int:
+    """Fill each axis's first coefficient, and its four weights with their two derivatives.
+
+    Returns where the coefficients of the point's mode begin.
+    """
     for k in range(len(point)):
+        if k == 3 or shape[k] == 1:
+            return int(point[k]) * shape[0] * shape[1] * shape[2]
         t = point[k] if np.isfinite(point[k]) else 0.0
         inside = min(max(t, 0.0), shape[k] - 3.0)
         first[k] = min(int(inside), shape[k] - 4)
@@ -111,6 +129,7 @@ def _basis(point: Floats, shape: Integers, first: Integers, basis: Floats) -> No
         basis[k, 2, 1], basis[k, 2, 2] = bent * (3 * s - 2), bent * (3 * r - 2)
         for j in range(4):
             basis[k, 0, j] += (t - inside) * basis[k, 1, j]
+    return 0
 
 
 @kernel
@@ -122,12 +141,12 @@ def _interpolate(coefficients: Floats, shape: Integers, points: Floats, out: Flo
     first, basis = np.zeros(3, np.int64), np.zeros((3, 3, 4))
     basis[:, 0, 0] = 1
     for p in range(len(points)):
-        _basis(points[p], shape, first, basis)
+        mode = _basis(points[p], shape, first, basis)
         v = v0 = v1 = v2 = v00 = v01 = v02 = v11 = v12 = v22 = 0.0
         for c in range(min(shape[2], 4)):
             w = w0 = w1 = w00 = w01 = w11 = 0.0
             for b in range(min(shape[1], 4)):
-                start = first[0] + shape[0] * (first[1] + b + shape[1] * (first[2] + c))
+                start = mode + first[0] + shape[0] * (first[1] + b + shape[1] * (first[2] + c))
                 y = y0 = y00 = 0.0
                 for a in range(4):
                     y += basis[0, 0, a] * coefficients[start + a]
@@ -150,6 +169,7 @@ def _interpolate(coefficients: Floats, shape: Integers, points: Floats, out: Flo
 @kernel
 def _averaging_rows(
     shape: Integers,
+    count: int,
     points: Floats,
     weights: Floats,
     ends: Integers,
@@ -159,15 +179,15 @@ def _averaging_rows(
     """Fill a CSR matrix whose row b averages a spline over `points[b]` (K, S) with `weights`."""
     first, basis = np.zeros(3, np.int64), np.zeros((3, 3, 4))
     basis[:, 0, 0] = 1
-    place = np.zeros(shape[0] * shape[1] * shape[2], np.int64)  # 1 + the entry of each column
+    place = np.zeros(count, np.int64)  # 1 + the entry of each column
     used = 0
     for row in range(len(points)):
-        for k in range(len(weights)):
-            _basis(points[row, k], shape, first, basis)
+        for k in range(weights.shape[1]):
+            mode = _basis(points[row, k], shape, first, basis)
             for c in range(min(shape[2], 4)):
                 for b in range(min(shape[1], 4)):
-                    start = first[0] + shape[0] * (first[1] + b + shape[1] * (first[2] + c))
-                    weight = weights[k] * basis[2, 0, c] * basis[1, 0, b]
+                    start = mode + first[0] + shape[0] * (first[1] + b + shape[1] * (first[2] + c))
+                    weight = weights[row, k] * basis[2, 0, c] * basis[1, 0, b]
                     for a in range(4):
                         if place[start + a] <= ends[row]:
                             columns[used], data[used] = start + a, 0.0

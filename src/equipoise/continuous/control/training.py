@@ -14,9 +14,9 @@ from jax.flatten_util import ravel_pytree
 from equipoise.continuous.compiled import compiled, precise
 from equipoise.continuous.control.payoffs import Payoffs
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.modes import occurring
 from equipoise.continuous.game.policies import AnyPolicy, Network
 from equipoise.core.arrays import Floats
-from equipoise.core.game import horizon
 from equipoise.core.progress import out_of_time, report
 
 
@@ -53,8 +53,8 @@ class Trainer:
     ) -> None:
         self._payoffs, self._game, self._template = payoffs, payoffs.game, template
         self._base, self._penalty = base, penalty
-        self._steps = min(horizon(self._game.discount, 4e-3), _SETTINGS.longest)
-        self._discounts = discounts_for_good(self._game.discount, self._steps)
+        self._steps = min(self._game.duration.steps_until(4e-3), _SETTINGS.longest)
+        self._discounts = self._game.duration.for_good(self._game.discount, self._steps)
         self._adam = optax.scale_by_adam(b2=0.99, eps=1e-12)
         self._update = compiled(self._updated)
         with precise():
@@ -95,7 +95,7 @@ class Trainer:
         pairs, at_start = (2, runs // 4) if game.distribution.random else (1, runs // 8)
         # Some starts lie on the region's faces, which a uniform draw would hardly ever visit.
         shares = rng.uniform(-0.05, 1.05, (runs // pairs, game.states.size))
-        starts = game.region.at(np.clip(shares, 1e-3, 1 - 1e-3))
+        starts = occurring(game, game.region.at(np.clip(shares, 1e-3, 1 - 1e-3)))
         starts[:at_start] = game.initial
         noise = game.distribution.antithetic(rng, self._steps * runs)
         roles = np.diag(self._payoffs.weights)[learners], self._payoffs.controls[learners] & movable
@@ -115,11 +115,13 @@ class Trainer:
         u = proposal if self._penalty else self._game.feasible.project(x, proposal, free)
         return u, proposal - jax.lax.stop_gradient(u)
 
-    def _world(self, x: Any, u: Any, noise: Any) -> tuple[Any, Any]:
-        earned = self._payoffs.function(x, u, noise)
+    def _world(self, x: Any, u: Any, noise: Any) -> tuple[Any, Any, Any]:
+        """The payoffs, the next state, and the logarithm of the chance of a lottery's outcome."""
+        game, earned = self._game, self._payoffs.function(x, u, noise)
         if self._penalty is not None:
             earned -= self._penalty(self._game.feasible.margins(x, u))
-        return earned, advanced(self._game, x, u, noise)
+        score = game.stationary.score(x, u, noise) if game.structure.chances_move else 0.0
+        return earned, advanced(game, x, u, noise), score
 
     def _gradient(
         self, parameters: Any, keep: Any, weights: Any, controls: Any, starts: Any, noise: Any
@@ -127,6 +129,7 @@ class Trainer:
         """Play forward, then carry each learner's costate back, working each step out afresh.
 
         That keeps a step's arrays in the cache, and lets every learner pull only its own actions.
+        Chances that move count by their likelihood ratio, times the return that follows.
         """
         free = self._base is None or controls.any(axis=0)
         box, hair = self._game.action_box, 1e-12 * self._game.feasible.span
@@ -139,24 +142,27 @@ class Trainer:
         def forward(x: Any, noise: Any) -> tuple[Any, Any]:
             return world(x, act(parameters, x)[0], noise)[1], x
 
-        def backward(carry: tuple[Any, Any], step: tuple[Any, ...]) -> tuple[Any, None]:
-            (costates, total), (x, noise, discount, emphasis) = carry, step
+        def backward(carry: tuple[Any, ...], step: tuple[Any, ...]) -> tuple[Any, None]:
+            (costates, total, later), (x, noise, discount, emphasis) = carry, step
             (u, overshoot), through_policy = jax.vjp(act, parameters, x)
             # On its limit another's root has no derivative, and one NaN would spoil them all.
             u = jnp.where(free, u, jnp.clip(u, box.low + hair, box.high - hair))
-            through_world = jax.vjp(lambda x, u: world(x, u, noise), x, u)[1]
+            (earned, *_), through_world = jax.vjp(lambda x, u: world(x, u, noise), x, u)
             values = jnp.repeat(discount * weights[:, None], len(x), axis=1)
-            by_x, by_u = map(_finite, jax.vmap(through_world)((values, costates)))
+            lead = later - (later.sum(axis=1, keepdims=True) - later) / (len(x) - 1)
+            by_x, by_u = map(_finite, jax.vmap(through_world)((values, costates, lead)))
+            later += _finite((values * earned).sum(axis=2))
             own = jnp.where(controls[:, None], by_u, 0).sum(axis=0)
             restraint = -discount * tether * _finite(overshoot)
             change = through_policy((emphasis * own, emphasis * restraint))[0]
             reaction = jax.vmap(lambda pull: through_policy((pull, 0 * restraint))[1])(by_u)
-            return (by_x + _finite(reaction), jax.tree.map(jnp.add, total, change)), None
+            return (by_x + _finite(reaction), jax.tree.map(jnp.add, total, change), later), None
 
         # Play soon leaves most of the region, so the first step counts extra.
-        emphases = 1 + (np.arange(self._steps) == 0) * 0.3 / (1 - self._game.discount)
+        emphases = 1 + (np.arange(self._steps) == 0) * 0.3 * self._game.duration.length
         visited = jax.lax.scan(forward, starts, noise)[1]
-        end = jnp.zeros((len(weights), *starts.shape)), jax.tree.map(jnp.zeros_like, parameters)
+        costates = jnp.zeros((len(weights), *starts.shape))
+        end = costates, jax.tree.map(jnp.zeros_like, parameters), costates[..., 0]
         steps = visited, noise, self._discounts, emphases
         return jax.lax.scan(backward, end, steps, reverse=True)[0][1]
 
@@ -183,12 +189,6 @@ def advanced(game: ContinuousGame, x: Any, u: Any, noise: Any) -> Any:
     inside = jnp.clip(after, game.states.low, game.states.high)
     after = jnp.where(inside == after, after, inside)
     return jnp.where(jnp.isfinite(after), after, x)
-
-
-def discounts_for_good(discount: float, steps: int) -> Floats:
-    """The weights of the steps, where the last stands for all later ones."""
-    times = np.arange(steps)
-    return discount**times / (1 - discount * (times == steps - 1))
 
 
 def _finite(array: Any) -> Any:

@@ -25,6 +25,7 @@ from equipoise.continuous.game.spaces import (
     Sampler,
     Uniform,
     numbers,
+    shown_with,
 )
 from equipoise.continuous.game.stated import Stated
 from equipoise.continuous.game.stationary import Stationary
@@ -188,11 +189,10 @@ class ContinuousGame(Game["ContinuousSolution"]):
         """How much each step weighs, and so how many steps count."""
         return duration_of(self) if self.inner is self else self.inner.duration
 
-    def require_plain(self, work: str) -> None:
-        if self.clock or self.states.integer.any() or self.distribution.listed is not None:
-            raise InputError(
-                f"{work} takes no horizon, period, whole entry, Lottery or Categorical noise"
-            )
+    @property
+    def real_size(self) -> int:
+        """How many entries of the state are not whole."""
+        return int((~self.states.integer).sum())
 
     def has_ended(self, x: Floats) -> np.ndarray:
         """For inner states (..., S)."""
@@ -200,12 +200,8 @@ class ContinuousGame(Game["ContinuousSolution"]):
 
     def shown(self, x: Floats, digits: int = 6) -> str:
         """A state in words: with its names, and its step if it is an inner one."""
-        own, names = x[: len(self.state_names)], self.state_names
-        text = shown(own, digits)
-        if self.states.names and len(own) <= 8:
-            text = (
-                f"[{', '.join(map(' = '.join, zip(names, text[1:-1].split(', '), strict=True)))}]"
-            )
+        own = x[: len(self.state_names)]
+        text = shown_with(self.states.names and self.state_names, own, digits)
         timed = len(x) > len(own) and self.clock is not None and self.clock.timed
         return f"{text} at step {x[-1]:.0f}" if timed else text
 

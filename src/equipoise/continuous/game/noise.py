@@ -242,7 +242,7 @@ class _Listed(Noise):
     def at(self, t: Traced) -> Traced:
         return jnp.asarray(self.listed.nodes)[(self._edges <= t[0]).sum()]
 
-    def drawn_at(self, t: Floats) -> Floats:  # type: ignore[override]
+    def drawn_at(self, t: Floats) -> Floats:
         return np.asarray(self.listed.nodes[np.searchsorted(self._edges, t[:, 0], side="right")])
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:

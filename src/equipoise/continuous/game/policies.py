@@ -96,7 +96,8 @@ class Table(NamedTuple):
 class Network(NamedTuple):
     """A tanh network with a linear bypass, whose output bends softly into [low, high].
 
-    It sees `(x - centre) / radius` and its output is in `unit`s from `origin`.
+    It sees `(x - centre) / radius` and its output is in `unit`s from `origin`. It also sees, for
+    each of the `marks` (2, F), whether that whole entry has that value.
     """
 
     layers: tuple[tuple[Traced, Traced], ...]
@@ -107,10 +108,18 @@ class Network(NamedTuple):
     unit: Floats
     low: Floats
     high: Floats
+    marks: Floats | None = None
+
+    def features(self, x: Traced) -> Traced:
+        seen = (x - self.centre) / self.radius
+        if self.marks is None:
+            return seen
+        marked = x[..., self.marks[0].astype(int)] == self.marks[1]
+        return x.__array_namespace__().concat([seen, 1.0 * marked], axis=-1)
 
     def __call__(self, x: Traced) -> Traced:
         xp = x.__array_namespace__()
-        hidden = seen = (x - self.centre) / self.radius
+        hidden = seen = self.features(x)
         for weights, bias in self.layers[:-1]:
             hidden = xp.tanh(hidden @ weights + bias)
         output = hidden @ self.layers[-1][0] + self.layers[-1][1] + seen @ self.bypass
@@ -155,7 +164,7 @@ class AnyPolicy(ABC):
                 f"the policy takes a state of the shape ({size},) or states of the "
                 f"shape (B, {size}), not {states.shape}"
             )
-        states = _with_step(self.clock, states, t, jnp if traced else np)
+        states = with_step(self.clock, states, t, jnp if traced else np, "policy(x, t)")
         if traced:
             return self._embedded(states)
         return self.actions(states.reshape(-1, self.state_size)).reshape(*states.shape[:-1], -1)
@@ -173,13 +182,14 @@ class AnyPolicy(ABC):
         """The actions in a batch of states, in NumPy."""
 
 
-def _with_step(clock: Clock | None, x: Traced, t: Traced, xp: ModuleType) -> Traced:
+def with_step(clock: Clock | None, x: Traced, t: Traced, xp: ModuleType, call: str) -> Traced:
+    """Inner states from the user's states and steps, which were given in this `call`."""
     if clock is None or not clock.timed:
         if t is not None:
-            raise InputError("the game has no horizon or period, so its policy takes no step t")
+            raise InputError("the game has no horizon or period, so there is no step t to give")
         return x if clock is None else xp.concat([x, xp.zeros_like(x[..., :1])], axis=-1)
     if t is None:
-        raise InputError(f"the game has a {clock.kind}, so its policy needs the step: policy(x, t)")
+        raise InputError(f"the game has a {clock.kind}, so give the step t too: {call}")
     if not is_traced(t):
         t, last = numbers("the step t", t), clock.steps - 1 if clock.kind == "horizon" else np.inf
         if (wrong := (t != t.round()) | (t < 0) | (t > last)).any():

@@ -49,6 +49,14 @@ def _check_order(kind: str, low: Floats, high: Floats) -> None:
         )
 
 
+def shown_with(names: Sequence[str] | None, point: Floats, digits: int = 6) -> str:
+    """A vector for a message, with its entries' names if it has them and is short."""
+    if not names or len(names) > 8:
+        return shown(point, digits)
+    pairs = zip(names, point, strict=True)
+    return f"[{', '.join(f'{name} = {entry + 0.0:.{digits}g}' for name, entry in pairs)}]"
+
+
 def _labels(names: object) -> tuple[str, ...] | None:
     if names is None:
         return None

@@ -67,6 +67,12 @@ class Stationary:
         paid = jnp.zeros_like(earned) if stated.terminal is None else stated.terminal(after[:-1])
         return earned, jnp.where(lasts, after[:-1], jnp.nan), jnp.where(lasts, paid, 0)
 
+    def score(self, z: Traced, u: Traced, noise: Traced) -> Traced:
+        """The logarithm of the chance of what the lot picks, which may be the end of play."""
+        chances = self.outcomes(z, u, noise).chances
+        picked = (jnp.cumsum(chances) <= noise[-1]).sum()
+        return jnp.log(jnp.append(chances, 1 - chances.sum())[picked])
+
     def drawn(self, lottery: Lottery, noise: Traced) -> tuple[Traced, Traced]:
         """The state that the lot picks, and whether it picks any."""
         passed = jnp.cumsum(lottery.chances) <= (noise[-1] if self._stated.draws_lots else 0)

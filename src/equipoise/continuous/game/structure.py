@@ -52,6 +52,12 @@ class Structure:
         return any(cuts.moving or cuts.countless for cuts in self.noise_cuts)
 
     @cached_property
+    def chances_move(self) -> bool:
+        """Whether a lottery's chances depend on the actions or on real entries of the state."""
+        game = self._game
+        return game.stated.draws_lots and self.form(lambda *at: game.outcomes(*at).chances) > 0
+
+    @cached_property
     def listed(self) -> Rule | None:
         """All values of categorical noise, unless they are many and fewer nodes will serve."""
         every, game = self._noise.listed, self._game

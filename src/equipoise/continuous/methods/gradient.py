@@ -13,6 +13,7 @@ from equipoise.core.methods import Candidates, Solver
 
 if TYPE_CHECKING:
     from equipoise.continuous.control.payoffs import Payoffs
+    from equipoise.continuous.game.policies import AnyPolicy
     from equipoise.continuous.judge import ContinuousJudge, Rules
 
 
@@ -36,19 +37,22 @@ class Gradient(Solver["ContinuousJudge"]):
         positive_number("rate", self.rate)
 
     def propose(self, judge: ContinuousJudge, seed: int) -> Candidates:
-        return judge.candidates(self, self._rules(judge.payoffs, seed))
+        return judge.candidates(self, self._rules(judge.payoffs, seed, judge.start))
 
-    def _rules(self, payoffs: Payoffs, seed: int) -> Rules:
+    def _rules(self, payoffs: Payoffs, seed: int, start: AnyPolicy | None) -> Rules:
         """The affine part is trained first: it settles fast, and in many games it is the answer."""
         from equipoise.continuous.control.networks import new_network, with_affine_fit
         from equipoise.continuous.control.training import Trainer, schedule
         from equipoise.continuous.game import probes
 
         game, everyone = payoffs.game, list(range(len(payoffs)))
-        x, u = probes.feasible_points(game, 256 + 2 * game.states.size)
+        x, u = probes.feasible_points(
+            game, 256 + 2 * game.states.size + 4 * min(game.horizon or game.period or 0, 400)
+        )
         unit = np.maximum(u.std(axis=0), game.feasible.span / 300)
         blank = new_network(game.region, u.mean(axis=0), unit, game.action_box, self.width, seed)
-        network = with_affine_fit(blank, x, probes.inner_actions(game, x)[0])
+        first = probes.inner_actions(game, x)[0] if start is None else start.actions(x)
+        network = with_affine_fit(blank, x, first)
         trainer = Trainer(payoffs, network, penalty=self.penalty())
 
         rates = schedule(self.steps // 2, 3 * self.rate)

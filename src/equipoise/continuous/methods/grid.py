@@ -19,7 +19,7 @@ _MOST_NODES = 250_000
 
 @dataclass(frozen=True, kw_only=True)
 class Grid(Solver["ContinuousJudge"]):
-    """Dynamic programming with spline values, for up to three states.
+    """Dynamic programming with spline values, for up to three real entries of the state.
 
     `nodes` is the number along each axis. By default the grid is refined until it is certified.
     """
@@ -32,14 +32,23 @@ class Grid(Solver["ContinuousJudge"]):
             whole_number("nodes", self.nodes, least=6)
 
     def objection(self, game: ContinuousGame, concept: Concept) -> str | None:
-        from equipoise.continuous.control.grids import MOST_ACTIONS, MOST_STATES, suits_grid
+        from equipoise.continuous.control.grids import (
+            MOST_ACTIONS,
+            MOST_MODES,
+            MOST_STATES,
+            suits_grid,
+        )
+        from equipoise.continuous.game.modes import Modes
 
+        modes = Modes.of(game.inner.region).total
         if not suits_grid(game):
             return (
-                f"Grid() takes at most {MOST_STATES} states and {MOST_ACTIONS} actions, but the "
-                f"game has {game.states.size} and {game.action_box.size}; use Gradient()"
+                f"Grid() takes at most {MOST_STATES} states that are real, at least one, with up "
+                f"to {MOST_MODES} steps times whole values, and {MOST_ACTIONS} actions, but the "
+                f"game has {game.real_size}, {modes:.0f} and {game.action_box.size}; use Gradient()"
             )
-        if (self.nodes or 0) > (most := min(round(_MOST_NODES ** (1 / game.states.size)), 2000)):
+        most = min(round((_MOST_NODES / modes) ** (1 / game.real_size)), 2000)
+        if (self.nodes or 0) > most:
             return f"nodes must be at most {most} for this game, not {self.nodes}"
         return None
 
@@ -47,13 +56,13 @@ class Grid(Solver["ContinuousJudge"]):
         from equipoise.continuous.solvers.collocation import Collocation
         from equipoise.continuous.solvers.lattice import LatticeIteration
 
-        game, rough = judge.game, judge.payoffs.rough
-        given = judge.payoffs, judge.tolerance, self.nodes
+        game, rough = judge.game.inner, judge.payoffs.rough
+        given = judge.payoffs, judge.tolerance, self.nodes, judge.start
         splines, lattices = Collocation(*given).rules(), LatticeIteration(*given).rules()
         # Splines often serve at a kink too, and a lattice finds far basins; on one axis, cheaply.
-        if rough and (game.structure.stepped or game.states.size == 1):
+        if rough and (game.structure.stepped or game.real_size == 1):
             return judge.candidates(self, _alternating(lattices, splines))
-        if rough or game.states.size == 1:
+        if rough or game.real_size == 1:
             return judge.candidates(self, _alternating(splines, lattices))
         return judge.candidates(self, chain(splines, lattices))
 

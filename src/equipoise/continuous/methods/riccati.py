@@ -11,6 +11,7 @@ from equipoise.core.methods import Candidates, Solver
 
 if TYPE_CHECKING:
     from equipoise.continuous.control.payoffs import Payoffs
+    from equipoise.continuous.game.policies import AnyPolicy
     from equipoise.continuous.judge import ContinuousJudge, Rules
 
 
@@ -21,18 +22,20 @@ class Riccati(Solver["ContinuousJudge"]):
     kind = "continuous"
 
     def propose(self, judge: ContinuousJudge, seed: int) -> Candidates:
-        return judge.candidates(self, self._rules(judge.payoffs))
+        return judge.candidates(self, self._rules(judge.payoffs, judge.start))
 
-    def _rules(self, payoffs: Payoffs) -> Rules:
+    def _rules(self, payoffs: Payoffs, start: AnyPolicy | None) -> Rules:
         """The limit of the finite-horizon solutions, if it exists and is feasible on the region."""
-        from equipoise.continuous.control.riccati import quadratic_model
+        from equipoise.continuous.control.quadratic_model import quadratic_model
         from equipoise.continuous.game import probes
 
         game, model = payoffs.game, quadratic_model(payoffs)
         if model is None:
             return
-        start = np.zeros((game.action_box.size, 1 + game.states.size))
-        if (limit := model.settle(start, np.ones(len(payoffs), bool))) is not None:
-            rule, x = model.rule(limit[0]), probes.spread_over(game.region, 512)
+        first = np.zeros((len(model.forms), game.action_box.size, 1 + game.real_size))
+        first = first if start is None else model.fitted(start)[0]
+        limit = model.settle(first, np.ones(len(payoffs), bool), warm=start is not None)
+        if limit is not None:
+            rule, x = model.rule(limit[0]), probes.judged_states(game, 512)
             if game.feasible.breach(x, rule(x)).max() <= 1e-11:
                 yield rule

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from equipoise.core.arrays import shown
+from equipoise.continuous.game.spaces import shown_with
 from equipoise.core.concepts import PotentialOptimum
 from equipoise.report.facts import Facts, Table, gap_text, headline, method_lines
 from equipoise.report.wording import counted, figure, player_name
@@ -31,7 +31,7 @@ def facts(solution: ContinuousSolution, rows: int) -> Facts:
             *_validity_lines(certificate),
         ]
     else:
-        lines += certificate_lines(certificate, players)
+        lines += certificate_lines(certificate, players, game)
     if solution.objective is not None:
         text = f"{figure(solution.objective)} (standard error {solution.objective_error or 0:.2g})"
         if (bound := solution.at_hand("bound")) is not None:
@@ -57,8 +57,10 @@ def facts(solution: ContinuousSolution, rows: int) -> Facts:
     if gains is not None:
         columns["could gain"] = [figure(gain, 3) for gain in gains]
     if game is not None:
-        first = solution.policy(game.initial)
-        columns["first action"] = [shown(first[game.owners == i], 4) for i in range(len(players))]
+        first = solution.policy.actions(game.inner.initial[None])[0]
+        columns["first action"] = [
+            shown_with(box.names, first[game.owners == i], 4) for i, box in enumerate(game.actions)
+        ]
     cells = list(zip(*columns.values(), strict=True))[:rows]
     table = Table("From the start" + part, list(columns), cells)
     return Facts(headline(solution), solution.certified, lines + method_lines(solution), [table])
@@ -72,14 +74,19 @@ def players_of(solution: ContinuousSolution) -> Sequence[str]:
 
 def game_text(game: ContinuousGame) -> str:
     sizes = counted(game.states.size, "state variable"), counted(len(game.players), "player")
-    return f"{game.name}: " * bool(game.name) + f"{', '.join(sizes)}, discount {game.discount:.12g}"
+    text = f"{', '.join(sizes)}, discount {game.discount:.12g}"
+    if game.clock is not None and game.clock.timed:
+        text += f", a {game.clock.kind} of {counted(game.clock.steps, 'step')}"
+    return f"{game.name}: " * bool(game.name) + text
 
 
 def certificate_lines(
-    certificate: ContinuousCertificate, players: Sequence[str]
+    certificate: ContinuousCertificate, players: Sequence[str], game: ContinuousGame | None = None
 ) -> list[tuple[str, str]]:
     """A Nash certificate's findings."""
-    worst = f"{certificate.worst_gain:.3g}, from the state {shown(certificate.worst_state, 4)}"
+    state = shown_with(game and game.states.names, certificate.worst_state, 4)
+    worst = f"{certificate.worst_gain:.3g}, from the state {state}"
+    worst += f" at step {certificate.worst_step}" * (certificate.worst_step is not None)
     return [
         ("Gap", gap_text(certificate)),
         ("Gain", _gain_text(certificate, players)),

@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from equipoise.continuous.pictures.facts import players_of
 from equipoise.core.concepts import Nash
 from equipoise.core.errors import InputError
-from equipoise.core.game import horizon
 from equipoise.core.verbs import simulate
 from equipoise.report import style
 from equipoise.report.facts import picture_title
@@ -37,22 +36,23 @@ def figure(solution: ContinuousSolution) -> Figure:
     picture = style.new_figure(11, 6.6, picture_title(solution), tone)
     (states, actions), (policy, gains) = picture.subplots(2, 2)
     # Far enough that the rest of play weighs under one per cent.
-    steps = int(np.clip(horizon(game.discount, 0.01), 10, _MOST_STEPS))
+    steps = int(np.clip(game.duration.steps_until(0.01), 10, _MOST_STEPS))
+    steps = min(game.horizon or max(steps, game.period or 0), 10 * _MOST_STEPS)
     paths = simulate(game, solution.policy, steps=steps, runs=_RUNS)
     _draw_bands(states, "States", paths.states, state_names(game), game.states)
     _draw_bands(actions, "Actions", paths.actions, action_names(game), game.action_box)
-    _draw_policy(policy, game, solution.policy, paths.states.mean(axis=(0, 1)))
+    _draw_policy(policy, game, solution.policy, np.nanmean(paths.states, axis=(0, 1)))
     _draw_gains(gains, solution)
     return picture
 
 
 def state_names(game: ContinuousGame) -> list[str]:
-    return [f"x[{k}]" for k in range(game.states.size)]
+    return list(game.state_names)
 
 
 def action_names(game: ContinuousGame) -> list[str]:
     return [
-        name if box.size == 1 else f"{name} [{k}]"
+        f"{name}: {box.names[k]}" if box.names else name if box.size == 1 else f"{name} [{k}]"
         for name, box in zip(map(player_name, game.players), game.actions, strict=True)
         for k in range(box.size)
     ]
@@ -60,7 +60,8 @@ def action_names(game: ContinuousGame) -> list[str]:
 
 def _draw_bands(axes: Any, title: str, runs: np.ndarray, names: Sequence[str], box: Box) -> None:
     shown = min(len(names), _MOST_LINES)
-    low, middle, high = np.percentile(runs[:, :, :shown], [5, 50, 95], axis=0)
+    runs = runs[:, ~np.isnan(runs).all(axis=(0, 2))]  # where play has ended, they are NaN
+    low, middle, high = np.nanpercentile(runs[:, :, :shown], [5, 50, 95], axis=0)
     for k in range(shown):
         axes.plot(middle[:, k], **style.line_style(k, names[k]))
         axes.fill_between(range(len(low)), low[:, k], high[:, k], color=colour(k), alpha=0.15, lw=0)
@@ -75,18 +76,23 @@ def _draw_bands(axes: Any, title: str, runs: np.ndarray, names: Sequence[str], b
 
 
 def _draw_policy(axes: Any, game: ContinuousGame, policy: Policy, typical: np.ndarray) -> None:
-    states = np.tile(typical.clip(game.region.low, game.region.high), (80, 1))
-    states[:, 0] = np.linspace(game.region.low[0], game.region.high[0], len(states))
+    region, along = game.region, int(game.states.integer.argmin())  # a real entry if there is one
+    levels = np.unique(region.at(np.linspace(0, 1, 80)[:, None])[:, along])
+    typical = np.where(region.integer, typical.round(), typical)
+    states = np.tile(typical.clip(region.low, region.high), (len(levels), 1))
+    states[:, along], timed = levels, bool(game.horizon or game.period)
     names = action_names(game)
     try:
-        actions = policy(states)
+        actions = policy(states, 0 if timed else None)
     except InputError:
         axes.text(0.5, 0.5, "no action is feasible in part of the region", ha="center", color=MUTED)
     else:
         for k in range(min(len(names), _MOST_LINES)):
-            axes.plot(states[:, 0], actions[:, k], **style.line_style(k, names[k]))
+            axes.plot(levels, actions[:, k], **style.line_style(k, names[k]))
     held = ", with the other states at their mean along play" * (game.states.size > 1)
-    dress(axes, "Policy", f"x[0]{held}", "action")
+    dress(
+        axes, "Policy" + " at step 0" * timed, literal(game.state_names[along], 40) + held, "action"
+    )
     style.legend(axes, ncols=1 + min(len(names), _MOST_LINES) // 5)
 
 
@@ -100,7 +106,7 @@ def _draw_gains(axes: Any, solution: ContinuousSolution) -> None:
     bars = axes.barh(places, gains, 0.55, color=GOOD if certificate.holds else BAD)
     axes.bar_label(bars, [f"{gain:.3g}" for gain in certificate.gains[order]], padding=3, size=9)
     if solution.game is not None:
-        allowed = certificate.tolerance * certificate.spreads[order] / (1 - solution.game.discount)
+        allowed = certificate.tolerance * certificate.spreads[order] * solution.game.duration.length
         axes.vlines(allowed, places - 0.4, places + 0.4, INK, "--", label="tolerance")
         style.legend(axes, loc="lower right")
     axes.set_yticks(places, [literal(names[player], 16) for player in order])

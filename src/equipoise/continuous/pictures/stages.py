@@ -26,7 +26,13 @@ def show(axes: Any, solution: ContinuousSolution, steps: int, seed: int) -> Show
     game = solution.game
     assert game is not None
     paths = simulate(game, solution.policy, steps=steps, runs=1, seed=seed)
-    states, actions = paths.states[0], paths.actions[0]
+    played = int((~np.isnan(paths.actions[0, :, 0])).sum())
+    # Once play has ended, the last state stays and nobody acts.
+    last = played - int(np.isnan(paths.states[0, played, 0]))
+    states, actions = (
+        paths.states[0, np.arange(steps + 1).clip(max=last)],
+        np.nan_to_num(paths.actions[0]),
+    )
     if (game.scene or {}).get("kind") == "network":
         names = [f"relay {k + 1}" for k in range(game.states.size)]
         return Show(_network(axes, game, states, actions), 4, states, names, "Batteries", 0.25)

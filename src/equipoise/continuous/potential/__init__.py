@@ -12,11 +12,12 @@ import numpy as np
 from equipoise.continuous.compiled import Traced, rowwise
 from equipoise.continuous.game.embedding import Embedded, is_traced
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.policies import with_step
 from equipoise.continuous.game.spaces import numbers
 from equipoise.continuous.potential.cycles import Cycles, verdict
 from equipoise.continuous.potential.integrals import Corners, Form, Moves, cheapest_form
 from equipoise.continuous.potential.ownership import Ownership
-from equipoise.continuous.potential.witness import Witness, witness_of
+from equipoise.continuous.potential.witness import Witness, ending_witness, witness_of
 from equipoise.core.arguments import positive_number
 from equipoise.core.arrays import Floats, frozen
 from equipoise.core.errors import InputError
@@ -55,28 +56,36 @@ class Potential:
 
     @cached_property
     def integrand(self) -> Callable[..., Traced]:
-        """A JAX function of (x, u, flat noise) whose expectation is the potential."""
-        (form, constant), source = self._anchored, self._source
+        """A JAX function of the inner game's (x, u, noise) whose expectation is the potential."""
+        (form, constant), source, clock = self._anchored, self._source, self.game.clock
         # A rule that is cut for the rewards at (x, u) would miss their breaks at other corners.
-        if source.breaks_move and len(self.weights) > 1:
-            expected = source.expected()
-            return lambda x, u, _: form(expected, jnp.concatenate([x, u])) + constant
-        return lambda x, u, noise: form(source.rewards(noise), jnp.concatenate([x, u])) + constant
+        expected = source.expected() if source.breaks_move and len(self.weights) > 1 else None
 
-    def function(self, x: Traced, u: Traced) -> Traced:
-        """The expected potential at a state (S,) and actions (A,), or at batches of them."""
-        embedded, kernel = self._kernels
-        if is_traced(x, u):
-            return embedded(jnp.concatenate([jnp.array(z, ndmin=1) for z in (x, u)], axis=-1))
+        def integrand(x: Traced, u: Traced, noise: Traced) -> Traced:
+            value = form(expected or source.rewards(noise), jnp.concatenate([x, u]))
+            return value + constant * (1 if clock is None else x[len(x) - 1] < clock.steps)
+
+        return integrand
+
+    def function(self, x: Traced, u: Traced, t: Traced = None) -> Traced:
+        """The expected potential at a state (S,) and actions (A,), or at batches of them.
+
+        With a horizon or a period it takes the step. The last step's includes the terminal reward.
+        """
+        (embedded, kernel), clock = self._kernels, self.game.clock
+        if is_traced(x, u, t):
+            x = with_step(clock, jnp.array(x, ndmin=1), t, jnp, "function(x, u, t)")
+            return embedded(jnp.concatenate([x, jnp.array(u, ndmin=1)], axis=-1))
         x, u = np.atleast_1d(numbers("x", x), numbers("u", u))
-        sizes = self.game.states.size, self.game.action_box.size
+        sizes = len(self.game.state_names), self.game.action_box.size
         if (x.shape[-1], u.shape[-1]) != sizes or x.shape[:-1] != u.shape[:-1]:
             raise InputError(
                 f"the potential takes x of the shape ({sizes[0]},) and u of the shape "
                 f"({sizes[1]},), or batches of both, not {x.shape} and {u.shape}"
             )
-        values = kernel(np.concatenate([x, u], axis=-1).reshape(-1, sum(sizes)))
-        return values.reshape(x.shape[:-1])[()]
+        x = with_step(clock, x, t, np, "function(x, u, t)")
+        z = np.concatenate([x, np.broadcast_to(u, (*x.shape[:-1], sizes[1]))], axis=-1)
+        return kernel(z.reshape(-1, z.shape[-1])).reshape(x.shape[:-1])[()]
 
     @cached_property
     def _kernels(self) -> tuple[Embedded, Callable[..., Traced]]:
@@ -97,12 +106,16 @@ class Potential:
                 "the potential cannot be worked out, since no path of single players' changes to "
                 "every feasible point was found; ask for Nash() instead"
             )
+        if len(self._source.enders):
+            return form, 0.0
         rewards, box = self._source.expected(), self.game.action_box
         lowest = np.where(np.isfinite(box.low), box.low, np.minimum(0, box.high))
         shortfall = rowwise(
             lambda z: (self.weights * rewards(z)).mean() - form(rewards, z), chunk=2
         )
-        usual, inner = shortfall([np.append(self.game.initial, lowest), self._source.reference])
+        usual, inner = shortfall(
+            [np.append(self.game.inner.initial, lowest), self._source.reference]
+        )
         return form, float(usual if np.isfinite(usual) else inner)
 
 
@@ -121,14 +134,13 @@ def potential(game: ContinuousGame, *, tolerance: float | None = None) -> Potent
     """
     if not isinstance(game, ContinuousGame):
         raise InputError(f"potential takes a ContinuousGame, not {type(game).__name__}")
-    game.require_plain("potential")
     if tolerance is not None:
         tolerance = positive_number("tolerance", tolerance)
     return game.derived(("potential", tolerance), lambda: _tested(game, tolerance))
 
 
 def _tested(game: ContinuousGame, tolerance: float | None) -> Potential:
-    source = Ownership(game)
+    source = Ownership(game.inner)
     weights, witness, plain = np.ones(1), None, True
     form: Form | None = Corners(~np.ones_like(source.owned), np.ones((1, 1)), source.reference)
     if len(game.players) > 1:
@@ -136,12 +148,18 @@ def _tested(game: ContinuousGame, tolerance: float | None) -> Potential:
         weights = found.weights
         if len(found.failed):
             witness, form, plain = witness_of(cycles, found), None, False
+        elif len(source.enders):
+            witness, own = ending_witness(cycles, found), np.diag(weights)[source.enders[:1]]
+            form, plain = (
+                Corners(~np.ones_like(source.owned[:1]), own, source.reference),
+                witness is None,
+            )
         else:
             form, plain = cheapest_form(source, weights, Moves(cycles, found))
     return Potential(
         witness=witness,
         weights=frozen(weights),
-        moves=frozen(source.moves),
+        moves=frozen(source.moves[:, : len(game.state_names)]),
         separable=plain,
         game=game,
         _source=source,

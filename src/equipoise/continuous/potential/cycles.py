@@ -17,7 +17,13 @@ from scipy import ndimage
 from scipy.sparse.csgraph import breadth_first_order
 
 from equipoise.continuous.compiled import rowwise
-from equipoise.continuous.potential.ownership import Ownership, feasible, may_branch, telling_points
+from equipoise.continuous.potential.ownership import (
+    Ownership,
+    feasible,
+    may_branch,
+    rounded,
+    telling_points,
+)
 from equipoise.core.arrays import Floats, Integers
 from equipoise.core.errors import InputError
 
@@ -68,6 +74,8 @@ class Cycles:
         start, end = self._starts[rows % CYCLES.block], self._starts[self._ends[rows]]
         shares, (first, second) = self._shares[rows, None], self.changes[rows].swapaxes(0, 1)
         end = np.where(shares == 1, end, start + shares * (end - start))
+        game, states = self.source.game, self.source.game.states.size
+        end[:, :states] = rounded(game, end[:, :states])
         changed = np.array([np.zeros_like(first), first, second, first | second])
         return np.where(changed, end, start)
 

@@ -146,7 +146,7 @@ def stepwise(source: Ownership, weights: Floats, reference: Floats) -> Corners:
 def line_integral(source: Ownership, weights: Floats) -> Form:
     """For smooth rewards: the stepwise path or, if that leaves their domain, the straight one."""
     game, form = source.game, stepwise(source, weights, source.reference)
-    x = probes.spread_over(game.region, 64)
+    x = probes.judged_states(game, 64)
     u, found = probes.inner_actions(game, x)
     points = np.vstack([np.hstack(probes.feasible_points(game, 64)), np.hstack([x, u])[found]])
     corners = np.concatenate(np.where(form.held, form.reference, points[:, None]))

@@ -12,6 +12,7 @@ from equipoise.continuous.compiled import Traced
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.form import SMOOTH
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.modes import Modes, can_occur
 from equipoise.core.arrays import Floats, Integers
 
 Rewards = Callable[[Traced], Traced]  # of z, in JAX
@@ -30,6 +31,8 @@ class Ownership:
         (N, S) and (N, Z): the states that each player can move, and those with its actions.
     reference
         (Z,): `initial` with an inner action, where integration starts.
+    enders
+        The players who can move the chance that play ends.
     smooth, noisy
         Whether the rewards are proved smooth in z, and whether they may feel the noise.
     breaks_move
@@ -38,11 +41,15 @@ class Ownership:
 
     def __init__(self, game: ContinuousGame) -> None:
         self.game, self.moves = game, _movable_states(game)
+        self.enders = np.flatnonzero(self.moves[:, -1] & (game.clock is not None))
+        self.moves[self.enders, -1] = False  # nobody moves the step itself
         self.owned = np.hstack([self.moves, game.owners == np.arange(len(game.players))[:, None]])
         form = game.structure.form
-        in_noise = form(game.stage_rewards, of_noise=True) if game.distribution.random else 0
+        in_noise = form(game.stage_rewards, of_noise=True) if game.distribution.felt else 0
         self.smooth, self.noisy = form(game.stage_rewards) <= SMOOTH, in_noise > 0
-        self.breaks_move = not self.smooth and in_noise > SMOOTH
+        moving = not self.smooth or game.structure.cuts_move_with_modes
+        self.breaks_move = moving and in_noise > SMOOTH and game.distribution.listed is None
+        self.smooth &= not (self.moves & game.states.integer).any()
         inner = probes.inner_actions(game, game.initial[None])[0]
         least = game.action_box.least
         actions = least + np.geomspace(1, 1e-2, 8)[:, None] * (inner - least)
@@ -65,7 +72,10 @@ class Ownership:
         structure, states = self.game.structure, self.game.states.size
         if not self.noisy:
             return self.rewards(self.game.distribution.mean)
-        rule = structure.quadrature(size) if self.breaks_move else structure.rule(size, seed)
+        listed = self.game.distribution.listed
+        rule = (
+            structure.quadrature(size) if self.breaks_move else listed or structure.rule(size, seed)
+        )
 
         def rewards(z: Traced) -> Traced:
             nodes, weights = rule(z[:states], z[states:]) if callable(rule) else rule
@@ -78,13 +88,20 @@ def _movable_states(game: ContinuousGame) -> np.ndarray:
     """(N, S): the states that change with a player's actions, or with a state that does."""
     rng, players, size = np.random.default_rng(0), len(game.players), game.states.size
     groups = np.append(players + np.arange(size), game.owners) == np.arange(players + size)[:, None]
-    rough = may_branch(game, game.transition)
+    rough = may_branch(game, game.outcomes)
     count = int(np.clip((20_000 if rough else 500) / len(groups), 8, 1024))
     z, noise = telling_points(game, rng, rng.integers(groups.shape[1], size=(3, count)), rough)
 
     def transition(points: Floats) -> Floats:
+        """Of a lottery, a mean that changes with each entry's distribution; last, its sum."""
         draws = np.tile(noise, (len(points) // count, 1))
-        return np.asarray(game.step(*np.hsplit(points, [size]), draws)[1])
+        states, chances = game.successors(*np.hsplit(points, [size]), draws)
+        if game.stated.draws_lots:
+            states = states + game.region.span * np.sin(states / game.region.span)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            total = chances.sum(axis=1)
+            means = (chances[..., None] * states).sum(axis=1) / total[:, None]
+        return np.column_stack([means[:, :-1], total]) if game.clock else means
 
     before, changed = transition(z), []
     for block in np.array_split(groups, -(-len(groups) * count // 4096)):
@@ -93,6 +110,7 @@ def _movable_states(game: ContinuousGame) -> np.ndarray:
             change = np.abs(transition(moved).reshape(len(block), count, size) - before)
         changed.append((change > 1e-12 * (game.region.span + np.abs(before))).any(axis=1))
     moves, passes = np.vsplit(np.vstack(changed), [players])
+    passes[-1] &= game.clock is None  # ending play moves no other entry
     while ((wider := moves | (moves @ passes)) != moves).any():
         moves = wider
     return moves
@@ -107,7 +125,8 @@ def telling_points(
     value or, with `branching`, one side of a point where the game's functions branch.
     """
     count, states, chance = focus.shape[1], game.states.size, game.distribution
-    x, u = probes.feasible_points(game, int(np.clip(10_000 / game.action_box.size, 8, 64)))
+    modes = int(min(2 * Modes.of(game.region).total, count))  # each should be seen
+    x, u = probes.feasible_points(game, int(np.clip(10_000 / game.action_box.size, 8, 62 + modes)))
     z = np.hstack([x, u])[np.arange(count) % len(x)]
     size, rows = z.shape[1], np.arange(count)
     boxes = game.region, game.action_range, chance.standard
@@ -116,6 +135,7 @@ def telling_points(
     points = np.hstack([z, draw((count, chance.standard.size))])
 
     def keep_if_feasible(changed: Floats) -> None:
+        changed[:, :states] = rounded(game, changed[:, :states])
         kept = feasible(game, changed[:, :size])
         points[kept] = changed[kept]
 
@@ -123,7 +143,7 @@ def telling_points(
     alike, shares = points.copy(), np.clip(rng.uniform(-1, 2, (count, 1))[::8], 0, 1)
     alike[::8, states:size] = game.feasible(z[::8, :states], game.action_range.at(shares))[0]
     keep_if_feasible(alike)
-    branching_noise = branching and chance.random and chance.readable
+    branching_noise = branching and chance.felt and chance.readable
     for entry in [*focus, *rng.integers(size, len(low), (2 * branching_noise, count))]:
         other = np.where(rng.random(count) < 0.5, rng.integers(size, size=count), focus[-1])
         anywhere = rng.uniform(low[entry], high[entry])
@@ -132,6 +152,7 @@ def telling_points(
         levels = np.where(rows % 4 == 1, anywhere, np.clip(levels, low[entry], high[entry]))
         if branching:
             chosen = (rows % 4 != 1) & ((entry >= size) | (rng.random(count) < 0.6))
+            chosen &= ~np.isin(entry, np.flatnonzero(game.states.integer))
             sides = _sides(game, rng, points[chosen], entry[chosen], low, high)
             levels[chosen] = np.where(np.isnan(sides), levels[chosen], sides)
         changed = points.copy()
@@ -148,9 +169,14 @@ def may_branch(game: ContinuousGame, function: Callable[..., Traced]) -> bool:
     return rough or bool(in_noise and game.distribution.sampled)
 
 
+def rounded(game: ContinuousGame, x: Floats) -> Floats:
+    return np.where(game.states.integer, x.round(), x)
+
+
 def feasible(game: ContinuousGame, z: Floats) -> np.ndarray:
     x, u = np.hsplit(z, [game.states.size])
-    return np.asarray(game.states.contains(x) & (game.feasible.breach(x, u) <= _SLACK))
+    possible = game.playing.contains(x) & can_occur(game, x)
+    return np.asarray(possible & (game.feasible.breach(x, u) <= _SLACK))
 
 
 def _sides(

@@ -10,7 +10,7 @@ import numpy as np
 
 from equipoise.continuous.compiled import Traced, rowwise
 from equipoise.continuous.game import probes
-from equipoise.continuous.potential.cycles import Cycles, Verdict
+from equipoise.continuous.potential.cycles import CYCLES, Cycles, Verdict
 from equipoise.continuous.potential.ownership import Ownership
 from equipoise.core.arrays import Floats, Integers, frozen, shown
 
@@ -28,6 +28,8 @@ class Witness:
     point, opposite
         The state and the actions at which it was taken. For a difference, `opposite` has those
         with all `variables` changed; for a derivative it is None.
+    step
+        The step of that point, where the game has a horizon or a period.
     derivatives
         Its value for each of the two players.
     size
@@ -43,6 +45,7 @@ class Witness:
     derivatives: tuple[float, float]
     size: float
     condition: int
+    step: int | None = None
 
     def __str__(self) -> str:
         place, kind = f"at x = {shown(self.point[0])}, u = {shown(self.point[1])}", "derivative"
@@ -50,6 +53,7 @@ class Witness:
             x, u, far_x, far_u = (shown(part, 12) for part in (*self.point, *self.opposite))
             place = f"from x = {x}, u = {u} to x = {far_x}, u = {far_u}"
             kind = "cross difference" if len(self.variables) > 1 else "difference"
+        place += f" at step {self.step}" * (self.step is not None)
         return (
             f"{place} the {kind} of the expected reward in {' and '.join(self.variables)} is "
             f"{self.derivatives[0]:.6g} for player {self.players[0]} but {self.derivatives[1]:.6g} "
@@ -75,16 +79,50 @@ def witness_of(cycles: Cycles, found: Verdict) -> Witness:
     ):
         point, changes, values = simpler
         players, start, opposite = players[::order], np.split(frozen(point), [states]), None
-    names = [[f"x[{k}]" if k < states else f"u[{k - states}]" for k in own] for own in changes]
+    game = source.game
+    actions = [f"u[{k}]" + f" ({name})" * bool(name) for k, name in enumerate(game.action_names)]
+    labels = [*game.state_names, *["t"] * (game.clock is not None), *actions]
+    names, size = [[labels[k] for k in own] for own in changes], len(game.state_names)
     with_states = sum(bool(min(own) < states) for own in changes)
     return Witness(
         players=(int(players[0]), int(players[1])),
         variables=tuple(own[0] if len(own) == 1 else f"({', '.join(own)})" for own in names),
-        point=(start[0], start[1]),
-        opposite=opposite,
+        point=(start[0][:size], start[1]),
+        opposite=opposite and (opposite[0][:size], opposite[1]),
+        step=int(start[0][-1]) if game.horizon or game.period else None,
         derivatives=(float(values[0]), float(values[1])),
         size=float(abs(found.weights[players] * values @ [1, -1])),
         condition=(7, 5, 6)[with_states] if len(changes) > 1 else 19,
+    )
+
+
+@np.errstate(invalid="ignore")
+def ending_witness(cycles: Cycles, found: Verdict) -> Witness | None:
+    """Who can end play gives up its whole reward by that, so that reward must be the potential.
+
+    Every other player's changes must then be worth as much to it, and other enders' whole rewards.
+    """
+    source, game = cycles.source, cycles.source.game
+    rows = np.flatnonzero(np.isfinite(found.differences.values).all(axis=1))[: CYCLES.block]
+    ends, first = np.concatenate(cycles.corners(rows)[:2]), int(source.enders[0])
+    earned = found.values(ends, np.tile(cycles.noise(rows), (2, 1))) * found.weights
+    before, after = earned.reshape(2, len(rows), -1)
+    movers = cycles.players[rows, 0]
+    values = after - np.where(np.isin(movers, source.enders)[:, None], 0, before)
+    pairs = np.column_stack([values[:, first], values[np.arange(len(rows)), movers]])
+    sizes = np.abs(pairs).sum(axis=1) + (found.weights * found.differences.floors)[movers]
+    excess = np.nan_to_num(np.abs(pairs @ [1, -1]) / (sizes + 1e-300))
+    if excess[k := int(excess.argmax())] <= found.accuracy:
+        return None
+    x, u = np.split(frozen(ends[len(rows) + k].copy()), [game.states.size])
+    return Witness(
+        players=(first, int(movers[k])),
+        variables=("play that may be ended",),
+        point=(x[:-1], u),
+        step=int(x[-1]) if game.horizon or game.period else None,
+        derivatives=(pairs[k, 0] / found.weights[first], pairs[k, 1] / found.weights[movers[k]]),
+        size=float(abs(pairs[k] @ [1, -1])),
+        condition=19,
     )
 
 

@@ -5,15 +5,16 @@ See Miranda and Fackler, Applied Computational Economics and Finance, 2002, chap
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from equipoise.continuous.control.grids import StateGrid, hull
+from equipoise.continuous.control.grids import StateGrid, hull, side_for
 from equipoise.continuous.control.newton import NewtonStage
-from equipoise.continuous.control.policy_iteration import Iterate
+from equipoise.continuous.control.policy_iteration import Iterate, Start
 from equipoise.continuous.control.splines import SplineGrid
 from equipoise.continuous.game.policies import Table
 from equipoise.continuous.game.spaces import Box
@@ -46,12 +47,14 @@ class Collocation(Refinement[NewtonStage]):
     def stage(self, level: int, side: int, reach: Box | None) -> NewtonStage:
         game = self.payoffs.game
         grid = SplineGrid(game, reach or hull(game), side)
-        resolution = self.tolerance * _SETTINGS.resolutions[game.states.size - 1]
+        resolution = self.tolerance * _SETTINGS.resolutions[game.real_size - 1]
         return NewtonStage.of(self.payoffs, grid, resolution, seed=0)
 
-    def solve(self, stage: NewtonStage, start: Table | None, stiff: bool = False) -> Iterate:
+    def solve(self, stage: NewtonStage, start: Start, stiff: bool = False) -> Iterate:
         values = None
-        actions = _first_guess(stage) if start is None else _interpolated(stage, start)
+        actions = stage.middling() if start is None else _interpolated(stage, start)
+        if stage.grid.game.horizon:
+            return _induced(stage, None if start is None else actions, stiff)
         if start is None:
             # A first guess may be worth minus infinity, so the horizon grows step by step.
             for sweeps in (1, 1, 2, 2, 4, 8, 16):
@@ -66,7 +69,9 @@ class Collocation(Refinement[NewtonStage]):
     def tables(self, level: int, stage: NewtonStage, found: Iterate) -> Iterator[Table]:
         """If the first level gives no equilibrium, descent comes before the other levels."""
         grid, size = stage.grid, len(stage.grid.axes)
-        fine = replace(grid, side=max(_SETTINGS.table_sides[size - 1], 2 * grid.side))
+        fine = replace(
+            grid, side=max(side_for(grid.game, _SETTINGS.table_sides[size - 1]), 2 * grid.side)
+        )
         between = replace(stage, x=fine.nodes, inner=fine.inner)
 
         def tabulated(found: Iterate) -> Table:
@@ -74,11 +79,14 @@ class Collocation(Refinement[NewtonStage]):
             return fine.table(_improved(between, actions, found.values, 8))
 
         contested = level == 0 and len(self.payoffs) > 1
-        if contested and (start := better_start(stage, found)) is not None:
+        if contested and self.start is None and (start := better_start(stage, found)) is not None:
             yield _up_to_poles(fine, tabulated(self.solve(stage, grid.table(start))))
         yield _up_to_poles(fine, table := tabulated(found))
         if contested:
             starts = [tabulated(self.solve(stage, None, stiff=True)), table]
+            if grid.game.horizon:  # descent is for values that feed back into themselves
+                yield _up_to_poles(fine, starts[0])
+                return
             for side in [self.nodes] if self.nodes else _SETTINGS.descent_sides[size - 1]:
                 finer = stage.on(replace(grid, side=side))
                 finer = replace(finer, resolution=1e-3 * self.tolerance)
@@ -97,21 +105,29 @@ def _up_to_poles(grid: StateGrid, table: Table) -> Table:
     limits = np.array([game.states.low, game.states.high])
     apart = np.minimum(np.abs(domain.poles - limits), np.abs(domain.edges - limits))
     singular = (domain.pulls > 0) & (apart < 1e-4 * domain.width)
-    axes = tuple(np.union1d(axis, limits[singular[:, k], k]) for k, axis in enumerate(table.axes))
-    x = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+    axes = [
+        np.union1d(a, limits[singular[:, k], k]) for k, a in zip(grid.real, table.axes, strict=True)
+    ]
+    x = grid.mesh(axes)
     actions, added = table(x), (singular & (x[..., None, :] == limits)).any(axis=(-2, -1))
     u, found = game.feasible(x[added], actions[added])
     actions[added] = np.where(found[:, None], u, actions[added])
-    return Table(axes, actions)
+    return grid.table_on(axes, actions)
 
 
-def _first_guess(stage: NewtonStage) -> Floats:
-    """A middling action, but none where it may go either way: a push would leave the grid."""
-    box = stage.grid.game.action_box
-    return stage.allowed(np.where((box.low < 0) & (box.high > 0), 0, stage.inner))
+def _induced(stage: NewtonStage, guess: Floats | None, stiff: bool) -> Iterate:
+    """One backward pass. If `stiff`, each step is chosen against smoothed values."""
+    rng, players = np.random.default_rng(0), range(len(stage.payoffs))
+
+    def choose(part: NewtonStage, actions: Floats, splines: list[Floats]) -> Floats:
+        if len(splines) == 1:
+            return part.explore(actions, 0, splines[0], rng)[0]
+        return stage_equilibrium(part, actions, splines, 30)[0]
+
+    return stage.backward(guess, choose, players, partial(smoothest, stage) if stiff else None)
 
 
-def _interpolated(stage: NewtonStage, rule: Table) -> Floats:
+def _interpolated(stage: NewtonStage, rule: Callable[[Floats], Floats]) -> Floats:
     actions = stage.allowed(rule(stage.x))
     return stage.allowed(actions + 1e-3 * (stage.inner - actions))
 

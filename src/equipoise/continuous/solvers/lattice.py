@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.continuous.control.direct_search import DirectStage
+from equipoise.continuous.control.grids import side_for
 from equipoise.continuous.control.jumps import jumps_along
 from equipoise.continuous.control.lattices import Lattice, first_reach
-from equipoise.continuous.control.policy_iteration import Iterate
+from equipoise.continuous.control.policy_iteration import Iterate, Start
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import Table
@@ -44,10 +45,12 @@ class LatticeIteration(Refinement[DirectStage]):
         lattice = Lattice(game, reach or first_reach(game), side, margin, hollow=hollow)
         return DirectStage.of(self.payoffs, lattice, 1e-7 * self.tolerance)
 
-    def solve(self, stage: DirectStage, start: Table | None) -> Iterate:
+    def solve(self, stage: DirectStage, start: Start) -> Iterate:
         payoffs, rng = stage.payoffs, np.random.default_rng(0)
         values = np.zeros((len(payoffs), len(stage.x)))
         actions = stage.allowed(start(stage.x) if start else stage.inner)
+        if payoffs.game.horizon:
+            return stage.backward(actions if start else None, self._settled, range(len(payoffs)))
         if start is None and len(payoffs) > 1:
             # From the best for all, best responses unravel no further than they must.
             team = replace(stage, payoffs=payoffs.team, resolution=1e-6)
@@ -62,7 +65,9 @@ class LatticeIteration(Refinement[DirectStage]):
             return stage.best_response(actions, values[0], 0, goals[0])
         kept, stalled, searching = Iterate(actions, values, np.inf), 0, True
         for _ in range(_SETTINGS.rounds):
-            actions, regrets = _in_turn(stage, actions, values, rng if searching else None)
+            actions, regrets = _in_turn(
+                stage, actions, stage.splines(values), rng if searching else None
+            )
             values, regret = stage.evaluate(actions, values), (regrets / goals).max()
             stalled = 0 if regret < 0.7 * kept.regret else stalled + 1
             if regret < kept.regret or searching:
@@ -72,13 +77,24 @@ class LatticeIteration(Refinement[DirectStage]):
             searching = regret <= 1
         return kept
 
+    def _settled(self, stage: DirectStage, actions: Floats, splines: list[Floats]) -> Floats:
+        """An equilibrium of one step, given the values of what follows."""
+        rng, goals = np.random.default_rng(0), 1e-3 * self.tolerance * self.payoffs.scales
+        for count in range(_SETTINGS.rounds // 2):
+            actions, regrets = _in_turn(stage, actions, splines, rng if count < 2 else None)
+            if len(splines) == 1 or (regrets <= goals).all() or out_of_time():
+                break
+        return actions
+
     def tables(self, level: int, stage: DirectStage, found: Iterate) -> Iterator[Table]:
         grid = stage.grid
-        side = max(_SETTINGS.table_sides[len(grid.axes) - 1], grid.side)
+        side = max(side_for(grid.game, _SETTINGS.table_sides[len(grid.axes) - 1]), grid.side)
         fine = replace(grid, side=side, hollow=False)
         between = replace(stage, x=fine.nodes, inner=fine.inner)
         actions = between.allowed(grid.table(found.actions)(fine.nodes))
-        actions = _in_turn(between, actions, found.values, np.random.default_rng(0))[0]
+        actions = _in_turn(between, actions, stage.splines(found.values), np.random.default_rng(0))[
+            0
+        ]
         yield fine.table(actions, _turns(between, fine, actions, found.values))
 
 
@@ -92,10 +108,10 @@ def _steered(game: ContinuousGame) -> np.ndarray:
 
 def _turns(stage: DirectStage, fine: Lattice, actions: Floats, values: Floats) -> list[Floats]:
     """For each cell of each axis, how far along it the players are indifferent across its jumps."""
-    payoffs, numbers, turns = stage.payoffs, np.arange(len(actions)).reshape(fine.sizes), []
+    payoffs, numbers, turns = stage.payoffs, np.arange(len(actions)).reshape(-1, *fine.sizes), []
     splines = stage.splines(values)
     for k in range(len(fine.sizes)):
-        lines = np.moveaxis(numbers, k, 0).reshape(fine.sizes[k], -1)
+        lines = np.moveaxis(numbers, k + 1, 0).reshape(fine.sizes[k], -1)
         jumps, leads = jumps_along(actions[lines]), np.zeros((2, len(lines) - 1))
         for player, free in enumerate(payoffs.controls):
             cell, line = np.nonzero(jumps[..., free].any(axis=2))
@@ -112,10 +128,10 @@ def _turns(stage: DirectStage, fine: Lattice, actions: Floats, values: Floats) -
 
 
 def _in_turn(
-    stage: DirectStage, actions: Floats, values: Floats, rng: np.random.Generator | None
+    stage: DirectStage, actions: Floats, splines: list[Floats], rng: np.random.Generator | None
 ) -> tuple[Floats, Floats]:
     """Each player's best action for one step, one after another; and their regrets before it."""
     regrets = np.zeros(len(stage.payoffs))
-    for player, spline in enumerate(stage.splines(values)):
+    for player, spline in enumerate(splines):
         actions, regrets[player] = stage.improve(actions, player, spline, rng, rounds=30)
     return actions, regrets

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.continuous.control.newton import Expansion, NewtonStage
+from equipoise.continuous.control.policy_iteration import Lookahead
 from equipoise.continuous.control.splines import smoothing
 from equipoise.core.arrays import Floats
-from equipoise.core.game import horizon
 from equipoise.core.progress import out_of_time, report
 
 
@@ -59,6 +59,7 @@ class _Gains:
     def __init__(self, stage: NewtonStage) -> None:
         self._stage, grid, players = stage, stage.grid, len(stage.payoffs)
         distance = grid.chart(stage.x) - grid.chart(stage.payoffs.game.initial)
+        distance[:, len(grid.axes) :] = 100 * (distance[:, len(grid.axes) :] != 0)  # another mode
         near = np.exp(-(distance**2).sum(axis=1) / 8)
         self._starts = near / near.sum() + 0.05 / len(near)
         self._blur = smoothing(grid.side, 0.1, order=2)
@@ -70,9 +71,9 @@ class _Gains:
     def descent(self, actions: Floats, searching: bool) -> tuple[float, Expansion]:
         """The total gain, and a model whose Newton step lowers it."""
         stage, payoffs = self._stage, self._stage.payoffs
-        places = stage.lookahead(actions).places
+        places = (ahead := stage.lookahead(actions)).places
         self._values = stage.evaluate(actions, self._values)
-        visits = self._visits(places)
+        visits = self._visits(ahead)
         own, spillover = np.zeros((2, *actions.shape))
         hessian = np.zeros((*actions.shape, actions.shape[1]))
         for player, free in enumerate(payoffs.controls):
@@ -107,17 +108,17 @@ class _Gains:
                 u = stage.climb(u, player, spline, rounds=2)[0]
             values = stage.evaluate(u, values, player)
         self._changes[player], self._gains[player] = u - actions, values - self._values[player]
-        places = stage.lookahead(u).places
+        places = (ahead := stage.lookahead(u)).places
         model = stage.expand(u, places, player, stage.grid.spline(values), self._no_duals)
         duals = stage.step(u, model, free)[2][..., None]
         hindrance = np.where(duals > 0, duals * model.slopes, 0).sum(axis=1)
-        return np.asarray(self._visits(places) * (model.gradient - hindrance))
+        return np.asarray(self._visits(ahead) * (model.gradient - hindrance))
 
-    def _visits(self, places: Floats) -> Floats:
-        """(nodes, 1): the discounted visits of play that moves to `places`."""
-        grid, discount = self._stage.grid, self._stage.payoffs.game.discount
-        back, visits = grid.averaging(places, discount * self._stage.rule.weights).T, self._starts
-        for _ in range(min(horizon(discount, 0.01), 300)):
+    def _visits(self, ahead: Lookahead) -> Floats:
+        """(nodes, 1): the discounted visits of play that moves as in `ahead`."""
+        grid, game = self._stage.grid, self._stage.payoffs.game
+        back, visits = grid.averaging(ahead.places, game.discount * ahead.weights).T, self._starts
+        for _ in range(min(game.duration.steps_until(0.01), 300)):
             visits = self._starts + grid.unspline(back @ visits)
         return visits[:, None]
 

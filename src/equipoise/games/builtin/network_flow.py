@@ -11,6 +11,7 @@ import numpy as np
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.spaces import Box, Uniform
 from equipoise.core.arguments import finite_number, positive_number, whole_number
+from equipoise.core.arrays import Floats
 from equipoise.core.errors import InputError
 
 Routes = Sequence[Sequence[int | Sequence[int]]]
@@ -22,8 +23,8 @@ def network_flow(
     relays: int = 2,
     paths: int | None = None,
     routes: Routes | None = None,
-    top_gain: float = 1.25,
-    battery: float = 5.0,
+    top_gain: float | Sequence[float] = 1.25,
+    battery: float | Sequence[float] = 5.0,
     relay_capacity: float = 0.4,
     destination_capacity: float = 2.0,
     weight: float = 0.9,
@@ -44,7 +45,9 @@ def network_flow(
         a relay or a list of relays.
     top_gain
         Gains are uniform on [0, top_gain]. The paper prints 0.625, but its benchmark of 16.4
-        comes from 1.25.
+        comes from 1.25. Give one number, or one for each path, user by user.
+    battery
+        The full charge: one number, or one for each relay.
     """
     if routes is None:
         routes = _random_routes(users, relays, paths, seed)
@@ -58,7 +61,7 @@ def network_flow(
     sends = 1.0 * (sender == np.arange(len(hops))[:, None])
     relay_capacity = positive_number("relay_capacity", relay_capacity)
     destination_capacity = positive_number("destination_capacity", destination_capacity)
-    battery, weight = positive_number("battery", battery), finite_number("weight", weight)
+    full, weight = _each("battery", battery, relays, "relay"), finite_number("weight", weight)
     drawn = [[user, path[0], user] for user, path in zip(sender.tolist(), flat, strict=True)]
 
     def rewards(x: Any, u: Any, gain: Any) -> Any:
@@ -72,9 +75,9 @@ def network_flow(
         dynamics=lambda x, u, gain: x - through @ (gain * u),
         constraints=constraints,
         actions=[Box(0, np.full(len(user), relay_capacity)) for user in hops],
-        states=Box(0, battery),
-        noise=Uniform(0, np.full(len(flat), positive_number("top_gain", top_gain))),
-        initial=np.full(relays, battery),
+        states=Box(0, full),
+        noise=Uniform(0, _each("top_gain", top_gain, len(flat), "path")),
+        initial=full,
         discount=discount,
         players=[f"user {i + 1}" for i in range(len(hops))],
         name="network-flow",
@@ -82,6 +85,18 @@ def network_flow(
         if max(map(len, flat)) == 1
         else None,
     )
+
+
+def _each(name: str, given: float | Sequence[float], count: int, thing: str) -> Floats:
+    if not isinstance(given, list | tuple | np.ndarray):
+        return np.full(count, positive_number(name, given))
+    nested = (own if isinstance(own, list | tuple | np.ndarray) else [own] for own in given)
+    values = [positive_number(name, value) for own in nested for value in own]
+    if len(values) != count:
+        raise InputError(
+            f"{name} must have {count} numbers, one for each {thing}, not {len(values)}"
+        )
+    return np.array(values)
 
 
 def _random_routes(users: int, relays: int, paths: int | None, seed: int) -> Routes:

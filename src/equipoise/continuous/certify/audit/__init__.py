@@ -18,6 +18,7 @@ from equipoise.continuous.certify.audit.deviations import (
     plain_changes,
     varied,
 )
+from equipoise.continuous.certify.audit.draws import has_events
 from equipoise.continuous.certify.audit.rollouts import rollouts_of, weighted_mean
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import Affine, AnyPolicy, Deviation
@@ -78,7 +79,7 @@ class Audit:
         game, rng, free = self._game, self._rng, self._controls[player]
         steps = min(self._rollouts.steps_until(1e-3), _SETTINGS.longest_screening)
         changes = plain_changes(game, free, self._rollouts.action, rng)
-        runs = 128 if game.structure.noise_steps else 8
+        runs = 128 if has_events(game) else 8
         runs = max(runs * min(steps, 100) // steps // 2 * 2, 4)
         children, scores, count = changes, np.zeros(0), _SETTINGS.children
         for round_ in range(_SETTINGS.rounds):

@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from equipoise.continuous.certify.audit.deviations import Changes, no_change
-from equipoise.continuous.certify.audit.draws import Draws, strata_of
+from equipoise.continuous.certify.audit.draws import Draws, has_events, strata_of
 from equipoise.continuous.compiled import compiled
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.modes import occurring
 from equipoise.continuous.game.policies import AnyPolicy
 from equipoise.core.arrays import Floats
-from equipoise.core.game import horizon
 from equipoise.core.progress import out_of_time
 
 _LONGEST = 60_000  # steps; a more patient game's later play is taken to go on as it has
@@ -57,7 +57,7 @@ class Rollouts:
         self, game: ContinuousGame, policy: AnyPolicy, measure: Callable[..., Any]
     ) -> None:
         self.game, self._policy, self._measure = game, policy, measure
-        x = np.vstack([game.initial, game.region.at(np.array([[0.3], [0.7]]))])
+        x = occurring(game, np.vstack([game.initial, game.region.at(np.array([[0.3], [0.7]]))]))
         actions = policy.actions(x)
         self.action, self.strata = actions[0], strata_of(game, actions[0])
         self._seed = 0xA0D17, zlib.crc32(actions.tobytes())
@@ -90,9 +90,11 @@ class Rollouts:
                 outside = max(outside, np.fmax.reduce(breach.ravel()[:runs], initial=0))
                 moving = np.abs(x - before) > 1e-14 * game.region.span
                 rests = not (game.distribution.random or moving.any() or start < timed)
+                rests |= (ended := game.has_ended(x).all())
                 if rests or (out_of_time() and block >= 3):
                     break
-            later = fading ** (block + 1) / (1 - fading)
+            rate = 0 if ended else game.duration.rate**_BLOCK
+            later = fading**block * rate / (1 - rate)
             sums = (sums + later * earned).reshape(-1, runs, earned.shape[1])
             cut_short = not rests and (block + 1) * _BLOCK < steps
             unseen = cut_short * later * np.abs(levels[-1] - levels[block // 2])
@@ -103,7 +105,7 @@ class Rollouts:
 
         The two differ where play meets a huge penalty late.
         """
-        usual = horizon(self.game.discount, remainder)
+        usual = self.game.duration.steps_until(remainder)
         with np.errstate(invalid="ignore"):
             left = np.cumsum(self.held.sizes[::-1], axis=0)[::-1]
             return max(usual, _BLOCK * int((left > remainder * left[0]).any(axis=1).sum()))
@@ -114,16 +116,16 @@ class Rollouts:
         if self._held is not None and (self._whole or out_of_time()):
             return self._held
         game, rng = self.game, self.draws(0)
-        steps = horizon(game.discount, 1e-5 if game.distribution.random else 1e-10)
+        steps = game.duration.steps_until(1e-5 if game.distribution.random else 1e-10)
         if game.structure.rough:
-            steps = min(horizon(game.discount, 1e-18), steps + 2000)
+            steps = min(game.duration.steps_until(1e-18), steps + 2000)
         self._held = self.play(no_change(game), self.runs_for(steps), steps, rng)
         self._whole = not out_of_time()
         return self._held
 
     def runs_for(self, steps: int) -> int:
         """Rare events call for many runs, but a long run averages over much noise by itself."""
-        most = 16 if self.strata and self.game.structure.noise_steps else 1
+        most = 16 if self.strata and has_events(self.game) else 1
         return ROWS * int(np.clip(4000 // steps, 1, most))
 
     def draws(self, stream: int) -> np.random.Generator:
