@@ -4,6 +4,8 @@ from .adapters import as_pettingzoo as as_pettingzoo
 from .continuous.certify.residuals import residuals as residuals
 from .continuous.game.game import ContinuousGame as ContinuousGame
 from .continuous.game.spaces import Box as Box
+from .continuous.game.spaces import Categorical as Categorical
+from .continuous.game.spaces import Lottery as Lottery
 from .continuous.game.spaces import Normal as Normal
 from .continuous.game.spaces import Sampler as Sampler
 from .continuous.game.spaces import Uniform as Uniform
