@@ -4,14 +4,18 @@ python -m benchmarks.learning_finite [PART ...] [--seeds N]
 """
 
 import argparse
+import tempfile
+import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pandas as pd
 
 import equipoise as eq
 from benchmarks.tables import print_table
 from tests.fixtures import families
-from tests.fixtures.finite_environments import toy_text_game
+from tests.fixtures.finite_environments import random_log, toy_text_game
 
 
 def random(seeds):
@@ -47,8 +51,27 @@ def toy_text(_):
     print_table(["environment", "steps", "discount", "true gap from the start", "bound"], rows())
 
 
+def log(_):
+    game = eq.FiniteGame(*families.random_game(30, (3, 3), 0), reward_noise=np.ones((30, 2, 3, 3)))
+    frame = random_log(game, 1_000_000, 0)
+    eq.learn(frame[:5000], discount=0.95)  # which compiles the kernels
+
+    def seconds(work, *arguments, **options):
+        start = time.perf_counter()
+        work(*arguments, **options)
+        return f"{time.perf_counter() - start:.1f}"
+
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_csv(path := Path(folder, "log.csv"), index=False)
+        times = [seconds(eq.learn, own, discount=0.95) for own in (path, frame)]
+        print_table(
+            ["rows", "seconds from a file", "from a frame", "pandas.read_csv alone"],
+            [(f"{len(frame):,}", *times, seconds(pd.read_csv, path))],
+        )
+
+
 def main():
-    parts = {part.__name__: part for part in (random, toy_text)}
+    parts = {part.__name__: part for part in (random, toy_text, log)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--seeds", type=int, default=20, help="how many random games")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from equipoise.core.concepts import Concept
@@ -24,13 +22,12 @@ from equipoise.core.storage import (
     reading,
     write_archive,
 )
+from equipoise.tables import TABLE_SUFFIXES, is_frame, read_sheet
 
 if TYPE_CHECKING:
     from equipoise.core.result import Result
     from equipoise.finite.game.game import FiniteGame
-    from equipoise.tables.sheet import Columns, Sheet
-
-TABLE_SUFFIXES = ".csv", ".tsv", ".txt", ".xlsx", ".dta"
+    from equipoise.tables.sheet import Columns
 
 _SAVED_SUFFIXES = ".eqp", ".json", ".zip", ".npz"  # the saved format is a zip of NumPy's arrays
 _SUPPORTED = (
@@ -54,17 +51,16 @@ def load(path: PathLike | Any) -> Any:
     Tables are `.csv`, `.tsv`, `.txt`, `.xlsx` or `.dta`; Gambit's files are `.nfg`. Any other
     file must be a saved one. No code in a file is run, and a finite solution is certified anew.
     """
-    if "pandas" in sys.modules and isinstance(path, sys.modules["pandas"].DataFrame):
+    if is_frame(path):
         from equipoise.finite.tables.game_table import read_game
-        from equipoise.tables.frames import sheet_of
 
-        return read_game(sheet_of(path), None)
+        return read_game(read_sheet(path), None)
     with reading(path) as file:
         suffix = checked_suffix(file)
         if suffix in TABLE_SUFFIXES:
             from equipoise.finite.tables.game_table import read_game
 
-            return read_game(_read_sheet(file), file.stem)
+            return read_game(read_sheet(file), file.stem)
         if suffix == ".nfg":
             from equipoise.finite import nfg
 
@@ -89,7 +85,7 @@ def load_policy(path: PathLike, game: Game[Any]) -> tuple[object, Concept | str 
     """The policy in a saved result or a table, and its concept or that concept's name."""
     if checked_suffix(path) in TABLE_SUFFIXES:
         with reading(path) as file:
-            return back_end(game).policy_in_sheet(game, _read_sheet(file))
+            return back_end(game).policy_in_sheet(game, read_sheet(file))
     saved = load(path)
     if not hasattr(saved, "policy"):
         raise InputError(f"{path} holds a {noun_of(saved)}, not a solution")
@@ -106,7 +102,7 @@ def load_cost(path: PathLike, game: Any) -> Cost:
     if checked_suffix(path) not in TABLE_SUFFIXES:
         raise InputError(f"a cost is read from a table, such as a .csv file, not from {path}")
     with reading(path) as file:
-        return Cost(numbers_in_sheet(game, _read_sheet(file), "cost", "cost")[0], file.name)
+        return Cost(numbers_in_sheet(game, read_sheet(file), "cost", "cost")[0], file.name)
 
 
 def save(game_or_solution: Game[Any] | Result, path: PathLike) -> None:
@@ -171,13 +167,6 @@ def checked_suffix(path: PathLike) -> str:
 
 def _named(suffix: str) -> str:
     return f"the suffix {suffix}" if suffix else "a name without a suffix"
-
-
-def _read_sheet(file: Path) -> Sheet:
-    from equipoise.tables import delimited, frames, workbook
-
-    readers = {".xlsx": workbook.read, ".dta": frames.read_stata}
-    return readers.get(file.suffix.lower(), delimited.read)(file)
 
 
 def _write_table(thing: Game[Any] | Result, path: PathLike, suffix: str) -> None:

@@ -5,6 +5,7 @@ from .environment import new_environment as new_environment
 from .game.game import checked_policy as checked_policy
 from .judge import new_judge as new_judge
 from .learning.learner import new_learner as new_learner
+from .learning.offline import learn_from_log as learn_from_log
 from .learning.saving import decode_learned as decode_learned
 from .learning.saving import encode_learned as encode_learned
 from .methods import built_in_methods as built_in_methods
@@ -17,5 +18,7 @@ from .saving import encode as encode
 from .saving import fingerprint as fingerprint
 from .simulation import simulate_play as simulate_play
 from .tables.columns import columns as columns
+from .tables.columns import policy_columns as policy_columns
+from .tables.log_table import read_log as read_log
 from .tables.policies import policy_in_result as policy_in_result
 from .tables.policies import policy_in_sheet as policy_in_sheet

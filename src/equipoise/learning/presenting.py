@@ -18,6 +18,8 @@ _AS_THEY_ARE = "method", "objective", "steps", "violations", "stopped"
 
 def facts(learned: Learned, rows: int) -> Facts:
     lines = [("Steps", f"{learned.steps:,}, of which {learned.violations:,} broke a constraint")]
+    if learned.from_log:
+        lines = [("Steps", f"{learned.steps:,}, from a log")]
     if learned.objective is not None:
         lines.append(("Objective", f"{figure(learned.objective)} (an estimate)"))
     if play := learned.real_play:
@@ -50,6 +52,10 @@ def _rarity_text(bound: ConfidenceBound) -> str:
 
 
 def columns(learned: Learned) -> Columns:
+    """The learning curve; a log has none, so its table is the policy."""
+    if learned.from_log:
+        kind = package(learned.game_kind)
+        return dict(kind.policy_columns(learned.model, learned.policy, learned.values))
     return from_rows([point._asdict() for point in learned.history])
 
 

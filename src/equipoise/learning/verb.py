@@ -25,6 +25,7 @@ from equipoise.core.progress import Budget
 from equipoise.core.storage import PathLike
 from equipoise.learning.checkpoint import Checkpoint
 from equipoise.learning.learner import Constraints, Learner, LearningMethod, Task
+from equipoise.learning.log import Log, is_log
 from equipoise.learning.result import EnvironmentFailed, Learned
 
 _PLAYING_SHARE = 0.7  # of a time limit; the rest is for the last fit and solve
@@ -34,7 +35,7 @@ _SECONDS_AFTER_CTRL_C = 2.0
 def learn(
     env: Any,
     *,
-    steps: int,
+    steps: int | None = None,
     discount: float,
     concept: Concept | None = None,
     constraints: Constraints | None = None,
@@ -46,13 +47,15 @@ def learn(
     time_limit: float | None = None,
     checkpoint: PathLike | None = None,
 ) -> Learned:
-    """Learn a policy from at most `steps` calls of `env.step`.
+    """Learn a policy from at most `steps` calls of `env.step`, or from a log.
 
     Parameters
     ----------
     env
         A Gymnasium environment, whose reward is the potential, or a PettingZoo parallel one. Its
-        states and actions are all `Discrete` or all `Box`.
+        actions are `Discrete` (finite) or `Box` (continuous). Or else a log of a finite game, which
+        takes no `steps`: a frame or table file with a row per step, and the columns `state`,
+        `a_<player>`, `u_<player>` and `to_state` (blank where play ended).
     concept
         By default `Correlated()` for a finite environment. For a continuous one it is
         `PotentialOptimum()` where the fitted game has a potential, and else `Nash()`.
@@ -77,14 +80,10 @@ def learn(
         If `env` raises or gives something unsound. The error's `result` keeps what was learned.
         Ctrl-C instead returns that result, with `stopped` set.
     """
-    steps = whole_number("steps", steps)
     if not 0 < finite_number("confidence", confidence) < 1:
         raise InputError(f"confidence must lie between 0 and 1, not {confidence}")
     if constraints is not None and not callable(constraints):
         raise InputError(f"constraints must be a function of (x, u), not {constraints!r}")
-    optional("gymnasium", "learn")
-    from equipoise.learning.blackbox import BlackBox
-
     task = Task(
         discount=discount_factor("discount", discount),
         concept=None if concept is None else checked_concept(concept),
@@ -102,10 +101,27 @@ def learn(
             "learn takes neither Logit() nor Nash(constraints=...), for whose gaps it has no "
             "confidence bound; learn with Nash(), and solve the result's model for them"
         )
-    box = BlackBox(env, steps)
+    if is_log(env):
+        if steps is not None or checkpoint is not None:
+            raise InputError("steps and checkpoint go with an environment; a log is used whole")
+        return _from_log(env, task, time_limit)
+    if steps is None:
+        raise InputError("learning from an environment needs steps, the most that it may take")
+    optional("gymnasium", "learn")
+    from equipoise.learning.blackbox import BlackBox
+
+    box = BlackBox(env, whole_number("steps", steps))
     if isinstance(concept, Nash):
         concept.check(box.kind)
     return _run(package(box.kind).new_learner(box, task), checkpoint, time_limit)
+
+
+def _from_log(source: Any, task: Task, time_limit: float | None) -> Learned:
+    budget, finite = Budget(time_limit), package("finite")
+    log = source if isinstance(source, Log) else finite.read_log(source)
+    with budget:
+        learned: Learned = finite.learn_from_log(log, task)
+        return replace(learned, stopped=budget.stopped)
 
 
 def _run(learner: Learner, path: PathLike | None, time_limit: float | None) -> Learned:

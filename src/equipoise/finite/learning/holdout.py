@@ -70,10 +70,8 @@ class Holdout:
     ) -> Holdout:
         """Share out so many steps, and choose the bets that suit the variances seen so far."""
         model, tally, rows, h = fitted.game, games.tally, games.rows, fitted.values
-        ahead = model.transitions @ h
-        q = model.reward_table + task.discount * ahead
-        variances = task.discount**2 * (model.transitions @ h**2 - ahead**2).clip(0)
-        variances += tally.squares.clip(0) / tally.tries.clip(1)[:, None]
+        q = model.reward_table + task.discount * model.transitions @ h
+        variances = tally.variances(h, task.discount)
         views = [Outlook(games, fitted, player) for player in range(h.shape[1])]
         wanted = np.zeros(len(q), bool)
         for view, own in zip(views, q[rows].T, strict=True):

@@ -11,13 +11,13 @@ import numpy as np
 
 from equipoise.core import progress
 from equipoise.core.arrays import Arrays, Floats, frozen
-from equipoise.core.concepts import Concept, Correlated
 from equipoise.core.errors import InputError
-from equipoise.core.verbs import assess, best_candidate
+from equipoise.core.verbs import assess
 from equipoise.finite.game.game import ByState, FiniteGame
 from equipoise.finite.learning import dbcpi, real_play
 from equipoise.finite.learning.confidence import confidence_bound
 from equipoise.finite.learning.explorer import Explorer
+from equipoise.finite.learning.fitting import FINAL_GAP, concept_of, equilibrium_of
 from equipoise.finite.learning.holdout import Holdout
 from equipoise.finite.learning.plausible import PlausibleGames
 from equipoise.finite.learning.tally import Tally
@@ -25,14 +25,13 @@ from equipoise.finite.learning.trial import Trial
 from equipoise.finite.methods import ProximalSweeps
 from equipoise.finite.solution import FiniteSolution
 from equipoise.learning.blackbox import BlackBox
-from equipoise.learning.learner import Learner, Task, quietly
+from equipoise.learning.learner import Learner, Task
 from equipoise.learning.result import ConfidenceBound, Learned
 
 
 class _Settings(NamedTuple):
     curve_points: tuple[float, ...] = 1 / 27, 1 / 9, 1 / 3  # of the steps; each costs a solve
     curve_gap: float = 1e-3  # on the estimated game
-    final_gap: float = 1e-6
     least_round: int = 100  # steps
     growth: float = 1 / 16  # of the steps so far, in one round
     fit_at: float = 0.65  # of the steps; those up to `play_at` then sharpen that fit's bound
@@ -54,25 +53,6 @@ def new_learner(box: BlackBox, task: Task) -> FiniteLearner:
     )
 
 
-def checked_concept(task: Task) -> Concept:
-    if task.constraints is not None:
-        raise InputError(
-            "constraints(x, u) belongs to continuous environments; "
-            "a finite one takes limits in Correlated(subject_to=...), or action masks"
-        )
-    (concept := task.concept or Correlated()).check("finite")
-    return concept
-
-
-def equilibrium_of(
-    model: FiniteGame, concept: Concept, task: Task, gap: float = _SETTINGS.final_gap
-) -> Floats:
-    """One probability for each of the model's rows."""
-    with quietly():  # the bound counts whatever gap is left
-        found = best_candidate(model, concept, method=task.method, tolerance=gap, seed=task.seed)
-    return np.asarray(found.policy_table)
-
-
 class FiniteLearner(Learner[ByState]):
     """Certainty equivalence: the policy is an equilibrium of the estimated game."""
 
@@ -80,7 +60,7 @@ class FiniteLearner(Learner[ByState]):
 
     def __init__(self, box: BlackBox, task: Task) -> None:
         super().__init__(box, task)
-        self.concept = checked_concept(task)
+        self.concept = concept_of(task)
         self.explorer = Explorer(box)
 
     def play_round(self, rng: np.random.Generator) -> None:
@@ -92,7 +72,7 @@ class FiniteLearner(Learner[ByState]):
             self._assess(_SETTINGS.curve_gap)
 
     def result(self) -> Learned[ByState] | None:
-        return self._assess(_SETTINGS.final_gap)
+        return self._assess(FINAL_GAP)
 
     def memory(self) -> Arrays:
         return self.explorer.memory()
@@ -110,7 +90,7 @@ class FiniteLearner(Learner[ByState]):
         return max(_SETTINGS.least_round, int(_SETTINGS.growth * self.box.steps), 4 * seen)
 
     def _policy(self, model: FiniteGame, gap: float) -> Floats:
-        return equilibrium_of(model, self.concept, self.task, gap)
+        return equilibrium_of(model, self.task, gap)
 
     def _fit(self, gap: float) -> FiniteSolution:
         model = self.explorer.estimated_game(self.task.discount)
@@ -195,7 +175,7 @@ class TrialLearner(FiniteLearner):
         return bool(tally.tries[rows].all())
 
     def _new_trial(self) -> Trial:
-        return Trial(self.box.limit, deepcopy(self.explorer.tally), self._fit(_SETTINGS.final_gap))
+        return Trial(self.box.limit, deepcopy(self.explorer.tally), self._fit(FINAL_GAP))
 
     def _finalist(self) -> Trial:
         """The policy on trial if its bound is much the sharper, and else a fit to all steps."""

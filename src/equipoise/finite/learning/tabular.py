@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from equipoise.core.errors import InputError
+from equipoise.finite.learning.tally import check_rows
 from equipoise.learning.blackbox import BlackBox, Reply
 from equipoise.learning.spaces import MASK
-
-MAX_ROWS = 2_000_000
 
 
 class Renumbered(Exception):
@@ -49,11 +47,7 @@ class TabularEnvironment:
     def number_states(self, joint: bool) -> None:
         self.joint = joint
         self.states = math.prod(size for _, size in self._observed[: None if joint else 1])
-        if self.states * self.width > MAX_ROWS:
-            raise InputError(
-                f"the environment has {self.states:,} states and {self.width:,} joint actions; "
-                f"learn takes at most {MAX_ROWS:,} pairs of them"
-            )
+        check_rows("the environment", self.states, self.axes)
 
     def state_labels(self) -> Sequence[Any]:
         """The environment's own labels, or else what it shows as observations."""

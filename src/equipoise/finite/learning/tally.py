@@ -9,8 +9,10 @@ import numpy as np
 from scipy import sparse, special
 
 from equipoise.core.arrays import Arrays, Floats, Integers
+from equipoise.core.errors import InputError
 from equipoise.finite.game.game import FiniteGame
 
+MAX_ROWS = 2_000_000
 _POOLING_LEVEL = 1e-3  # how often rewards that are truly alike fail the test of being so
 _DENSE = "tries", "mean", "squares", "low", "high", "starts", "seen", "final", "allowed"
 
@@ -110,6 +112,16 @@ class Tally:
         ending = 0.0 if (self.moves.indices == self.states).any() else np.inf
         return np.where(tried[:, None], means, means[tried].min(axis=0, initial=ending))
 
+    def variances(self, values: Floats, discount: float) -> Floats:
+        """(rows, N): those of the reward and of the next state's discounted value, added."""
+        tries, ahead = self.tries.clip(1)[:, None], discount * np.pad(values, ((0, 1), (0, 0)))
+        moves = self.moves.tocoo()
+        misses = ahead[moves.col] - (self.moves @ ahead / tries)[moves.row]
+        squares = np.where(self.low < self.high, self.squares.clip(0), 0)
+        varied = moves.data < self.tries[moves.row]
+        np.add.at(squares, moves.row, (varied * moves.data)[:, None] * misses**2)
+        return np.asarray(squares / tries)
+
     def game(
         self, discount: float, counts: tuple[int, ...], penalties: Floats | float, **labels: Any
     ) -> FiniteGame:
@@ -136,6 +148,14 @@ class Tally:
             getattr(self, name)[...] = memory[name]
         rows, successors, counts = memory["moves"]
         self.moves = sparse.csr_array((counts, (rows, successors)), shape=self.moves.shape)
+
+
+def check_rows(source: str, states: int, axes: tuple[int, ...]) -> None:
+    if states * math.prod(axes) > MAX_ROWS:
+        raise InputError(
+            f"{source} has {states:,} states and {math.prod(axes):,} joint actions; "
+            f"learn takes at most {MAX_ROWS:,} pairs of them"
+        )
 
 
 def _pooled(means: Floats, variances: Floats, low: Floats, high: Floats) -> Floats:

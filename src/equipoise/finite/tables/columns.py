@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from equipoise.core.arrays import Floats
-from equipoise.finite.game.game import FiniteGame
+from equipoise.finite.game.game import ByState, FiniteGame
 from equipoise.finite.solution import FiniteSolution
 from equipoise.finite.tables.layout import EXACT_LABELS
 from equipoise.finite.tables.to_state import to_state_cells
@@ -43,6 +43,12 @@ def columns(solution: FiniteSolution) -> Columns:
     columns |= _by_player("value", game, solution.values[rows])
     columns |= _by_player("gain", game, solution.certificate.gains[rows])
     return columns | verdict_columns(solution, len(rows))
+
+
+def policy_columns(game: FiniteGame, policy: ByState, values: Floats) -> Columns:
+    """A row per state and joint action, for a policy without a verdict."""
+    chances: Columns = {"probability": game.policy_table(policy)}
+    return {**_key_columns(game), **chances} | _by_player("value", game, values[game.row_states])
 
 
 def _key_columns(game: FiniteGame) -> dict[str, list[str]]:

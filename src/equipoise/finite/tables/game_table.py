@@ -62,8 +62,8 @@ def read_game(sheet: Sheet, name: str | None) -> FiniteGame:
         faults.raise_any()
 
     menus, order = joint_actions(sheet, layout, states, row_states, faults)
-    table = _amounts(sheet, rewards, math.nan, faults)
-    noise = _amounts(sheet, stakes, 0.0, faults) if stakes else None
+    table = amounts(sheet, rewards, math.nan, faults)
+    noise = amounts(sheet, stakes, 0.0, faults) if stakes else None
     transitions = _transitions(sheet, layout, states, discounts, faults)
     initial = _initial(sheet, layout, states, row_states, faults)
     faults.raise_any()
@@ -111,7 +111,7 @@ def _take_discounts(
     return sheet.where(~is_discount), discounts
 
 
-def _amounts(sheet: Sheet, places: list[int], blank: float, faults: Faults) -> Floats:
+def amounts(sheet: Sheet, places: list[int], blank: float, faults: Faults) -> Floats:
     table = np.column_stack([cells.numbers(sheet.columns[place], blank) for place in places])
     for row, player in faults.first_few(np.argwhere(~(np.abs(table) <= MAX_REWARD))):
         cell = sheet.columns[places[player]][row].strip()

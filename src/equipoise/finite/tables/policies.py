@@ -22,13 +22,15 @@ from equipoise.tables.sheet import Faults, Sheet, quoted
 
 
 def policy_in_result(game: FiniteGame, saved: Any) -> tuple[ByState, Concept | str]:
-    if noun_of(saved) == "learned":  # an environment has no labels, only positions
+    learned = noun_of(saved) == "learned"
+    if learned and not saved.from_log:  # an environment has no labels, only positions
         return game.by_state(game.policy_table(saved.policy)), saved.concept
-    origin = saved.game
+    origin = saved.model if learned else saved.game
     if (origin.players, origin.states, origin.actions) == (game.players, game.states, game.actions):
         return saved.policy, saved.concept
     # The objective's indices would mean other states now, so only the concept's name goes on.
-    return game.by_state(_aligned(saved.policy_table, origin, game)), saved.concept.name
+    table = origin.policy_table(saved.policy) if learned else saved.policy_table
+    return game.by_state(_aligned(table, origin, game)), saved.concept.name
 
 
 def _aligned(table: Floats, origin: FiniteGame, game: FiniteGame) -> Floats:

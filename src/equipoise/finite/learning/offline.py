@@ -1,0 +1,114 @@
+"""Learning from a log: solve the estimated game, with a bias towards what the log supports.
+
+Nothing can be tried out, so a solver would be drawn to whatever looks good by luck or for lack of
+data. It therefore gets lower rewards there, as in Rashidinejad et al., "Bridging Offline
+Reinforcement Learning and Imitation Learning: A Tale of Pessimism". The bound knows no such bias.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from equipoise.core.arrays import Floats, frozen
+from equipoise.core.errors import InputError
+from equipoise.core.verbs import assess
+from equipoise.finite.game.game import ByState, FiniteGame
+from equipoise.finite.learning.confidence import RARE_TRIES, confidence_bound
+from equipoise.finite.learning.fitting import concept_of, equilibrium_of
+from equipoise.finite.learning.tally import Batch, Tally, check_rows
+from equipoise.finite.solution import FiniteSolution
+from equipoise.learning.learner import LearningMethod, Task, quietly
+from equipoise.learning.log import Log
+from equipoise.learning.result import CurvePoint, Learned
+
+_METHOD = "estimate from a log and solve"
+
+
+class _Settings(NamedTuple):
+    standard_errors: float = 3.0  # taken from a rare row's reward, fading out at `RARE_TRIES`
+
+
+_SETTINGS = _Settings()
+
+
+def learn_from_log(log: Log, task: Task) -> Learned[ByState]:
+    if isinstance(task.method, LearningMethod):
+        raise InputError(f"{type(task.method).__name__} needs an environment, not a log")
+    concept, tally = concept_of(task), _tally_of(log)
+    model = _game(log, tally, task.discount)
+
+    def solved(penalties: Floats) -> FiniteSolution:
+        policy = tally.playable(equilibrium_of(_game(log, tally, task.discount, penalties), task))
+        with quietly():
+            return assess(model, model.by_state(policy), concept, method=_METHOD)
+
+    fit = solved(ignorance := _untried_penalties(tally, model))
+    if (doubts := _rare_penalties(tally, fit, task.discount)).any():
+        fit = solved(ignorance + doubts)
+    bound, steps = confidence_bound(tally, fit, task), len(log.states)
+    return Learned(
+        game_kind=model.kind,
+        policy=frozen(fit.policy_table.reshape(tally.states, *tally.axes)),
+        concept=concept,
+        method=_METHOD,
+        values=fit.values,
+        objective=fit.objective,
+        history=(CurvePoint(steps, float(fit.start_values.sum()), bound.gap),),
+        steps=steps,
+        from_log=True,
+        _model=model,
+        _verdict=bound,
+    )
+
+
+def game_in_log(log: Log, discount: float) -> FiniteGame:
+    return _game(log, _tally_of(log), discount)
+
+
+def _game(log: Log, tally: Tally, discount: float, penalties: Floats | float = 0.0) -> FiniteGame:
+    labels = {"states": log.state_labels, "actions": log.action_labels, "players": log.players}
+    return tally.game(discount, tally.axes, penalties, **labels)
+
+
+def _tally_of(log: Log) -> Tally:
+    """Each player is taken to have all its actions in every state where it acts."""
+    states, axes = len(log.state_labels), tuple(map(len, log.action_labels))
+    check_rows("the log", states, axes)
+    tally = Tally(states, axes, len(axes))
+    rows = np.ravel_multi_index((log.states, *log.actions.T), (states, *axes))
+    tally.add(Batch(rows, log.rewards, log.successors))
+    tally.seen[log.states] = True
+    # An episode begins wherever a row does not carry on from the one before.
+    np.add.at(tally.starts, log.states[log.states != np.append(-1, log.successors[:-1])], 1)
+    for mask, labels, played in zip(tally.masks(), log.action_labels, log.actions.T, strict=True):
+        if len(labels) > 1 and not labels[-1]:
+            mask[:, -1] = False
+            mask[log.states[played == len(labels) - 1]] = np.arange(len(labels)) == len(labels) - 1
+    return tally
+
+
+def _untried_penalties(tally: Tally, model: FiniteGame) -> Floats:
+    """(rows, N): a range of rewards, and one more for each action that its state never shows.
+
+    So from any joint action that was never played, some player gains by a step towards the data.
+    """
+    tried = (tally.tries > 0).reshape(tally.states, *tally.axes)
+    distance, axes = 1.0 * ~tried, range(1, tried.ndim)
+    for axis in axes:
+        distance += ~tried.any(axis=tuple(set(axes) - {axis}), keepdims=True)
+    distance[~tally.seen] = 0
+    return distance.reshape(-1, 1) * np.where(model.reward_ranges > 0, model.reward_ranges, 1)
+
+
+def _rare_penalties(tally: Tally, fit: FiniteSolution, discount: float) -> Floats:
+    """(rows, N): some standard errors of a rare row's worth. A log without noise has none."""
+    tries = tally.tries[:, None]
+    squares = tries * tally.variances(fit.values, discount)
+    pooled = squares.sum(axis=0) / max((tries - 1).clip(0).sum(), 1)
+    spread = np.sqrt(np.maximum(squares / (tries - 1).clip(1), pooled))
+    doubt = (tries > 0) * (tries.clip(1) ** -0.5 - RARE_TRIES**-0.5).clip(0)
+    # An untried row must stay the worst.
+    doubt[tally.tries == 0] = doubt.max()
+    return np.asarray(_SETTINGS.standard_errors * np.where(tries, spread, spread.max(0)) * doubt)

@@ -1,0 +1,157 @@
+"""The table of a log: a row per step, in the game table's columns."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from equipoise.core.arrays import Integers
+from equipoise.core.errors import InputError
+from equipoise.core.storage import reading
+from equipoise.finite.tables.game_table import amounts
+from equipoise.finite.tables.layout import EXACT_LABELS, Layout, layout_of
+from equipoise.finite.tables.notation import without_thousands
+from equipoise.finite.tables.rows import (
+    check_calculated,
+    check_spill,
+    check_widths,
+    data_rows,
+    without_totals,
+)
+from equipoise.learning.log import Log
+from equipoise.tables import TABLE_SUFFIXES, cells, is_frame, read_sheet
+from equipoise.tables.sheet import Faults, Sheet, quoted
+
+# What R, pandas, SQL, Stata and Excel write for a blank.
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "\\n", ".", "-"}
+_PAIRS = re.compile(r"\{.*\}|.*:\s*(0?[.,]\d+|\d+/\d+|1)")
+
+
+def read_log(source: Any) -> Log:
+    """The log in a frame or a table file, or an `InputError` that lists what is wrong with it."""
+    if is_frame(source):
+        return _log_in(read_sheet(source))
+    with reading(source) as file:
+        if file.suffix.lower() not in TABLE_SUFFIXES:
+            raise InputError(f"a log must be a frame or a table: {', '.join(TABLE_SUFFIXES)}")
+        return _log_in(read_sheet(file))
+
+
+def holds_a_log(path: str) -> bool:
+    """Whether a table file lacks the row of discounts that a game table has."""
+    with reading(path) as file:
+        sheet = read_sheet(file)
+        labels = set(sheet.columns[layout_of(sheet.header).single["state"]])
+        return cells.DISCOUNT_ROW not in map(cells.folded, labels)
+
+
+def _log_in(sheet: Sheet) -> Log:
+    layout, faults = layout_of(sheet.header), Faults()
+    paid = layout.by_player("u", faults)
+    if "to_state" not in layout.single:
+        faults.add("the header has no column named to_state, for the state after each step")
+    faults.raise_any()
+    sheet = data_rows(sheet, layout)
+    check_spill(sheet, faults)
+    sheet = without_totals(without_thousands(sheet, paid, faults), layout, paid)
+    check_calculated(sheet, layout)
+    check_widths(sheet, layout, faults)
+    rewards = amounts(sheet, paid, math.nan, faults)
+    names, states = _labels(sheet, layout, layout.single["state"], faults)
+    for row in faults.first_few(_rows_of("", names, states)):
+        faults.add(f"row {sheet.row_numbers[row]}: the state is blank; name it in every row")
+    places = list(layout.family["a"].values())
+    menus, actions = zip(*(_labels(sheet, layout, place, faults) for place in places), strict=True)
+    for row in _rows_of(cells.DISCOUNT_ROW, names, states)[:1]:
+        if not any(menu[own[row]] for menu, own in zip(menus, actions, strict=True)):
+            raise InputError(
+                f"row {sheet.row_numbers[row]} holds discounts, so this is a game's table and no "
+                f"log; solve it, or take that row out"
+            )
+    for place, menu, own in zip(places, menus, actions, strict=True):
+        blank = _rows_of("", menu, own)
+        for row in faults.first_few(blank[np.isin(states[blank], np.delete(states, blank))]):
+            faults.add(
+                f"row {sheet.row_numbers[row]}: {sheet.header[place].strip()} is blank, though "
+                f"that player acts in state {quoted(names[states[row]])} in other rows"
+            )
+    names, successors = _successors(sheet, layout, names, faults)
+    faults.raise_any()
+    names, rank = _sorted(names)
+    return Log(
+        players=layout.players,
+        state_labels=names,
+        action_labels=list(menus),
+        states=rank[states],
+        actions=np.column_stack(actions),
+        rewards=rewards,
+        successors=np.append(rank, len(names))[successors],
+    )
+
+
+def _rows_of(label: str, labels: list[str], codes: Integers) -> Integers:
+    return np.flatnonzero(codes == (labels.index(label) if label in labels else -1))
+
+
+def _labels(sheet: Sheet, layout: Layout, place: int, faults: Faults) -> tuple[list[str], Integers]:
+    """A column's sorted labels and each row's index. `2` and `2.0` are one label."""
+    labels, codes = cells.labelled(sheet.columns[place])
+    if EXACT_LABELS not in layout.single:
+        _, merged = cells.numbered(list(map(cells.folded, labels)))
+        firsts = np.unique(merged, return_index=True)[1]
+        # Unlike a game table, a log has no rows that must add up to tell `war` from `War`.
+        for code in faults.first_few(
+            code
+            for code, first in enumerate(firsts[merged])
+            if list(map(str.isupper, filter(str.isalpha, labels[code])))
+            != list(map(str.isupper, filter(str.isalpha, labels[first])))
+        ):
+            twins = code, firsts[merged[code]]
+            row, earlier = (sheet.row_numbers[np.argmax(codes == own)] for own in twins)
+            faults.add(
+                f"row {row}: {sheet.header[place].strip()} is {quoted(labels[code])}, which may be "
+                f"the {quoted(labels[twins[1]])} of row {earlier}, or another; spell them alike, "
+                f"or add a column named {EXACT_LABELS} to keep them apart"
+            )
+        labels, codes = [labels[first] for first in firsts], merged[codes]
+    labels, rank = _sorted(labels)
+    return labels, rank[codes]
+
+
+def _successors(
+    sheet: Sheet, layout: Layout, states: Sequence[str], faults: Faults
+) -> tuple[list[str], Integers]:
+    """The states and then those that only `to_state` names, and each row's index; -1 ends play."""
+    labels, codes = cells.labelled(sheet.columns[layout.single["to_state"]])
+    key = cells.composed if EXACT_LABELS in layout.single else cells.folded
+    names, known, found = list(states), {key(own): i for i, own in enumerate(states)}, []
+    for label in labels:
+        if key(label) not in known and cells.folded(label) not in _MISSING:
+            known[key(label)] = len(names)
+            names.append(label)
+        found.append(known.get(key(label), -1))
+    successors = np.array(found)[codes]
+    strange = (i for i in range(len(states), len(names)) if _PAIRS.fullmatch(names[i]))
+    for state in faults.first_few(strange):
+        faults.add(
+            f"row {sheet.row_numbers[np.argmax(successors == state)]}: to_state is "
+            f"{quoted(names[state])}; a log names the one state that came next, with no chances"
+        )
+    return names, successors
+
+
+def _sorted(labels: Sequence[str]) -> tuple[list[str], Integers]:
+    """In an order that the rows' does not change, with `s2` before `s10`; and each one's rank."""
+
+    def key(label: str) -> tuple[object, ...]:
+        parts: list[Any] = re.split(r"(\d{1,18})", label)
+        parts[1::2] = map(int, parts[1::2])
+        number = cells.number(label)
+        return not label, number if math.isfinite(number) else math.inf, parts, label
+
+    order = sorted(range(len(labels)), key=lambda place: key(labels[place]))
+    return [labels[place] for place in order], np.argsort(order)
