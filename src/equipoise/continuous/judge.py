@@ -11,6 +11,7 @@ from equipoise.continuous.control.payoffs import Payoffs, payoffs_for
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import AnyRule, Policy, policy_of
+from equipoise.continuous.game.viability import viable
 from equipoise.continuous.solution import ContinuousSolution
 from equipoise.continuous.values import policy_values
 from equipoise.core.arrays import frozen
@@ -42,8 +43,13 @@ class ContinuousJudge(Judge[ContinuousGame, Policy, ContinuousCertificate]):
 
     def candidates(self, method: Solver[ContinuousJudge], rules: Rules) -> Candidates:
         """A method's rules, from a state to actions, which are made feasible and so policies."""
-        game = self.game.inner
-        probes.require_feasible(game, probes.judged_states(game, 512), "the region's state")
+        game = viable(self.game)
+        game.derived(
+            ("feasible region", *game.initial),
+            lambda: probes.require_feasible(
+                game, probes.judged_states(game, 512), "the region's state"
+            ),
+        )
         while True:
             with self.searching:
                 rule = next(rules, None)

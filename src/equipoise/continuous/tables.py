@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from equipoise.continuous.game.modes import Modes, can_occur, occurring
+from equipoise.continuous.game.viability import viable
 from equipoise.continuous.solution import ContinuousSolution
 from equipoise.core.errors import InputError
 from equipoise.tables import cells
@@ -23,7 +24,7 @@ def columns(solution: ContinuousSolution) -> Columns:
     """
     if solution.game is None:
         raise InputError("a table of a continuous policy needs its game; call solution.policy(x)")
-    game = solution.game.inner
+    game = viable(solution.game)
     size, modes, region = game.real_size, Modes.of(game.region), game.region
     side = (1, 101, 21, 11)[size] if size <= 3 else _MOST_ROWS
     if modes.total * min(side**size, 2 * _MOST_ROWS) <= _MOST_ROWS:

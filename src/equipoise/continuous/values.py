@@ -38,7 +38,11 @@ def policy_values(
     """
     each = [payoffs_for(game, asked) for asked in dict.fromkeys([Nash(), concept])]
     if proven and isinstance(rule := getattr(policy, "rule", None), Affine | Switched):
-        models = [model for model in map(quadratic_model, each) if model and model.exact]
+        models = [
+            model
+            for model in map(quadratic_model, each)
+            if model and model.exact and model.takes(rule)
+        ]
         if len(models) == len(each):
             x = game.inner.initial[None]
             values = np.hstack([m.values_at(m.evaluate(m.feedback(rule)), x)[0] for m in models])
@@ -86,7 +90,7 @@ def _on_lattice(each: list[Payoffs], policy: Policy) -> tuple[Floats, Floats]:
     game = each[0].game
     path, means, errors = occupancy(game, policy, 4096, seed=100), [], []
     reach = first_reach(game, np.quantile(path.states, [0.001, 0.999], axis=0))
-    thresholds = thresholds_of(policy, game.region, path.states)
+    thresholds = thresholds_of(game, policy, path.states)
     lattice = Lattice(
         game, reach, side_for(game, _SIDES[game.real_size - 1]), thresholds=thresholds
     )

@@ -6,13 +6,13 @@ import numpy as np
 
 from equipoise.continuous.certify.audit import Audit
 from equipoise.continuous.certify.certificate import ContinuousCertificate, Finding
-from equipoise.continuous.certify.riccati import riccati_findings
+from equipoise.continuous.certify.riccati import outright_proof, riccati_findings
 from equipoise.continuous.certify.survey import ROUNDING, Survey, survey
 from equipoise.continuous.control.grids import suits_grid
 from equipoise.continuous.control.payoffs import payoffs_for
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import AnyPolicy
-from equipoise.core.arrays import frozen
+from equipoise.core.arrays import Floats, frozen
 from equipoise.core.concepts import Concept
 from equipoise.core.progress import Budget, report
 
@@ -30,11 +30,14 @@ def certify_policy(
     game: ContinuousGame, policy: AnyPolicy, concept: Concept, tolerance: float, budget: Budget
 ) -> ContinuousCertificate:
     with budget:
-        seen = survey(payoffs_for(game, concept), policy, tolerance)
-        search, findings = _search(seen)
-        within = ([found.gain for found in findings] / seen.scales).max() <= tolerance
-        if within and seen.defect is None and not budget.spent:
-            findings = _audited(seen, findings, tolerance)
+        payoffs = payoffs_for(game, concept)
+        if proof := outright_proof(payoffs, policy, tolerance):
+            search, (seen, findings) = "Riccati equations", proof
+        else:
+            search, findings = _search(seen := survey(payoffs, policy, tolerance))
+            within = ([found.gain for found in findings] / seen.scales).max() <= tolerance
+            if within and seen.defect is None and not budget.spent:
+                findings = _audited(seen, findings, tolerance)
         cut_short = budget.spent
     gains = np.array([found.gain for found in findings])
     gap, player, defect = float((gains / seen.scales).max()), int(gains.argmax()), seen.defect
@@ -61,7 +64,7 @@ def certify_policy(
         kind=max((found.kind for found in findings), key=["exact", "bound", "estimate"].index),
         defect=defect,
         gains=frozen(gains),
-        spreads=frozen(seen.scales / game.duration.length),
+        spreads=(lambda: _spreads(survey(payoffs, policy, tolerance))) if proof else _spreads(seen),
         worst_gain=max(far_gains),
         worst_gap=far_gaps[far],
         worst_state=frozen(worst[: len(game.state_names)]),
@@ -69,6 +72,10 @@ def certify_policy(
         violation=seen.violation,
         search=search,
     )
+
+
+def _spreads(seen: Survey) -> Floats:
+    return frozen(seen.scales / seen.payoffs.game.duration.length)
 
 
 def _search(seen: Survey) -> tuple[str, list[Finding]]:

@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from equipoise.continuous.game.policies import AnyPolicy
 from equipoise.core.arrays import Floats
 from equipoise.core.certificate import Certificate
+
+
+class _OnDemand:
+    """A field that may be given as a function, which is called when the field is first read."""
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        if instance is None:
+            return self
+        if callable(stored := vars(instance)["spreads"]):
+            vars(instance)["spreads"] = stored = stored()
+        return stored
+
+    def __set__(self, instance: object, value: object) -> None:
+        vars(instance)["spreads"] = value
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,7 +52,7 @@ class ContinuousCertificate(Certificate):
     """
 
     gains: Floats = field(repr=False)
-    spreads: Floats = field(repr=False)
+    spreads: Any = field(repr=False, default=_OnDemand())
     worst_gain: float
     worst_gap: float
     worst_state: Floats

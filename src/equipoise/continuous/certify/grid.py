@@ -59,7 +59,7 @@ class _Search:
         visited = seen.visited
         ends = np.nanquantile(np.clip(visited, -1e100, 1e100), [0.001, 0.999], axis=0)
         resolution = 3e-4 * (seen.allowed / game.duration.length / payoffs.scales).min()
-        self.thresholds = levels = thresholds_of(seen.policy, game.region, visited)
+        self.thresholds = levels = thresholds_of(game, seen.policy, visited)
         # A jump in the policy makes the values rough, even in a smooth game.
         if not (payoffs.rough or any(map(len, levels))):
             self.thresholds = []

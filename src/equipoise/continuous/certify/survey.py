@@ -58,6 +58,11 @@ class Survey:
         return self.states[~self.payoffs.game.has_ended(self.states)]
 
 
+def least_scales(payoffs: Payoffs) -> Floats:
+    """No policy's scales are below these, so rounding is no gap where play earns a constant."""
+    return 1e-5 * payoffs.scales * payoffs.game.duration.length
+
+
 def survey(payoffs: Payoffs, policy: AnyPolicy, tolerance: float) -> Survey:
     game, runs, first = payoffs.game, _SETTINGS.runs, _SETTINGS.from_start
     starts = probes.judged_states(game, runs, seed=3)
@@ -96,8 +101,7 @@ def survey(payoffs: Payoffs, policy: AnyPolicy, tolerance: float) -> Survey:
     if defect is None and (lost := ~np.isfinite(earned).all(axis=(0, 2))).any():
         start = game.shown(starts[lost.argmax()])
         defect = f"play from the state {start} meets a reward that is not finite"
-    # Where play earns a constant, rounding must not count as a gap.
-    least = 1e-5 * payoffs.scales * game.duration.length
+    least = least_scales(payoffs)
     discounts = game.discount ** np.arange(len(steps))
     each = zip(earned.T, payoffs.scales, strict=True)
     ranges = np.maximum([_range(game, own, states[..., -1].T, usual) for own, usual in each], least)

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
-from equipoise.continuous.game.modes import Modes, can_occur
+from equipoise.continuous.game.modes import Modes, can_occur, within_bounds
 from equipoise.continuous.game.policies import AnyPolicy, Table
 from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats, Integers
@@ -164,8 +164,9 @@ class StateGrid(ABC):
 
     def actions_of(self, policy: AnyPolicy) -> Floats:
         """At the nodes. In a mode that cannot occur, a policy need have none."""
-        actions = self.inner.copy()
-        actions[self.occurs] = policy.actions(self.nodes[self.occurs])
+        actions, x = self.inner.copy(), within_bounds(self.game, self.nodes)
+        known = can_occur(self.game, x)
+        actions[known] = policy.actions(x[known])
         return actions
 
     @abstractmethod

@@ -15,6 +15,7 @@ from equipoise.continuous.control.play import Step, play
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import AnyPolicy
+from equipoise.continuous.game.viability import viable
 from equipoise.continuous.potential import potential
 from equipoise.core.arrays import Floats
 from equipoise.core.concepts import Concept, Nash, PotentialOptimum
@@ -129,14 +130,14 @@ def _variation(values: Floats) -> float:
 
 
 def payoffs_for(game: ContinuousGame, concept: Concept) -> Payoffs:
-    """Those of the inner game."""
-    game = game.inner
+    """Those of the inner game, kept clear of dead ends."""
+    given, game = game, viable(game)
 
     def build() -> Payoffs:
         if isinstance(concept, Nash):
             own = np.eye(len(game.players))
             return Payoffs(game, game.stage_rewards, own[:, game.owners] > 0, own)
-        found, everything = potential(game), np.ones((1, game.action_box.size), bool)
+        found, everything = potential(given), np.ones((1, game.action_box.size), bool)
         integrand = found.integrand
         return Payoffs(game, lambda *at: integrand(*at)[None], everything, found.weights[None])
 

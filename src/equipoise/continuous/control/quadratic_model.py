@@ -14,7 +14,8 @@ from equipoise.continuous.control.policy_iteration import next_states
 from equipoise.continuous.control.riccati import Quadratic
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
-from equipoise.continuous.game.modes import Modes
+from equipoise.continuous.game.modes import Modes, can_occur
+from equipoise.continuous.game.policies import Affine, Switched
 from equipoise.continuous.game.spaces import Box
 
 _MOST_NUMBERS = 2e7  # of the coefficients of all modes
@@ -37,10 +38,36 @@ def quadratic_model(payoffs: Payoffs) -> Quadratic | None:
     return model
 
 
+def never_binds(model: Quadratic, rule: Affine | Switched) -> bool:
+    """Whether the rule is feasible in every state within the limits, where a deviator might go."""
+    game, real = model.game, model.modes.real
+    if not len(game.feasible.scale) and np.isinf([game.action_box.low, game.action_box.high]).all():
+        return True
+    margins = game.derived("margins", lambda: lambda x, u, _: game.feasible.margins(x, u))
+    if game.structure.form(margins) > 1:
+        return False
+    centre, width = game.region.at(0.5)[real], game.region.span[real]
+    x = model.modes.states(centre + np.vstack([0 * width, np.diag(width)]))
+    x = x[can_occur(game, x)]
+    excess = game.feasible.excess(x, rule(x)).reshape(len(x) // (1 + len(real)), 1 + len(real), -1)
+    excess = np.where(excess == -np.inf, -1, excess)
+    slopes, rounding = excess[:, 1:] - excess[:, :1], 1e-12 * np.abs(excess).max(axis=1)
+    low, high = (
+        (ends[real] - centre)[:, None] / width[:, None]
+        for ends in (game.states.low, game.states.high)
+    )
+    ways = np.where(np.abs(slopes) > rounding[:, None], np.where(slopes > 0, high, low), 0)
+    return bool((excess[:, 0] + (ways * slopes).sum(axis=1) <= rounding).all())
+
+
 def _polynomial(payoffs: Payoffs) -> bool:
     game, rng = payoffs.game, np.random.default_rng(0)
     modes, size = Modes.of(game.playing).total, game.states.size + game.action_box.size
-    if not game.real_size or (modes > 1 and modes * len(payoffs) * size**2 > _MOST_NUMBERS):
+    if (
+        game.bounds is not None
+        or not game.real_size
+        or (modes > 1 and modes * len(payoffs) * size**2 > _MOST_NUMBERS)
+    ):
         return False
     shares = np.linspace(0, 1, 4)[:, None, None]
     for count, box in ((128, game.region), (1024, game.region), (512, surroundings(game))):

@@ -26,7 +26,7 @@ from equipoise.core.progress import out_of_time
 
 
 class _Settings(NamedTuple):
-    near: float = 1e-2  # the relative change of the feedback from which values are solved for
+    near: float = 0.1  # the relative change of the feedback from which values are solved for
     most_unknowns: int = 900  # of those values
     settled: float = 1e-13  # the relative change that ends the iteration
 
@@ -92,6 +92,12 @@ class Quadratic:
         plain = np.concatenate([(offsets + slopes @ centre)[..., None], slopes * span], axis=2)
         return plain / self.game.feasible.span[:, None]
 
+    def takes(self, rule: Affine | Switched) -> bool:
+        """Whether the rule is laid out in this game's modes."""
+        if isinstance(rule, Affine):
+            return not self.game.states.integer.any()
+        return np.array_equal(rule.modes, self.modes)
+
     def fitted(self, policy: AnyPolicy) -> tuple[Floats, Floats]:
         """The feedback nearest to a policy across the region, and the states that it rests on."""
         game, count = self.game, len(self.forms)
@@ -111,19 +117,28 @@ class Quadratic:
 
     def evaluate(self, feedback: Floats) -> Floats:
         """The values of a feedback; NaN where they have no limit."""
-        limit = self.settle(feedback, np.zeros(len(self.payoffs), bool), warm=True)
+        if self._is_small and (values := self._solved(self._loop(feedback))) is not None:
+            return values
+        limit = self.settle(feedback, np.zeros(len(self.payoffs), bool))
         assert limit is not None  # only a choice can fail
         return limit[1]
 
     @np.errstate(all="ignore")
     def settle(
-        self, feedback: Floats, choosing: np.ndarray, warm: bool = False
+        self,
+        feedback: Floats,
+        choosing: np.ndarray,
+        start: Floats | None = None,
+        held: Floats | None = None,
     ) -> tuple[Floats, Floats] | None:
         """Backward induction in which the payoffs marked `choosing` pick their own actions.
 
-        The other actions follow `feedback`; if `warm`, it begins at that feedback's values. Returns
-        the limits of the feedback and of all values, or None if a choice has no maximum or its
-        values no limit. Other values may be infinite.
+        The other actions follow `feedback`. It begins at the values `start`, or at 0, and goes on
+        from that feedback's values `held` once its own loop is stable. No sooner, since letting a
+        state run away may pay.
+
+        Returns the limits of the feedback and of all values, or None if a choice has no maximum or
+        its values no limit. Other values may be infinite.
         """
         game, (count, _, size, _) = self.game, self.moves.shape
         controls, steps = (
@@ -131,21 +146,22 @@ class Quadratic:
             game.horizon or game.period or 1,
         )
         owners, free = np.nonzero(controls)
-        loop = np.concatenate(
-            [np.broadcast_to(np.eye(size), (count, size, size)), feedback], axis=1
-        )
-        values, stage = np.zeros((count, len(choosing), size, size)), np.zeros(self.forms.shape)
+        loop, stage = self._loop(feedback), np.zeros(self.forms.shape)
+        values = np.zeros((count, len(choosing), size, size))
+        if start is not None and np.isfinite(start).all():
+            values[..., 1:], values[..., 1:, 0] = start[..., 1:], start[..., 1:, 0]
         rows, watched = size + free, choosing if len(free) else ~choosing
         layers = [slice(t * count // steps, (t + 1) * count // steps) for t in range(steps)][::-1]
-        jumps = 0 if game.horizon or count * size**2 > _SETTINGS.most_unknowns else 60
-        moved, change = 0.0 if warm else np.inf, np.zeros(len(choosing))
+        jumps, moved, change = 60 * self._is_small, np.inf, np.zeros(len(choosing))
         for sweep in range(
             1 if game.horizon else 2000 + 3 * game.duration.steps_until(1e-16) // steps
         ):
-            if jumps and moved < _SETTINGS.near:
-                solved = self._solved(loop)
-                values, jumps = (values, jumps // 2) if solved is None else (solved, jumps - 1)
-                values[..., 0, 0] = 0
+            if jumps and (moved < _SETTINGS.near or (sweep == 1 and held is not None)):
+                if (solved := self._solved(loop)) is not None:
+                    usable = held is not None and np.isfinite(held).all()
+                    values, held = held.copy() if held is not None and usable else solved, None
+                    values[..., 0, 0] = 0
+                jumps = jumps // 2 if solved is None else jumps - 1
             previous, before = values.copy(), loop[:, size:].copy()
             for own in layers:
                 moves = self.moves[own, :, None]
@@ -159,10 +175,15 @@ class Quadratic:
             moved = np.abs(loop[:, size:] - before).max() / (np.abs(before).max() + 1e-300)
             sizes = np.abs(values).max(axis=(0, 2, 3)) + 1e-300
             change = np.abs(values - previous).max(axis=(0, 2, 3)) / sizes * (not game.horizon)
-            least = _SETTINGS.settled if jumps else _SETTINGS.settled / 50
+            # Gains are of second order in the error of an equilibrium, and a check follows.
+            least = (
+                _SETTINGS.settled * (1e3 if choosing.sum() > 1 else 1)
+                if jumps
+                else _SETTINGS.settled / 50
+            )
             if not (change[watched] > least).any() or (sweep > 1000 and out_of_time()):
                 break
-        settled = change <= 10 * _SETTINGS.settled
+        settled = change <= max(least, 10 * _SETTINGS.settled)
         for player in np.flatnonzero(choosing):
             mine = size + np.flatnonzero(controls[player])
             bends = stage[:, player][:, mine][:, :, mine]
@@ -170,6 +191,22 @@ class Quadratic:
                 return None
         values[..., 0, 0] = self._summed((loop[:, None].mT @ stage @ loop[:, None])[..., 0, 0])
         return loop[:, size:], np.where(settled[:, None, None], values, np.nan)
+
+    @cached_property
+    def _is_small(self) -> bool:
+        """Whether values are best solved for; over a horizon, one backward pass does that."""
+        count, _, size, _ = self.moves.shape
+        return not self.game.horizon and count * size**2 <= _SETTINGS.most_unknowns
+
+    @cached_property
+    def _leads(self) -> Floats:
+        """(M, K, M): the discount where a move leads to that mode."""
+        return np.asarray(self.game.discount * np.eye(len(self.targets))[self.targets])
+
+    def _loop(self, feedback: Floats) -> Floats:
+        """From y to z."""
+        count, _, size = feedback.shape
+        return np.concatenate([np.eye(size)[None].repeat(count, axis=0), feedback], axis=1)
 
     def _summed(self, earned: Floats) -> Floats:
         """The discounted sums of constants (M, P) that are earned in each mode."""
@@ -188,13 +225,11 @@ class Quadratic:
         It is so just where the same equations give y @ y a positive definite value.
         """
         closed, (count, _, size, _) = self.moves @ loop[:, None], self.moves.shape
-        onward = np.zeros((count, count, size, size, size, size))
-        products = closed.mT[..., :, None, :, None] * closed.mT[..., None, :, None, :]
-        np.add.at(onward, (np.arange(count)[:, None], self.targets), products)
-        onward = onward.transpose(0, 2, 3, 1, 4, 5).reshape(count * size**2, -1)
+        onward = np.einsum("mkia,mkjb,mkn->mabnij", closed, closed, self._leads)
+        onward = onward.reshape(count * size**2, -1)
         earned = np.empty((count, len(self.payoffs) + 1, size, size))
         earned[:, :-1], earned[:, -1] = loop[:, None].mT @ self.forms @ loop[:, None], np.eye(size)
-        system = np.eye(len(onward)) - self.game.discount * onward
+        system = np.eye(len(onward)) - onward
         try:
             solved = np.linalg.solve(system, earned.transpose(0, 2, 3, 1).reshape(len(system), -1))
             values = solved.reshape(count, size, size, -1).transpose(0, 3, 1, 2)

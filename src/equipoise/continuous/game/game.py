@@ -93,6 +93,8 @@ class ContinuousGame(Game["ContinuousSolution"]):
         The same, but even after the last step of a horizon: in JAX, and on NumPy batches.
     playing
         The limits of the states in which play has not ended.
+    bounds
+        (steps + 1, 2, S), only in a `viable` copy: each step's box of states that are no dead end.
     stage_rewards, transition, constraint_values
         The rewards and one drawn next state, as JAX functions of (x, u, flat noise); and
         `constraints`, of (x, u).
@@ -123,6 +125,7 @@ class ContinuousGame(Game["ContinuousSolution"]):
     state_names: tuple[str, ...]
     action_names: tuple[str | None, ...]
     playing: Box
+    bounds: Floats | None = None
     outcomes: Callable[..., Lottery]
     lottery: Callable[..., Lottery]
     successors: Callable[..., Lottery]

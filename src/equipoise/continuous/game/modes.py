@@ -60,24 +60,37 @@ class Modes(NamedTuple):
 
 
 def can_occur(game: ContinuousGame, x: Floats) -> np.ndarray:
-    """Whether some play from `initial` may reach the step and whole entries of each state."""
-    reached = _reached(game)
-    if reached is None:
+    """Whether each state is no dead end, and some play from `initial` may reach its mode."""
+    possible = (
+        np.ones(len(x), bool) if game.bounds is None else (within_bounds(game, x) == x).all(axis=1)
+    )
+    return possible & _in_reach(game, x)
+
+
+def within_bounds(game: ContinuousGame, x: Floats) -> Floats:
+    """The nearest states that are no dead ends."""
+    if game.bounds is None:
+        return x
+    return np.asarray(x.clip(*np.moveaxis(game.bounds[x[..., -1].astype(int)], -2, 0)))
+
+
+def _in_reach(game: ContinuousGame, x: Floats) -> np.ndarray:
+    if (reached := _reached(game)) is None:
         return np.ones(len(x), bool)
     return np.asarray(reached[Modes.of(game.playing).number(x).astype(int)])
 
 
 def occurring(game: ContinuousGame, x: Floats) -> Floats:
-    """The states, where those of a mode that cannot occur get another of the region."""
-    if (kept := can_occur(game, x)).all():
-        return x
+    """The states, where each that cannot occur gives way to one that can."""
+    if (kept := _in_reach(game, x)).all():
+        return within_bounds(game, x)
     modes = Modes.of(game.region)
     others = modes.states(game.region.low[None, modes.real])
-    others = others[can_occur(game, others)]
+    others = others[_in_reach(game, others)]
     if not len(others):
         others = game.initial[None]
     chosen = others[np.random.default_rng(0).integers(len(others), size=len(x))]
-    return np.where(game.states.integer & ~kept[:, None], chosen, x)
+    return within_bounds(game, np.where(game.states.integer & ~kept[:, None], chosen, x))
 
 
 def _reached(game: ContinuousGame) -> np.ndarray | None:

@@ -30,22 +30,36 @@ def robust_margins(game: ContinuousGame, x: Floats, u: Floats) -> Function:
     """
     _refuse_unbounded_noise(game, x, u)
     sides, entries = np.nonzero(_at_risk(game, x, u))
-    stated, lottery = game.constraint_values, game.lottery
+    stated, ends = game.constraint_values, np.array([game.states.low, game.states.high])
     if not len(entries):
         return stated
+    beyond = overshoots(game, x, u, sides, entries)
+    return lambda x, u: jnp.concatenate([stated(x, u), beyond(x, u, ends)])
+
+
+def overshoots(
+    game: ContinuousGame, x: Floats, u: Floats, sides: Integers, entries: Integers
+) -> Function:
+    """A function of (x, u, ends (2, S)): how far next states may pass these sides of the `ends`."""
     worst = _worst_levels if game.distribution.listed is None else _worst_values
     noises, scenarios, limits = worst(game, x, u, 2.0 * sides - 1, entries)
-    ends = np.array([game.states.low, game.states.high])[sides, entries][limits]
-    signs, entries, draws_lots = 2.0 * sides[limits] - 1, entries[limits], game.stated.draws_lots
+    sides, entries, lottery, draws_lots = (
+        sides[limits],
+        entries[limits],
+        game.lottery,
+        game.stated.draws_lots,
+    )
 
-    def margins(x: Traced, u: Traced) -> Traced:
+    def beyond(x: Traced, u: Traced, ends: Traced) -> Traced:
         after, chances = jax.vmap(lottery, (None, None, 0))(x, u, jnp.asarray(noises))
-        beyond = signs[:, None] * (after[scenarios, :, entries] - ends[:, None])
+        past = (2.0 * sides - 1)[:, None] * (
+            after[scenarios, :, entries] - ends[sides, entries, None]
+        )
         if draws_lots:  # an outcome that has no chance may lie anywhere
-            beyond = jnp.where(chances[scenarios] > 0, beyond, jnp.minimum(beyond, 0))
-        return jnp.concatenate([stated(x, u), beyond.ravel()])
+            past = jnp.where(chances[scenarios] > 0, past, jnp.minimum(past, 0))
+        return past.ravel()
 
-    return margins
+    return beyond
 
 
 def _worst_levels(

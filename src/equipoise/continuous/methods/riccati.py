@@ -26,16 +26,18 @@ class Riccati(Solver["ContinuousJudge"]):
 
     def _rules(self, payoffs: Payoffs, start: AnyPolicy | None) -> Rules:
         """The limit of the finite-horizon solutions, if it exists and is feasible on the region."""
-        from equipoise.continuous.control.quadratic_model import quadratic_model
+        from equipoise.continuous.control.quadratic_model import never_binds, quadratic_model
         from equipoise.continuous.game import probes
 
         game, model = payoffs.game, quadratic_model(payoffs)
         if model is None:
             return
         first = np.zeros((len(model.forms), game.action_box.size, 1 + game.real_size))
-        first = first if start is None else model.fitted(start)[0]
-        limit = model.settle(first, np.ones(len(payoffs), bool), warm=start is not None)
-        if limit is not None:
-            rule, x = model.rule(limit[0]), probes.judged_states(game, 512)
-            if game.feasible.breach(x, rule(x)).max() <= 1e-11:
-                yield rule
+        values = None if start is None else model.evaluate(model.fitted(start)[0])
+        if (limit := model.settle(first, np.ones(len(payoffs), bool), values)) is None:
+            return
+        if not never_binds(model, rule := model.rule(limit[0])):
+            x = probes.judged_states(game, 512)
+            if game.feasible.breach(x, rule(x)).max() > 1e-11:
+                return
+        yield rule
