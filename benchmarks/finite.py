@@ -12,7 +12,7 @@ def main() -> None:
     options = parser.parse_args()
     peer = ["--peer", options.peer] if options.peer else []
     nash = ["benchmarks.nash", "dense", "zero-sum", "large", "awkward", *peer]
-    for command in ["benchmarks.correlated"], nash:
+    for command in ["benchmarks.correlated"], ["benchmarks.structured"], nash:
         subprocess.run([sys.executable, "-m", *command, "--seed", options.seed], check=True)
 
 

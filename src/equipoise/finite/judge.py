@@ -23,7 +23,7 @@ from equipoise.finite.certify.certificate import FiniteCertificate
 from equipoise.finite.certify.goals import Standing, standing_of
 from equipoise.finite.game.game import ByState, FiniteGame
 from equipoise.finite.goals import exact_goal
-from equipoise.finite.solution import FiniteSolution, Reading
+from equipoise.finite.solution import FiniteSolution, Offer, Reading
 
 if TYPE_CHECKING:
     from equipoise.finite.solvers.search import Carried
@@ -34,6 +34,8 @@ _OTHER_PLAY = 0.01  # the share of time in which two equilibria must play differ
 _OTHER_VALUES = 1e-3  # of a player's scale
 _SPARES = 8  # searches in a row that may find new play, but no new values
 _REPEATS = 40  # searches in a row that may find nothing new
+_LOOSEST = 1e-2  # a tolerance that is still worth offering
+_WORTHWHILE = 0.1  # of the way to the bound
 
 
 class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
@@ -66,6 +68,7 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
         self.varied, self.wanted, self.searches = False, 1, 0
         self.listing: Candidates | None = None
         self.carried: Carried | None = None
+        self._near_misses: list[tuple[float, float]] = []  # a tolerance that passes, and the loss
         self._limit_units = self.goal.in_unit_rewards(game).scales[1:]
 
     @property
@@ -104,6 +107,11 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
     def consider(self, method: str, policy: Floats) -> bool:
         if taken := super().consider(method, frozen(np.array(policy, float))):
             self.standing: Standing = self._standing
+        verdict = self.latest
+        within = self._standing.met.all() and not (verdict is not None and verdict.defect)
+        if verdict is not None and within and self.tolerance < verdict.gap <= _LOOSEST:
+            passing = float(f"1e{math.ceil(math.log10(verdict.gap))}")
+            self._near_misses.append((passing, self._standing.loss))
         return taken
 
     def status(self, certificate: FiniteCertificate) -> str:
@@ -212,10 +220,19 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
             optimal=optimal,
             duals=duals,
             limits=limits,
+            looser=tuple(self._offers()) if self.certified and bound is not None else (),
             certificate=self.certificate,
             method=self.method,
             stopped=None if self.finished else self.budget.stopped,
         )
+
+    def _offers(self) -> Iterator[Offer]:
+        """The refused candidates that came a good deal nearer to the bound."""
+        loss = self.standing.loss
+        step = max(_WORTHWHILE * (loss - self.least_loss), 1000 * self.standing.precision)
+        for tolerance, reached in sorted(self._near_misses):
+            if reached < loss - step:
+                yield Offer(tolerance, self.goal.objective(loss := reached))
 
     def _played(self, policy: Floats) -> Floats:
         return (

@@ -17,7 +17,7 @@ from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.game.rows import from_rows
 
 if TYPE_CHECKING:
-    from equipoise.finite.solution import FiniteSolution
+    from equipoise.finite.solution import FiniteSolution, Offer
 
 _DUALS = "dual_pieces", "dual_deviations", "dual_prices", "dual_strategies"
 
@@ -71,6 +71,7 @@ def encode(solution: FiniteSolution) -> tuple[Record, Arrays]:
         "method": solution.method,
         "bound": solution.bound,
         "stopped": solution.stopped,
+        "offers": [list(offer) for offer in solution.looser],
         "game": game,
     }
     arrays |= dict(zip(_DUALS, solution.duals or (), strict=False))
@@ -97,7 +98,8 @@ def decode(record: Record, arrays: Arrays) -> FiniteSolution:
         from equipoise.finite.solvers.correlated.bounds import bound_again
 
         bound_again(judge, float(record["bound"]))
-    return replace(judge.solution(), stopped=record["stopped"])
+    looser = tuple(Offer(*map(float, offer)) for offer in record.get("offers", ()))
+    return replace(judge.solution(), stopped=record["stopped"], looser=looser)
 
 
 def fingerprint(game: FiniteGame) -> object:

@@ -25,6 +25,13 @@ class Reading(NamedTuple):
     met: bool
 
 
+class Offer(NamedTuple):
+    """The objective of a policy that the search found, and that this tolerance would pass."""
+
+    tolerance: float
+    objective: float
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FiniteSolution(Solution):
     """A stationary joint policy of a finite game.
@@ -43,6 +50,8 @@ class FiniteSolution(Solution):
         The multipliers from which the certifier proved the bound.
     limits
         How the policy stands to each limit of `subject_to`, and then of `constraints`.
+    looser
+        What looser tolerances would buy, where the objective is far from its bound.
     """
 
     noun = "finite solution"
@@ -53,6 +62,7 @@ class FiniteSolution(Solution):
     optimal: bool = False
     duals: Duals | None = field(default=None, repr=False)
     limits: tuple[Reading, ...] = field(default=(), repr=False)
+    looser: tuple[Offer, ...] = field(default=(), repr=False)
 
     @property
     def unmet(self) -> tuple[str, ...]:
@@ -98,7 +108,8 @@ class FiniteSolution(Solution):
             name: None if table is None else dict(zip(self.game.states, plain(table), strict=True))
             for name, table in (("values", self.values), ("visitation", self.visitation))
         }
-        return plain(self.verdict()) | {"players": list(self.game.players)} | by_label
+        lists = {"players": list(self.game.players), "looser": [o._asdict() for o in self.looser]}
+        return plain(self.verdict()) | lists | by_label
 
     def heading(self) -> Record:
         chances = iter(self.policy_table.tolist())

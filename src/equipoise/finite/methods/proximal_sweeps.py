@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class ProximalSweeps(Solver["FiniteJudge"]):
-    """Find an equilibrium by proximal sweeps, and a better one by descent.
+    """Find an equilibrium by proximal sweeps, and a better one by satisficing and descent.
 
     A higher `effort` carries on where a lower one ends, so it never gives a worse objective.
     """
@@ -36,8 +36,6 @@ class ProximalSweeps(Solver["FiniteJudge"]):
         return None if fits else "ProximalSweeps() finds correlated and coarse equilibria only"
 
     def propose(self, judge: FiniteJudge, seed: int) -> Candidates:
-        from equipoise.finite.solvers.correlated.portfolio import correlated_equilibria
-        from equipoise.finite.solvers.correlated.search import CorrelatedSearch
+        from equipoise.finite.solvers.correlated.promises import candidates
 
-        search = CorrelatedSearch(judge, seed)
-        return search.submit(correlated_equilibria(search, self.effort))
+        return candidates(judge, seed, self.effort)

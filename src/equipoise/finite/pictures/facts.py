@@ -93,6 +93,9 @@ def _objective_lines(solution: FiniteSolution) -> list[tuple[str, str]]:
             ("Goal", f"{goal} {objective_text(game, concept.objective)}"),
             ("Objective", text),
         ]
+    if solution.looser:
+        offers = (f"{figure(o.objective)} within {o.tolerance:.0e}" for o in solution.looser)
+        lines.append(("Looser", f"a looser tolerance would reach {', or '.join(offers)}"))
     for place, (limit, reached, met) in enumerate(solution.limits):
         side = "at most" if limit.relation == "<=" else "at least"
         verdict = "met" if met else f"NOT MET, at {figure(reached, 9)}"

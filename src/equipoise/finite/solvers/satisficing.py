@@ -30,16 +30,15 @@ Mixer = Callable[[Integers, Floats, Floats, Floats], None]
 
 class SatisficingSettings(NamedTuple):
     hottest: float = 1e-2  # the first slack, in unit rewards
-    eager_rounds: int = 6  # at each tenth of the slack
-    last_rounds: int = 12  # and at the last one
+    eager_pairs: int = 3  # of rounds, at each tenth of the slack, and twice that at the last
+    calm: float = 0.005  # the share of moving states at which those rounds end early
     movers: float = 0.8  # the share of states that revise in a round; all at once would cycle
     sweeps: int = 20  # of the values in a round
     carries: int = 4  # and of the flows, in every other round
     spend: float = 0.75  # the share of the whole gap that one step may take
     longest: float = 100  # steps over which the tolerance is taken to spread, at most
-    adopt: float = 0.6  # these four are explained in `Rule`
-    price: float = 0.1
-    saving: float = 1e-5
+    adopt: float = 0.6  # these three are explained in `Rule`
+    saving: float = 1e-6
     reach: float = 1e-2
     fading: float = 0.97  # of the pushes, in a round
     rare: float = 1e-3  # visits; a state that has fewer leans as if it had these
@@ -61,6 +60,7 @@ class Style(NamedTuple):
     force: float = 0.0  # of the pushes that make a blocked row worth obeying
     correlates: bool = False  # whether busy states ask the mixer for something cheaper
     heat: float = SATISFICING.hottest
+    price: float = 0.1  # the cost that a whole slack of regret counts as
 
 
 class Satisficer:
@@ -121,26 +121,26 @@ class Satisficer:
         """Eager rounds, at each tenth of the style's heat and then at this slack."""
         style, tables, settings = self._style, self.tables, SATISFICING
         count = int(np.log10(max(style.heat / slack, 1)) + 0.5)
-        levels = np.repeat(style.heat * 0.1 ** np.arange(count), settings.eager_rounds)
         reach = settings.reach * bool(style.force or style.correlates)
-        rule = Rule(True, settings.adopt, settings.price, settings.saving, reach, style.force)
-        for index, level in enumerate([*levels, *[slack] * settings.last_rounds]):
+        rule = Rule(True, settings.adopt, style.price, settings.saving, reach, style.force)
+        for level in [*style.heat * 0.1 ** np.arange(count), slack, slack]:
             tables.slack[:] = level
-            if self._search.budget.spent:
-                break
-            tables.sources[:, :-1] *= settings.fading
-            self._round(rule, self._movers, 0.01 * level, settings.carries * (index % 2))
-            if index % 2:
+            for _ in range(settings.eager_pairs):
+                for carries in 0, settings.carries:
+                    tables.sources[:, :-1] *= settings.fading
+                    moved = self._round(rule, self._movers, 0.01 * level, carries)
                 self._steer()
-            if index % 2 and style.force:
-                lean = tables.flows[:, :-1] / (tables.flows[:, -1:].clip(0) + settings.rare)
-                tables.lean[:] = lean * (np.abs(lean) > settings.faint) + style.favour
-        tables.slack[:] = slack
+                if style.force:
+                    lean = tables.flows[:, :-1] / (tables.flows[:, -1:].clip(0) + settings.rare)
+                    tables.lean[:] = lean * (np.abs(lean) > settings.faint) + style.favour
+                calm = moved <= settings.calm * len(tables.slack) and not self._steered
+                if calm or self._search.budget.spent:
+                    break
 
     def settle(self, tolerance: float) -> bool:
         """Move only the states whose slack is broken, and say whether that came to an end."""
         settings, fewest, stalled = SATISFICING, np.inf, 0
-        rule = Rule(False, settings.adopt, settings.price, 0.0, 0.0, 0.0)
+        rule = Rule(False, settings.adopt, self._style.price, 0.0, 0.0, 0.0)
         self.settled = False
         for _ in range(settings.checks):
             for share in settings.movers, settings.movers, 1.0:

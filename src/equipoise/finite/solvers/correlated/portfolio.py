@@ -12,7 +12,7 @@ from collections import Counter
 import numpy as np
 
 from equipoise.core.arrays import Floats
-from equipoise.finite.solvers.correlated import selection
+from equipoise.finite.solvers.correlated import conventions, selection, threats
 from equipoise.finite.solvers.correlated.bounds import bound_by_incentives, bound_by_planner
 from equipoise.finite.solvers.correlated.local import descent
 from equipoise.finite.solvers.correlated.proximal.sweep import SWEEPS
@@ -24,16 +24,41 @@ from equipoise.finite.solvers.search import Proposals
 
 
 def correlated_equilibria(search: CorrelatedSearch, effort: int) -> Proposals:
-    """The candidates of the default method."""
+    """The candidates at one tolerance."""
     planned, plan = search.view, bound_by_planner(search)
+    if search.judge.start is not None:
+        start = search.view.restricted(search.judge.start.clip(0))
+        yield from selection.follow(search, search.game.normalised(start + 1e-300).round(15))
     yield from _solve_one_shot(search)
+    if search.chooses and not (search.varied or search.has_equilibrium):
+        yield from selection.follow_plan(search, plan)
+        yield from conventions.satisfice(search, plan, range(1))
+    followed = search.judge.start is not None and search.has_equilibrium
     yield from _find(search)
     if search.chooses and search.has_equilibrium:
         for view in search.views_for_choice():
             if view is not planned:
                 plan = bound_by_planner(search)
                 yield from _solve_one_shot(search)
-            yield from _choose(search, plan, effort)
+            yield from improve(search) if followed else _choose(search, plan, effort)
+
+
+def improve(search: CorrelatedSearch) -> Proposals:
+    """Better equilibria near the one at hand."""
+    yield from selection.hold_values(search, search.policy)
+    yield from conventions.satisfice_nearby(search)
+    if _suits_descent(search):
+        yield from selection.descend_and_finish(search, 1, origin=search.policy)
+
+
+def loosen(search: CorrelatedSearch, number: int) -> Proposals:
+    """What more a wider tolerance buys, the `number`th time that it is widened."""
+    if search.judge.start is not None:
+        yield from conventions.satisfice_nearby(search)
+        return
+    plan, runs = bound_by_planner(search), conventions.CONVENTIONS.looser_runs
+    yield from conventions.satisfice(search, plan, range(runs * number, runs * (number + 1)))
+    yield from conventions.look_further(search, plan)
 
 
 def _solve_one_shot(search: CorrelatedSearch) -> Proposals:
@@ -50,8 +75,13 @@ def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
     yield from selection.hold_values(search, search.policy)
     if search.varied and search.certified:
         return
-    yield from selection.threaten(search, plan)
-    yield from selection.sweep_from(search, plan)
+    runs = conventions.CONVENTIONS.runs
+    yield from threats.threaten(search, plan)
+    yield from conventions.satisfice(search, plan, range(1, runs))
+    if search.satisfices:
+        yield from conventions.satisfice_nearby(search)
+    if not (tied := search.satisfices and not _suits_descent(search)):
+        yield from selection.sweep_from(search, plan)
     if search.size <= SIZES.tiny:
         yield from selection.reach_floor(search, search.policy, anywhere=True)
     for level in range(1, effort + 1):
@@ -59,8 +89,17 @@ def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
             return
         if (level - 1) * SIZES.medium <= search.size < level * SIZES.medium:
             yield from bound_by_incentives(search)
-        if not has_one_value(search.game):
+        if level > 1 and search.satisfices:
+            yield from conventions.satisfice(search, plan, range((level - 1) * runs, level * runs))
+        if not has_one_value(search.game) and (level > 1 or not tied):
             yield from selection.descend_and_finish(search, level)
+        if level == 1:
+            yield from conventions.look_further(search, plan)
+
+
+def _suits_descent(search: CorrelatedSearch) -> bool:
+    """Among near ties descent ends too far from an equilibrium, so there it must be cheap."""
+    return search.size <= 2 * SIZES.medium or not conventions.has_near_ties(search)
 
 
 def _find(search: CorrelatedSearch) -> Proposals:
@@ -68,8 +107,13 @@ def _find(search: CorrelatedSearch) -> Proposals:
     attempts = Counter[str]()
     while not search.has_equilibrium:
         yield from _find_in_view(search, attempts)
-        if search.budget.spent:
+        if _gives_up(search, attempts):
             return
+
+
+def _gives_up(search: CorrelatedSearch, attempts: Counter[str]) -> bool:
+    most = SIZES.attempts if len(search.game.states) <= SIZES.few_states else SIZES.attempts // 4
+    return search.budget.spent or (not search.insists and attempts.total() >= most)
 
 
 def _find_in_view(search: CorrelatedSearch, attempts: Counter[str]) -> Proposals:
@@ -90,7 +134,7 @@ def _find_in_view(search: CorrelatedSearch, attempts: Counter[str]) -> Proposals
     for stage in itertools.chain(first, itertools.cycle(then)):
         yield from stage(search, attempts[stage.__name__])
         attempts[stage.__name__] += 1
-        if search.has_equilibrium or search.budget.spent or search.refocus():
+        if search.has_equilibrium or _gives_up(search, attempts) or search.refocus():
             return
 
 

@@ -7,21 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.core.arrays import Floats
+from equipoise.finite.judge import FiniteJudge
 from equipoise.finite.solvers.search import Search
 from equipoise.finite.solvers.views import View
 
 
 class Sizes(NamedTuple):
-    """Where stages stop paying. All but the last three are in the units of a search's `size`."""
+    """Where stages stop paying. All but the last four are in the units of a search's `size`."""
 
     tiny: int = 1000  # a linear program over the whole game takes a millisecond
     small: int = 3000  # some hundredths of a second
     medium: int = 12_000  # some tenths
-    newton: int = 80_000  # Newton's steps take seconds
+    newton: int = 1_200_000  # descent and Newton's steps take a minute
     largest: int = 20_000_000  # a program takes two gigabytes
     wide: int = 15_000  # joint actions times constraints at which one state takes a millisecond
     few_states: int = 300  # up to here a chain reaction of jumps dies out from any start
-    values: int = 2000  # states times players: Newton's time is cubic in them, its memory quadratic
+    attempts: int = 8  # on few states, of a search that does not insist; on more, a quarter
+    passes: int = 300  # a shorter descent gets nowhere
 
 
 SIZES = Sizes()
@@ -37,7 +39,15 @@ class CorrelatedSearch(Search):
         size of a program over the whole game.
     wide
         Some state is too large for sweeps to be quick.
+    insists
+        It looks for an equilibrium until the time is up.
+    satisfices
+        Some run of satisficing has settled.
     """
+
+    def __init__(self, judge: FiniteJudge, seed: int, insists: bool = True) -> None:
+        super().__init__(judge, seed)
+        self.seed, self.insists, self.satisfices = seed, insists, False
 
     @property
     def slack(self) -> float:

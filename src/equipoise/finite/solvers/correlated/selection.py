@@ -9,16 +9,29 @@ import numpy as np
 from equipoise.core import progress
 from equipoise.core.arrays import Floats
 from equipoise.finite import evaluation
+from equipoise.finite.certify.choices import any_row
 from equipoise.finite.solvers.correlated.column_generation import best_mixture
 from equipoise.finite.solvers.correlated.local import descent
 from equipoise.finite.solvers.correlated.local.linearisation import Linearisation
 from equipoise.finite.solvers.correlated.local.newton import Newton
 from equipoise.finite.solvers.correlated.local.passes import DESCENT
+from equipoise.finite.solvers.correlated.proximal.sweep import SWEEPS
 from equipoise.finite.solvers.correlated.proximal.sweeper import Sweeper, nearest_equilibria
 from equipoise.finite.solvers.correlated.search import SIZES, CorrelatedSearch
 from equipoise.finite.solvers.search import Proposals
 
-_OFF_PATH = 1e-12  # a share of time
+
+def follow_plan(search: CorrelatedSearch, plan: Floats) -> Proposals:
+    """The planner's policy, which is optimal if it is obeyed.
+
+    Among rows that tie it takes the first, since models tend to list their ordinary actions first.
+    """
+    game, goal = search.game, search.goal
+    if len(goal.intercepts) == len(goal.discounts) == 1:
+        costs = goal.costs @ goal.slopes[0]
+        advantages = evaluation.cost_to_go(game, plan, costs, goal.discounts[0])[1]
+        plan = any_row(game)(advantages.clip(SWEEPS.finest))
+    yield "planner's policy", plan
 
 
 def hold_values(search: CorrelatedSearch, policy: Floats) -> Proposals:
@@ -27,16 +40,6 @@ def hold_values(search: CorrelatedSearch, policy: Floats) -> Proposals:
         progress.report("choosing among equilibria with these values")
         choice = Sweeper(search, policy).holding_values()
         yield "choice at fixed values", best_mixture(search, choice, policy).policy
-
-
-def threaten(search: CorrelatedSearch, plan: Floats) -> Proposals:
-    """A trigger strategy: the plan where its own play goes, and the best equilibrium elsewhere.
-
-    Where the state shows a deviation, as in a repeated game, this sustains cooperation.
-    """
-    on_path = evaluation.visitation(search.game, plan) > _OFF_PATH
-    if not on_path.all():
-        yield "trigger strategy", np.where(on_path[search.game.row_states], plan, search.policy)
 
 
 def sweep_from(search: CorrelatedSearch, plan: Floats) -> Proposals:
@@ -61,24 +64,29 @@ def reach_floor(search: CorrelatedSearch, policy: Floats, anywhere: bool) -> Pro
     yield "Newton steps", Newton(search, policy, anywhere).restore_within(ceiling)
 
 
-def descend_and_finish(search: CorrelatedSearch, level: int) -> Proposals:
-    """Descend from fresh starts, and make the results exact. A higher `level` affords more."""
-    values = search.layout.counts.size
-    # Few values leave time for more actions, unless a single state is slow.
-    spare = 1 if search.wide else np.clip(SIZES.values / values, 1, 4)
-    by_newton = bool(search.size <= SIZES.newton * spare * level**2)
-    by_newton &= values <= SIZES.values * min(level, 4)
-    passes = descent.affordable(search, (2500 if by_newton else 1000) * level, level**2)
+def descend_and_finish(
+    search: CorrelatedSearch, level: int, origin: Floats | None = None
+) -> Proposals:
+    """Descend from fresh starts, or gently from `origin`, and make the results exact.
+
+    A higher `level` affords more.
+    """
+    passes = descent.affordable(search, DESCENT.passes * level, level**2)
     # Without Newton's steps, what descent gains survives only where equilibria leave much room.
     roomy = search.wide or not search.layout.informed
-    if passes < 300 or not (by_newton or roomy or level > 1 or not search.certified):
+    by_newton = search.size <= (SIZES.newton / 15 if search.wide else SIZES.newton) * level**2
+    if passes < SIZES.passes or not (by_newton or roomy):
         return
-    finishes = [_as_it_is] * roomy + [_by_newton] * by_newton + [_by_release]
-    least, most = (2, 4) if search.size <= SIZES.small else (1, 1)
+    schedule = descent.SEARCH if roomy or search.size <= SIZES.medium else descent.FIRM
+    finishes = [_as_it_is] + [_by_newton] * by_newton + [_by_release]
+    least, most = (2, 4) if search.size <= SIZES.small and origin is None else (1, 1)
     start, kept = search.judge.rank, False
     for attempt in range(1, most + 1):
         before = search.judge.rank
-        policy = descent.descend(search, search.random_policy(), descent.SEARCH, passes)
+        if origin is None:
+            policy = descent.descend(search, search.random_policy(), schedule, passes)
+        else:
+            policy = descent.descend(search, origin, descent.ADAPT, passes)
         reached = search.loss_of(policy)
         for finish in finishes:
             done = search.certified and (search.judge.rank < before or search.loss <= reached)
@@ -99,7 +107,9 @@ def _as_it_is(search: CorrelatedSearch, start: Floats, passes: int) -> Proposals
 
 def _by_newton(search: CorrelatedSearch, start: Floats, passes: int) -> Proposals:
     tiny, small = search.size <= SIZES.tiny, search.size <= SIZES.small
-    if (policy := start if tiny else _freed(search, start, passes)) is None:
+    if (
+        policy := start if tiny or search.size > SIZES.medium else _freed(search, start, passes)
+    ) is None:
         return
     if small and search.loss_of(policy) < search.floor + DESCENT.near_floor:
         yield from reach_floor(search, policy, anywhere=False)
@@ -107,16 +117,33 @@ def _by_newton(search: CorrelatedSearch, start: Floats, passes: int) -> Proposal
     if tiny or (small and search.has_limits):
         yield "descent", newton.restore_within()
         return
+    yield from restore(search, newton, "descent")
+
+
+def restore(search: CorrelatedSearch, newton: Newton, method: str) -> Proposals:
+    """Take Newton's steps until the certifier passes one."""
     for stepped, error in newton.restore():
         # The gap averages over play, so it is often within the tolerance before the worst state is.
         if error <= 30 * search.tolerance:
-            yield "descent", stepped
+            yield method, stepped
             if search.accepted:
                 return
         if error <= search.slack:
             if search.has_limits:  # the steps may have crossed one by a little
                 yield from hold_values(search, stepped)
             return
+
+
+def follow(search: CorrelatedSearch, start: Floats) -> Proposals:
+    """An equilibrium near `start`. Newton's steps keep to its branch; sweeps jump at its end."""
+    yield "start", start
+    if not search.has_equilibrium:
+        yield from restore(search, Newton(search, start, anywhere=False), "Newton steps")
+    if not search.has_equilibrium:
+        sweeper = Sweeper(search, start)
+        sweeper.break_ties(search.rng)
+        settled = sweeper.settle(search.slack, 1500, stamina=300)
+        yield "proximal sweeps", sweeper.sharpened() if settled else sweeper.memory.policy
 
 
 def _freed(search: CorrelatedSearch, policy: Floats, passes: int) -> Floats | None:

@@ -30,17 +30,19 @@ class Schedule(NamedTuple):
 
 
 SEARCH = Schedule(stiffness=(100, 1e5), step=(0.2, 2e-4), weight=(1, 1))
+FIRM = SEARCH._replace(margin=1e-3)  # in a large game, else some state ends at a dead end
 ADAPT = Schedule(stiffness=(3e3, 3e5), step=(0.03, 2e-4), weight=(1, 1))
 OBEY = SEARCH._replace(weight=(1e-9, 1e-9), margin=1e-4)
 RELEASE = Schedule(stiffness=(3e4, 3e4), step=(2e-3, 2e-5), weight=(0.1, 1e-6), margin=1e-4)
 
 
 def affordable(search: CorrelatedSearch, passes: int, effort: int) -> int:
-    """As many of these passes as take a few seconds for each unit of effort."""
+    """As many of these passes as take a few seconds, or more in a large game, for each effort."""
     states, players = search.layout.counts.shape
     multipliers = states * players * int(search.layout.counts.max()) ** (1 + search.layout.informed)
     work = search.entries + players * search.game.transitions.nnz + multipliers
-    return min(passes, DESCENT.work * effort // work)
+    allowed = max(DESCENT.work, DESCENT.work_by_state * min(states, DESCENT.most_states))
+    return min(passes, allowed * effort // work)
 
 
 def descend(

@@ -1,6 +1,6 @@
 """Newton's method on the incentive constraints of the whole game.
 
-A step is the shortest change of the policy that meets the linearised constraints. It changes the
+A step is a short change of the policy that meets the linearised constraints. It changes the
 values too, so a broken incentive in one state can be mended by the values of others. Sweeps cannot
 do that: they would jump to another equilibrium, and lose what descent has gained.
 """
@@ -16,15 +16,16 @@ from scipy import sparse
 
 from equipoise.core import progress
 from equipoise.core.arrays import Floats
-from equipoise.finite.solvers.correlated.local.interior_point import Constraints, short_step
 from equipoise.finite.solvers.correlated.local.linearisation import Linearisation, Point
+from equipoise.finite.solvers.correlated.local.multipliers import Constraints, short_step
 from equipoise.finite.solvers.linear_program import Body, Entries, Program
 from equipoise.finite.solvers.search import Search
 
 
 class NewtonSettings(NamedTuple):
     exact: float = 1e-11  # the error that ends the steps
-    steps: int = 10
+    steps: int = 25
+    setbacks: int = 7  # steps in a row that may fail to cut the least error by a fifth
     # A step asks only for this share of the error to remain. The constraints of a mixed equilibrium
     # depend on each other, and their linear models may admit no point where the true ones do.
     remainder: float = 1e-3
@@ -41,6 +42,7 @@ class Newton:
     def __init__(self, search: Search, start: Floats, anywhere: bool) -> None:
         self._search, self._start = search, start
         self._linear = Linearisation(search, start, anywhere)
+        self._multipliers = np.zeros(len(self._linear.rows) + len(self._linear.states))
 
     def restore(self) -> Iterator[tuple[Floats, float]]:
         """Steps towards an equilibrium nearby, with their errors; the goal plays no part."""
@@ -67,31 +69,31 @@ class Newton:
             error = float(max([point.regrets.max(initial=0), *breaches(policy)]))
             progress.report(f"Newton steps: error {error:.1e}")
             yield policy, error
-            setbacks += (error > 0.5 * least) + (error > 10 * least)
+            setbacks = (setbacks + 1 + (error > 30 * least)) * (error > 0.8 * least)
             least = min(least, error)
-            ended = error <= NEWTON.exact or setbacks > 3 or self._search.budget.spent
-            if ended or (change := step(point, error)) is None:
+            ended = not error > NEWTON.exact or setbacks > NEWTON.setbacks
+            if ended or self._search.budget.spent or (change := step(point, error)) is None:
                 return
             moved = policy + np.bincount(self._linear.rows, error * change, len(policy))
             policy = self._search.game.normalised(moved.clip(0))
 
     def _short_step(self, point: Point, unit: float) -> Floats | None:
-        """The step of least Euclidean length, in `unit`s."""
-        linear, close = self._linear, point.regrets >= -NEWTON.loose * unit
-        kept = np.concatenate([close, np.ones(len(linear.states) - len(close), bool)])
+        """A step that is short in the Euclidean sense, in `unit`s."""
+        linear = self._linear
 
         def matrix(entries: Entries, width: int) -> sparse.csr_array:
             places = entries.rows, entries.columns
-            return sparse.csr_array((entries.data, places), shape=(len(kept), width))[kept]
+            return sparse.csr_array((entries.data, places), shape=(len(linear.states), width))
 
         problem = Constraints(
             local=matrix(linear.by_policy(point), len(linear.rows)),
             shared=matrix(linear.by_value(point), self._search.layout.counts.size),
-            states=linear.states[kept],
-            limits=NEWTON.remainder - point.regrets[close] / unit,
+            limits=NEWTON.remainder - point.regrets / unit,
             lower=-point.policy[linear.rows] / unit,
         )
-        return short_step(problem, NEWTON.remainder, self._search.budget)
+        step, multipliers = short_step(problem, self._multipliers / unit, self._search.budget)
+        self._multipliers = unit * multipliers
+        return step
 
     def _goal_step(self, point: Point, unit: float, ceiling: float) -> Floats | None:
         """The step of least absolute sum that also heeds the goal, in `unit`s.

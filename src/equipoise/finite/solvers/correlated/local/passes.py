@@ -20,8 +20,11 @@ class DescentSettings(NamedTuple):
     learning: float = 0.05  # how fast multipliers follow
     momentum: float = 0.95
     inside: float = 1e-5  # aim this far within a limit, which Newton's steps may then use up
+    passes: int = 2500  # of a search, for each level of effort
     stretch: int = 200  # the passes between two exact evaluations
     work: int = 400_000_000  # entries visited in a few seconds
+    work_by_state: int = 220_000  # or this many for each state, if that is more
+    most_states: int = 20_000  # up to here
     stuck: float = 3e-4  # more regret is left only in a state with no equilibrium nearby
     kept: float = 0.02  # a finish that gives up more of the loss calls for another descent
     near_floor: float = 1e-3  # a loss from which Newton's steps try for the bound itself

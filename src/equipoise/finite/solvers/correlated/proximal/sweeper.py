@@ -72,7 +72,10 @@ class Sweeper:
             advantages = evaluation.cost_to_go(game, memory.policy, costs, discount)[1]
             memory.cost[:] = SWEEPS.before_values * advantages
             self.solve_states()
+            earlier = self.values
             self.values = evaluation.values(game, memory.policy, game.unit_rewards)
+            if np.ptp(self.values - earlier, axis=0).max() <= SWEEPS.finest and not game.can_end:
+                break  # a constant changes no choice
         memory.strain[:] = 0
 
     def break_ties(self, rng: np.random.Generator) -> None:
