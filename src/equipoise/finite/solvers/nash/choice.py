@@ -181,6 +181,7 @@ class _Chooser:
         goal = judge.goal.in_unit_rewards(game)
         multipliers, slopes = np.ones(len(goal.constants)), 0.0
         policy, few = game.uniform_policy(), len(game.row_states) <= CHOICE.small
+        fresh = portfolio.points()
         for attempt in itertools.count():
             measures = goal.measures(game, policy)
             multipliers[1:] *= np.where(goal.functions(measures)[1:] > 0, 2.0, 0.7)
@@ -196,7 +197,9 @@ class _Chooser:
                 start = strategies_of(game, self.layout, judge.policy)
             else:
                 start = portfolio.random_supports()
-            if few and attempt % 8 == 7:  # for equilibria in which nearly all actions are mixed
+            if attempt % 8 in (2, 5):  # from values of 0, which lead to other conventions
+                point = next(fresh, (None, evaluated(game, self.layout, start)))[1]
+            elif few and attempt % 8 == 7:  # for equilibria in which nearly all actions are mixed
                 point = continued(portfolio, portfolio.random_prior(), CHOICE.short_run)
             else:
                 point = steered(portfolio, start, taste, CHOICE.long_run)

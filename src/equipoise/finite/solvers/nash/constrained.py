@@ -37,6 +37,7 @@ from equipoise.finite.solvers.nash.stage import advantages, ordinary_layout, pay
 
 class ConstrainedSettings(NamedTuple):
     rounds: int = 8  # of best replies in turn; ten times as many under a common interest
+    few_states: int = 100  # above it, best replies are tried before the first path
     choices: int = 8  # further attempts, where an objective or a limit chooses
     least_room: float = 0.01  # of a cost's range: the path begins with the levels raised to it
     fading: float = 0.1  # the barrier at which half of that raise is left
@@ -57,8 +58,7 @@ def constrained_equilibria(judge: FiniteJudge, seed: int) -> Candidates:
         if not judge.certified:
             yield "best replies", solver.take_turns(start, rounds)
     elif common and not judge.varied:
-        plan = solver.reply(solver.safest, any_row(game), 0).policy
-        yield "best replies", solver.take_turns(plan, rounds)
+        yield "best replies", solver.take_turns(solver.plan(), rounds)
     if judge.has_objective or solver.room < 0:
         bound_by_plan(judge)
     if judge.least_loss == math.inf:
@@ -73,6 +73,8 @@ def constrained_equilibria(judge: FiniteJudge, seed: int) -> Candidates:
             return
         if start is None and attempt == 0 and not judge.varied:
             yield from itertools.islice(free, 1)  # the constraints may not bind at all
+            if len(game.states) > CONSTRAINED.few_states and not common:
+                yield "best replies", solver.take_turns(solver.plan(), rounds)
         yield from solver.path(start, attempt + judge.searches)
         drawn = joint_policy(layout, solver.prior(None, attempt))
         yield "best replies", solver.take_turns(drawn, rounds)
@@ -99,6 +101,10 @@ class _Solver:
             gains = evaluation.evaluate(play, rewards, self.discount).advantages
         return best_mixture(game, policy, choose, gains, 1.0, constraints, self.judge.budget)
 
+    def plan(self) -> Floats:
+        """The joint policy within the constraints that the first player likes best."""
+        return self.reply(self.safest, any_row(self.game), 0).policy
+
     def independent(self, policy: Floats) -> Floats:
         return joint_policy(self.layout, strategies_of(self.game, self.layout, policy))
 
@@ -109,7 +115,8 @@ class _Solver:
         """Each player solves its linear program. Under a common interest this converges."""
         players, content, policy = len(self.game.players), 0, self.independent(policy)
         enough = 1e-3 * self.judge.tolerance * (1 - self.discount)
-        for turn in range(rounds * players):
+        first = int(self.rng.integers(players))
+        for turn in range(first, first + rounds * players):
             choose = Deviator(self.game, policy, player := turn % players, informed=False)
             if self.room_of(policy).min() < -1e-12:
                 policy, content = self.reply(policy, choose, None).policy, 0

@@ -2,12 +2,14 @@
 
 The iteration is damped until it is near a fixed point or stalls, and then accelerated (Anderson,
 "Iterative Procedures for Nonlinear Integral Equations", 1965). A step takes time linear in the size
-of the game. Where small shocks make the response too steep for it, the barrier homotopy takes over.
+of the game. Where small shocks make the response too steep for it, implicit sweeps take turns with
+the barrier homotopy.
 """
 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from equipoise.finite import evaluation
 from equipoise.finite.judge import FiniteJudge
 from equipoise.finite.solvers.layout import joint_policy, lay_out
 from equipoise.finite.solvers.nash.homotopy import Barrier, follow_path
+from equipoise.finite.solvers.nash.logit_sweeps import logit_sweeps
 from equipoise.finite.solvers.nash.stage import advantages, ordinary_layout, paying, strategies_of
 from equipoise.finite.solvers.nash.symmetry import symmetry_of
 
@@ -30,6 +33,8 @@ class LogitSettings(NamedTuple):
     settled: float = 1e-10
     memory: int = 12
     patience: int = 40  # steps that may fail to halve the change
+    sweeps: int = 800  # in a run
+    few: int = 500  # values; with more, a path is tried only after every eighth run
     end: float = 1e-12  # the barrier at which a path ends
 
 
@@ -52,11 +57,11 @@ def logit_equilibria(judge: FiniteJudge, seed: int) -> Candidates:
         # Newton's method also reaches the equilibria that the iteration is driven from.
         if len(start) < 1000 and rng.random() < 0.5:
             yield "logit Newton", joint_policy(layout, solver.newton(start))
-    for attempt in itertools.count():
-        start = solver.iterate(start, LOGIT.pace / 4 ** (attempt % 3))
-        yield "logit iteration", joint_policy(layout, start)
-        if attempt or len(start) < 1000:
-            yield "barrier homotopy", joint_policy(layout, solver.path(200 * 2**attempt))
+    yield "logit iteration", joint_policy(layout, iterated := solver.iterate(start))
+    for attempt, swept in enumerate(solver.sweeps((start + iterated) / 2 * (iterated > 0))):
+        yield "logit sweeps", joint_policy(layout, swept)
+        if layout.counts.size <= LOGIT.few or attempt % 8 == 7:
+            yield "barrier homotopy", joint_policy(layout, solver.path(100 * (1 + attempt)))
 
 
 class _Solver:
@@ -89,8 +94,9 @@ class _Solver:
         odds = np.exp(earned - layout.by_slot(layout.reduced(np.maximum, earned)))
         return layout.normalised(self._tied(odds))
 
-    def iterate(self, strategies: Floats, pace: float) -> Floats:
+    def iterate(self, strategies: Floats) -> Floats:
         """The response that lay nearest to what it answered."""
+        pace = LOGIT.pace
         layout, shortfall = self.layout, 1 - float(self.game.discounts.max())
         best, least, mark, patience, size = strategies, np.inf, np.inf, LOGIT.patience, 1.0
         points, changes, fast = list[Floats](), list[Floats](), False
@@ -114,6 +120,21 @@ class _Solver:
                 faster = strategies - mix @ (moves + pace * turns)
                 strategies = layout.normalised(np.maximum(faster, 0.01 * strategies))
         return best
+
+    def sweeps(self, strategies: Floats) -> Iterator[Floats]:
+        """The best of each run, without end."""
+        self.respond(strategies := self.layout.normalised(strategies))
+        run = logit_sweeps(self.layout, strategies, self._values.copy(), self.symmetry)
+        while True:
+            least = np.inf
+            with np.errstate(all="ignore"):
+                for latest, size in itertools.islice(run, LOGIT.sweeps):
+                    if size < least:
+                        strategies, least = latest, size
+                    if least < LOGIT.near**3 or self.budget.spent:
+                        break
+            near = least < LOGIT.near and not self.budget.spent
+            yield self.iterate(strategies) if near else strategies
 
     def newton(self, strategies: Floats) -> Floats:
         strategies = self.layout.normalised(self._tied(strategies).clip(1e-300))

@@ -58,9 +58,12 @@ def finish(layout: Layout, strategies: Floats, values: Floats, budget: Budget) -
 
 
 class Linearisation:
-    """Work space for Newton steps on one game. Call `at`, then `solve`."""
+    """Work space for Newton steps on one game. Call `at`, then `solve`.
 
-    def __init__(self, layout: Layout) -> None:
+    Unless it is `coupled`, only `solve_apart` is of use, and no matrix is factored.
+    """
+
+    def __init__(self, layout: Layout, coupled: bool = True) -> None:
         self.layout = layout  # its rewards may be changed between steps
         self._shape = players, states = len(layout.discounts), len(layout.bounds)
         sizes = layout.bounds[:, -1] + players
@@ -68,7 +71,7 @@ class Linearisation:
         self._inverses = np.empty(self._starts[-1])
         self._others = np.empty(layout.rewards.shape)
         self._weights = np.empty((len(layout.rewards), players, players))
-        self.factored = players * states <= NEWTON.largest_factored
+        self.factored = coupled and players * states <= NEWTON.largest_factored
         self._matrix = np.empty((players * states,) * 2 if self.factored else (0, 0))
         self.action_errors = np.empty(layout.slots[-1])
         self.sum_errors = np.empty(self._shape)
@@ -105,6 +108,11 @@ class Linearisation:
         change = change.reshape(self._shape)
         table = continuations(layout, change)
         return _respond(layout, *blocks, table, action_errors, sum_errors)[0], change
+
+    def solve_apart(self, action_errors: Floats) -> Floats:
+        """The steps that cancel these errors in each state's one-shot game, with values held."""
+        blocks, held = (self._starts, self._inverses, self._others), np.zeros_like(self._others)
+        return _respond(self.layout, *blocks, held, action_errors, self.sum_errors)[0]
 
     def _apply(self, change: Floats) -> Floats:
         table = continuations(self.layout, np.array(change).reshape(self._shape))
