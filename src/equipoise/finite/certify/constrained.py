@@ -57,7 +57,7 @@ def best_within(
     discount, spread = float(game.discounts[player]), game.reward_spreads[player]
     evaluated = evaluation.evaluate(play, game.reward_table[:, player], discount)
     stakes = open_stakes(play, evaluated, spread, discount)
-    unit = (1 - discount) * game.initial @ scales_of(game, spread, discount, stakes)
+    unit = (1 - discount) * float(game.initial @ scales_of(game, spread, discount, stakes))
     deviator, constraints = Deviator(game, policy, player, False), inequalities(game, limits)
     found = best_mixture(game, policy, deviator, evaluated.advantages, unit, constraints, budget)
     gain = max(found.ceiling / (1 - discount) + evaluated.error, 0) * (spread.whole > 0)

@@ -179,7 +179,8 @@ class _Chooser:
         """Runs without end. Their cost follows the goal's slopes at the equilibria reached."""
         game, judge, portfolio = self.game, self.judge, self.portfolio
         goal = judge.goal.in_unit_rewards(game)
-        multipliers, slopes = np.ones(len(goal.constants)), 0.0
+        multipliers = np.ones(len(goal.constants))
+        slopes = np.zeros((len(multipliers), len(goal.group)))
         policy, few = game.uniform_policy(), len(game.row_states) <= CHOICE.small
         fresh = portfolio.points()
         for attempt in itertools.count():

@@ -53,7 +53,8 @@ def advantages(layout: Layout, strategies: Floats, values: Floats) -> Floats:
 def strategies_of(game: FiniteGame, layout: Layout, policy: Floats) -> Floats:
     """Each player's part of a joint policy."""
     slots = layout.slots[game.row_states, None] + layout.choices
-    return layout.normalised(np.bincount(slots.ravel(), np.repeat(policy, slots.shape[1])) + 0.0)
+    chances = np.bincount(slots.ravel(), np.repeat(policy, slots.shape[1]))
+    return layout.normalised(np.asarray(chances, float))
 
 
 def paying(layout: Layout, rewards: Floats) -> Layout:

@@ -40,8 +40,9 @@ def symmetry_of(game: FiniteGame, layout: Layout) -> Symmetry | None:
     if np.isclose(moments[:, None], moments, 1e-9, 0).all(axis=2).sum() == len(moments):
         return None
     refinement = _Refinement(game, layout)
-    names = numbers = np.arange(layout.slots[-1]) - layout.by_slot(refinement.firsts)
-    owners = layout.by_slot(np.tile(np.arange(len(moments)), len(layout.counts)))
+    counts = layout.counts.ravel()
+    names = numbers = np.arange(layout.slots[-1]) - np.repeat(refinement.firsts, counts)
+    owners = np.repeat(np.arange(len(counts)) % len(moments), counts)
     if len(game.states) > 1:
         # Name each player's actions by what they do, over all states.
         roles = np.zeros((len(moments), numbers.max() + 1), np.uint64)
@@ -51,7 +52,7 @@ def symmetry_of(game: FiniteGame, layout: Layout) -> Symmetry | None:
     seats = np.add.reduceat(slots, refinement.firsts)
     if len(set(seats.reshape(layout.counts.shape).sum(axis=0).tolist())) == len(moments):
         return None
-    twins = _first_like(_mixed(slots + layout.by_slot(seats)))
+    twins = _first_like(_mixed(slots + np.repeat(seats, counts)))
     states, players = np.divmod(_first_like(seats).reshape(layout.counts.shape), len(moments))
     if (states != states[:, :1]).any():  # only if two colours collide
         return None
