@@ -47,9 +47,8 @@ def test_a_timed_solution_is_saved_tabulated_and_drawn(seasons, tmp_path):
     row = eq.to_frame(nash).iloc[-1]
     assert (row["t"], row["x_0"]) == (2, 1)
     assert row["a_0_0"] == pytest.approx(float(known.nash(np.ones(1), 2)[0]), rel=1e-3)
-    assert "a period of 3 steps" in str(nash)
     eq.write_report(nash, tmp_path / "nash.html")
-    assert (tmp_path / "nash.html").stat().st_size > 10_000
+    assert "a period of 3 steps" in (tmp_path / "nash.html").read_text()
 
 
 def test_a_regulator_with_a_horizon_is_solved_and_judged_exactly(tmp_path):
