@@ -16,7 +16,7 @@ from benchmarks.tables import heading, show
 from equipoise.finite.solvers.correlated import conventions, portfolio, selection, threats
 from tests.fixtures.families import Game, hunt, random_game, warehouse
 from tests.fixtures.nash_families import awkward_game
-from tests.fixtures.structured import attrition, planted, pricing, robots
+from tests.fixtures.structured import attrition, planted, pricing
 
 
 def safest(game: Game, unsafe=None, *_, concept=eq.Correlated):
@@ -31,7 +31,6 @@ JOBS = {
     "Hunt": lambda seed: (hunt(), eq.Correlated(eq.Frequency([3, 5, 6, 7], 0.1 + seed % 4 / 10))),
     "Planted": lambda seed: safest(*planted(40, (3, 3), seed)),
     "Warehouse": lambda seed: safest(*warehouse(4, seed)),
-    "Robots": lambda seed: safest(*robots(3, seed)),
     "Pricing": lambda seed: (pricing(5 + seed % 3), eq.Correlated(eq.Welfare())),
     "Attrition": lambda seed: (attrition(10 + seed % 9), eq.Correlated(eq.Egalitarian())),
 }
@@ -61,16 +60,15 @@ def measured(jobs: list) -> tuple[float, float, float]:
     """The mean loss, bound on it, and seconds."""
     began, figures = time.process_time(), []
     for game, concept in jobs:
-        solution = eq.solve(eq.FiniteGame(*game), concept)
+        solution = eq.solve(eq.FiniteGame(*game), concept, time_limit=5)
         sign = -1 if concept.objective.maximised else 1
         figures.append((sign * solution.objective, sign * solution.bound))
     return *np.mean(figures, axis=0), (time.process_time() - began) / len(jobs)
 
 
 def main() -> None:
-    seeds = range(1000, 1000 + (int(sys.argv[1]) if len(sys.argv) > 1 else 4))
-    # One game of the slowest kind is enough.
-    jobs = [list(map(job, seeds[:1] if name == "Robots" else seeds)) for name, job in JOBS.items()]
+    seeds = range(1000, 1000 + (int(sys.argv[1]) if len(sys.argv) > 1 else 3))
+    jobs = [list(map(job, seeds)) for job in JOBS.values()]
     measured(jobs[1][:1])  # loads the kernels
     heading("Left out", *JOBS, "Seconds")
     whole = None

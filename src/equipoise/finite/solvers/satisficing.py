@@ -105,15 +105,14 @@ class Satisficer:
         steps = min(1 / (1 - search.game.discounts.max()), SATISFICING.longest)
         self.cool(max(SATISFICING.spend * steps * tolerance, floor))
         for _ in range(SATISFICING.cuts):
-            if not self.settle(tolerance):
-                return
+            self.settle(tolerance)
             earlier = search.judge.latest
             yield "satisficing", tables.policy.copy()
             verdict = search.judge.latest
             if verdict is None or verdict is earlier or verdict.gap <= verdict.tolerance:
                 return
-            if tolerance > search.tolerance:
-                return  # it was not meant to pass
+            if not self.settled or tolerance > search.tolerance:  # or it was not meant to pass
+                return
             over = (verdict.gains / verdict.scales).max(axis=1) > 0.8 * verdict.tolerance
             tables.slack[over] = (0.5 * np.minimum(tables.slack, tables.regrets)[over]).clip(floor)
 

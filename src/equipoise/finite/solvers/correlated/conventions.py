@@ -31,7 +31,7 @@ class ConventionSettings(NamedTuple):
     tie: float = 1e-3  # unit rewards
     tied: float = 0.25  # the share of states with near ties in a game that is full of them
     far: float = 1e-3  # a distance to the bound that is worth a look at looser tolerances
-    looser: tuple[float, ...] = 100, 10_000  # times the tolerance
+    looser: tuple[float, ...] = 100, 3000  # times the tolerance
 
 
 CONVENTIONS = ConventionSettings()

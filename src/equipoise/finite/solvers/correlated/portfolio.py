@@ -36,6 +36,8 @@ def correlated_equilibria(search: CorrelatedSearch, effort: int) -> Proposals:
     followed = search.judge.start is not None and search.has_equilibrium
     yield from _find(search)
     if search.chooses and search.has_equilibrium:
+        if search.view is planned and not (followed or search.varied):  # a close view softens them
+            yield from threats.threaten(search, plan)
         for view in search.views_for_choice():
             if view is not planned:
                 plan = bound_by_planner(search)
@@ -76,7 +78,6 @@ def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
     if search.varied and search.certified:
         return
     runs = conventions.CONVENTIONS.runs
-    yield from threats.threaten(search, plan)
     yield from conventions.satisfice(search, plan, range(1, runs))
     if search.satisfices:
         yield from conventions.satisfice_nearby(search)

@@ -54,8 +54,8 @@ class CorrelatedSearch(Search):
         """The gain of a single deviation that keeps the gap within the tolerance."""
         return self.tolerance / (2 + int(self.layout.counts.max()) * self.layout.informed)
 
-    def random_policy(self) -> Floats:
-        return self.game.normalised(0.5 + self.rng.random(len(self.policy)))
+    def random_policy(self, rng: np.random.Generator | None = None) -> Floats:
+        return self.game.normalised(0.5 + (rng or self.rng).random(len(self.policy)))
 
     def _look(self, view: View) -> None:
         super()._look(view)

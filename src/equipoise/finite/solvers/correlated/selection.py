@@ -84,7 +84,10 @@ def descend_and_finish(
     for attempt in range(1, most + 1):
         before = search.judge.rank
         if origin is None:
-            policy = descent.descend(search, search.random_policy(), schedule, passes)
+            # A choice starts from the same policies, whatever the stages before it have drawn.
+            fixed = search.has_equilibrium and not search.varied
+            rng = np.random.default_rng([search.seed, level, attempt]) if fixed else None
+            policy = descent.descend(search, search.random_policy(rng), schedule, passes)
         else:
             policy = descent.descend(search, origin, descent.ADAPT, passes)
         reached = search.loss_of(policy)
