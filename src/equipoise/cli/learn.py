@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -116,7 +116,7 @@ def learn(
 
 
 def _opened_log(
-    spec: str, discount: float | None, unfit: dict[str, object]
+    spec: str, discount: float | None, unfit: Mapping[str, object]
 ) -> tuple[Log, Game] | None:
     """The log at `spec` and the game that it suggests; None if `spec` stands for a game."""
     if not spec.lower().endswith(TABLE_SUFFIXES):

@@ -9,6 +9,7 @@ import equipoise as eq
 from equipoise.learning.presenting import facts
 from tests.fixtures import families, oracle
 from tests.fixtures.density_tasks import DENSITY_TASKS
+from tests.fixtures.finite_environments import Corridor, Tiring, toy_text_game
 
 
 def learned(game, steps, **options):
@@ -38,7 +39,12 @@ def test_a_random_game_is_learned_and_its_bound_is_useful():
     raw = families.random_game(10, (3, 3), seed=3)
     result = learned(eq.FiniteGame(*raw), 100_000)
     assert oracle.gap(raw, result.policy) <= 0.005
-    assert oracle.gap(raw, result.policy) <= result.certificate.gap <= 0.2
+    assert oracle.gap(raw, result.policy) <= result.certificate.gap <= 0.025
+    assert result.certificate.holds
+    play, truth = result.real_play, raw.initial @ oracle.values(raw, result.policy)
+    assert (np.abs(play.values - truth) < 4 * np.array(play.errors)).all() and max(
+        play.errors
+    ) < 0.2
     assert (result.certificate.kind, result.certificate.rare) == ("estimate", ())
     assert [point.gap for point in result.history] == sorted(
         (point.gap for point in result.history), reverse=True
@@ -81,6 +87,43 @@ def test_exploration_opens_a_lock_that_chance_never_would():
     assert np.array_equal(result.policy.argmax(axis=1), np.arange(40) % 3)
 
 
+@pytest.mark.parametrize(("length", "slip", "steps"), [(400, 0, 15_000), (200, 0.3, 40_000)])
+def test_exploration_finds_the_far_end_of_a_corridor(length, slip, steps):
+    result = eq.learn(Corridor(length, slip), steps=steps, discount=0.998)
+    assert result.policy[:, 1] == pytest.approx(1, abs=1e-3)
+
+
+def test_a_taxi_is_driven_as_well_as_it_can_be():
+    env = gymnasium.make(max(name for name in gymnasium.registry if name.startswith("Taxi")))
+    result, game = eq.learn(env, steps=5000, discount=0.95), toy_text_game(env, 0.95)
+    assert game.initial @ eq.certify(game, result.policy, eq.Correlated()).gains < 1e-3
+
+
+def test_states_that_play_cannot_reach_do_not_void_the_bound():
+    result = eq.learn(gymnasium.make("CliffWalking-v1"), steps=40_000, discount=0.99)
+    assert result.certificate.holds
+    assert result.certificate.unseen == tuple(range(37, 47))
+    assert result.real_play.values == pytest.approx([-(1 - 0.99**13) / 0.01], abs=1e-3)
+
+
+def test_real_play_refutes_a_state_that_hides_something(tmp_path):
+    result = eq.learn(Tiring(), steps=4000, discount=0.9)
+    assert result.real_play.values == pytest.approx([(1 - 0.9**10) / 0.1], abs=0.1)
+    assert not result.certificate.holds
+    assert "real play gave agent" in result.certificate.defect
+    eq.save(result, tmp_path / "run.json")
+    assert eq.load(tmp_path / "run.json").real_play == result.real_play
+
+
+def test_a_checkpoint_keeps_the_trial_until_more_steps_are_given(tmp_path):
+    game = eq.FiniteGame(*families.random_game(3, (2, 2), seed=0))
+    first, again = (learned(game, 6000, checkpoint=tmp_path / "run") for _ in range(2))
+    assert np.array_equal(first.policy, again.policy)
+    assert (first.certificate.gap, first.real_play) == (again.certificate.gap, again.real_play)
+    longer = learned(game, 20_000, checkpoint=tmp_path / "run")
+    assert longer.certificate.gap < 0.7 * first.certificate.gap
+
+
 def test_what_was_seen_too_rarely_is_named_and_voids_the_bound():
     bound = eq.learn(Lock(40), steps=60, discount=0.95).certificate
     assert 39 in bound.unseen and 0 not in bound.unseen
@@ -90,13 +133,8 @@ def test_what_was_seen_too_rarely_is_named_and_voids_the_bound():
 
 def test_frozen_lake_is_crossed_nearly_as_well_as_it_can_be():
     env = gymnasium.make("FrozenLake-v1")
-    rewards, moves = np.zeros((16, 1, 4)), np.zeros((16, 4, 16))
-    for state, action in np.ndindex(16, 4):
-        for chance, following, reward, ended in env.unwrapped.P[state][action]:
-            rewards[state, 0, action] += chance * reward
-            moves[state, action, following] += chance * (not ended)
     result = eq.learn(env, steps=50_000, discount=0.99)
-    truth = eq.certify(eq.FiniteGame(rewards, moves, 0.99), result.policy, eq.Correlated())
+    truth = eq.certify(toy_text_game(env, 0.99), result.policy, eq.Correlated())
     assert truth.gain < 0.05
     assert result.certificate.unseen == ()
 

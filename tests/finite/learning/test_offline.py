@@ -58,15 +58,16 @@ def test_a_small_log_is_read_exactly(tmp_path):
         LOG.replace(",", ";").replace(".", ","),
         "Rounds of May\n\n" + LOG.replace("\n", "\r\n") + ",,,,,\n",
         LOG.replace(",\n", ",NA\n"),
+        LOG.replace("10,stay", "10.0,\uff53tay"),
         pd.read_csv(io.StringIO(LOG)).to_csv(),  # with an index, and with 2.0 for 2
         pd.read_csv(io.StringIO(LOG)).iloc[:, ::-1].to_csv(index=False),
     ],
 )
 def test_logs_as_people_save_them_read_alike(text, tmp_path):
     plain = eq.learn(pd.read_csv(io.StringIO(LOG)), discount=0.5)
-    assert learned(text, tmp_path).values[:, np.argsort(learned(text, tmp_path).model.players)] == (
-        pytest.approx(plain.values)
-    )
+    result = learned(text, tmp_path)
+    assert result.model.states == plain.model.states
+    assert result.values[:, np.argsort(result.model.players)] == pytest.approx(plain.values)
 
 
 @pytest.mark.parametrize("concept", [eq.Correlated(), eq.Nash()])
@@ -114,6 +115,7 @@ def test_a_blank_action_means_that_a_player_has_no_choice_there(tmp_path):
         (LOG.replace("2,quit", ",quit"), {}, "row 5: the state is blank"),
         (LOG.replace("2,quit", "2,"), {}, "row 5: a_firm is blank"),
         (LOG.replace("2,quit", "2,Quit"), {}, "row 5: a_firm is 'Quit', .* 'quit' of row 4"),
+        (LOG.replace("2,stay,q", "2,stay.,q"), {}, "row 6: a_firm is 'stay.', .* 'stay' of row 2"),
         (LOG.replace("0,10", '0,"2: 0.5, 10: 0.5"'), {}, "row 3: to_state .* no chances"),
         (LOG + "delta,,,0.9,0.9,\n", {}, "row 7 holds discounts"),
         (LOG, {"steps": 5}, "a log is used whole"),

@@ -23,6 +23,7 @@ e: a deviator's value less the policy's, for other rewards, which value iteratio
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,8 @@ from equipoise.learning.learner import Task
 
 
 class _Settings(NamedTuple):
-    most_states: int = 50  # for which each state's share is bounded by a search of its own
+    most_work: int = 50_000  # states times rows, up to which each state's share gets a search
+    share_sweeps: int = 40  # play that mixes more slowly has large shares anyway
     share_accuracy: float = 100  # in the units of `Outlook.ceiling`, so about 0.01
     safety: float = 1.25  # a bet stays valid if the outcomes turn out so many times as wide
 
@@ -102,7 +104,8 @@ class Holdout:
         order = batch.rows.argsort(kind="stable")
         rows = batch.rows[order]
         earlier = self.tries[rows] + np.arange(len(rows)) - rows.searchsorted(rows)
-        counted = Batch(*(column[order[earlier < self.quotas[rows]]] for column in batch))
+        kept = order[earlier < self.quotas[rows]]
+        counted = Batch(batch.rows[kept], batch.rewards[kept], batch.successors[kept])
         errors = counted.targets(values, discount) - self.q[counted.rows]
         np.add.at(self.tries, counted.rows, 1)
         np.add.at(self.sums, counted.rows, errors)
@@ -145,16 +148,16 @@ def _widths(view: Outlook, q: Floats) -> Floats:
 
 
 def _share_limits(view: Outlook) -> tuple[Floats, Floats, Floats]:
-    """D, E0 and E1, each (rows,), which hold from any state."""
+    """D, E0 and E1, each (rows,), which hold from any state. A state's share is a value too."""
     games, share = view.games, 1 - view.games.discount
     limits = np.array([1.0, 0.0, 1.0])[:, None].repeat(len(games.states), axis=1)
     zeros, unit = np.zeros(games.tally.states), _SETTINGS.share_accuracy * share
-    for place, state in enumerate(
-        games.states if len(games.states) <= _SETTINGS.most_states else ()
-    ):
+    affordable = len(games.states) * len(games.rows) <= _SETTINGS.most_work
+    ceiling = partial(view.ceiling, unit=unit, sweeps=_SETTINGS.share_sweeps)
+    for place, state in enumerate(games.states if affordable else ()):
         there = share * (games.rows // games.tally.width == state)
         for limit, sign, deviates in zip(limits, (1, -1, 1), (True, False, False), strict=True):
-            found = view.ceiling(sign * there, zeros, zeros + (sign > 0), unit, deviates=deviates)
+            found = ceiling(sign * there, zeros, zeros + (sign > 0), deviates=deviates)
             limit[place] = np.clip(sign * found[games.states].max(), 0, 1)
     most, least, obeyed = limits.repeat(games.tally.width, axis=1)
     # The copy of a masked action stands for that action's own row.

@@ -36,6 +36,7 @@ class _Settings(NamedTuple):
     growth: float = 1 / 16  # of the steps so far, in one round
     fit_at: float = 0.65  # of the steps; those up to `play_at` then sharpen that fit's bound
     play_at: float = 0.95  # of the steps; the rest are real play
+    last_time: float = 0.15  # of a time limit, in which real play begins however few the steps
     sharper: float = 0.75  # a bound must be below this share of a later fit's, to be worth more
 
 
@@ -123,10 +124,12 @@ class TrialLearner(FiniteLearner):
     """
 
     _trial: Trial | None = None
+    _seconds = 0.0  # that were left for play in the first round
 
     def result(self) -> Learned[ByState] | None:
-        if (trial := self._trial) is None:
+        if self._trial is None:
             return super().result()
+        trial = self._finalist()
         bound = self._bound(trial.fit, trial.holdout)
         gap = min(bound.gap, bound.tolerance)
         if not bound.defect and (defect := real_play.disagreement(trial.episodes, trial.fit, gap)):
@@ -149,9 +152,13 @@ class TrialLearner(FiniteLearner):
     def _learn(self, rng: np.random.Generator) -> None:
         box, tally, discount = self.box, self.explorer.tally, self.task.discount
         fit_at, play_at = (ceil(own * box.limit) for own in (_SETTINGS.fit_at, _SETTINGS.play_at))
-        if box.steps >= play_at and tally.tries.any():
+        self._seconds = self._seconds or box.budget.seconds_left
+        hurried = box.budget.seconds_left < _SETTINGS.last_time * self._seconds
+        if (box.steps >= play_at or hurried) and tally.tries.any():
             trial = self._trial = self._finalist()
-            length = real_play.episode_length(discount, box.limit - play_at)
+            if box.steps < play_at:
+                trial.limit = box.steps  # so that a resumed run fits anew
+            length = real_play.episode_length(discount, min(box.limit - play_at, box.steps // 10))
             batch, times = self.explorer.follow(trial.fit.policy_table, box.limit, length, rng)
             trial.add(batch, discount, times)
         else:

@@ -116,7 +116,14 @@ class Outlook:
         return (most - least)[games.states].clip(0), payoffs.argmax(axis=2)
 
     def ceiling(
-        self, rewards: Floats, guess: Floats, elsewhere: Floats, unit: float, *, deviates: bool
+        self,
+        rewards: Floats,
+        guess: Floats,
+        elsewhere: Floats,
+        unit: float,
+        *,
+        deviates: bool,
+        sweeps: int = _SETTINGS.max_sweeps,
     ) -> Floats:
         """(S,): values above the true ones, given those `elsewhere` than play has reached."""
         games, states = self.games, self.games.states
@@ -124,7 +131,7 @@ class Outlook:
         value[states] = guess[states]
         # Where play cannot end or leave, a change that all states share needs no more sweeps.
         closed = not games.possible[-1]
-        for left in reversed(range(_SETTINGS.max_sweeps)):
+        for left in reversed(range(sweeps)):
             worth = rewards + games.discount * games.successors.highest(value)
             if deviates:
                 change = self._payoffs(worth).max(axis=2).sum(axis=1) - value[states]

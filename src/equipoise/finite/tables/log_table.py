@@ -101,25 +101,29 @@ def _labels(sheet: Sheet, layout: Layout, place: int, faults: Faults) -> tuple[l
     """A column's sorted labels and each row's index. `2` and `2.0` are one label."""
     labels, codes = cells.labelled(sheet.columns[place])
     if EXACT_LABELS not in layout.single:
-        _, merged = cells.numbered(list(map(cells.folded, labels)))
-        firsts = np.unique(merged, return_index=True)[1]
+        _, merged = cells.numbered([cells.folded(label).rstrip(".") for label in labels])
+        order = np.lexsort(([len(ascii(own)) for own in labels], -np.bincount(codes), merged))
+        commonest = order[np.unique(merged[order], return_index=True)[1]]
         # Unlike a game table, a log has no rows that must add up to tell `war` from `War`.
-        for code in faults.first_few(
-            code
-            for code, first in enumerate(firsts[merged])
-            if list(map(str.isupper, filter(str.isalpha, labels[code])))
-            != list(map(str.isupper, filter(str.isalpha, labels[first])))
+        for twins in faults.first_few(
+            (code, usual)
+            for code, usual in enumerate(commonest[merged])
+            if _style(labels[code]) != _style(labels[usual])
         ):
-            twins = code, firsts[merged[code]]
-            row, earlier = (sheet.row_numbers[np.argmax(codes == own)] for own in twins)
+            row, other = (sheet.row_numbers[np.argmax(codes == own)] for own in twins)
             faults.add(
-                f"row {row}: {sheet.header[place].strip()} is {quoted(labels[code])}, which may be "
-                f"the {quoted(labels[twins[1]])} of row {earlier}, or another; spell them alike, "
-                f"or add a column named {EXACT_LABELS} to keep them apart"
+                f"row {row}: {sheet.header[place].strip()} is {quoted(labels[twins[0]])}, which "
+                f"may be the {quoted(labels[twins[1]])} of row {other}, or another; spell them "
+                f"alike, or add a column named {EXACT_LABELS} to keep them apart"
             )
-        labels, codes = [labels[first] for first in firsts], merged[codes]
+        labels, codes = [cells.composed(labels[usual]) for usual in commonest], merged[codes]
     labels, rank = _sorted(labels)
     return labels, rank[codes]
+
+
+def _style(label: str) -> tuple[list[bool], bool]:
+    """Which letters are capitals, and whether a full stop follows."""
+    return [own.isupper() for own in label if own.isalpha()], label.endswith(".")
 
 
 def _successors(
@@ -132,7 +136,7 @@ def _successors(
     for label in labels:
         if key(label) not in known and cells.folded(label) not in _MISSING:
             known[key(label)] = len(names)
-            names.append(label)
+            names.append(cells.composed(label))
         found.append(known.get(key(label), -1))
     successors = np.array(found)[codes]
     strange = (i for i in range(len(states), len(names)) if _PAIRS.fullmatch(names[i]))
