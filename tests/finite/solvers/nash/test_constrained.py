@@ -6,6 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import equipoise as eq
+from equipoise.core.progress import Budget
+from equipoise.finite.judge import FiniteJudge
+from equipoise.finite.solvers.nash.constrained import _Solver
 from tests.fixtures import oracle
 from tests.fixtures.nash_families import constrained, constrained_optimum
 
@@ -48,6 +51,15 @@ def test_the_gain_is_that_of_the_linear_program(seed, count, room):
     verdict = eq.certify(eq.FiniteGame(*arrays), policy, concept_of(costs, levels))
     assert verdict.gains[0] == pytest.approx(gains_of(arrays, policy, costs, levels), abs=1e-7)
     assert verdict.kind == "exact"
+
+
+def test_the_path_sets_out_with_many_multipliers():
+    arrays, costs, levels = constrained(6, (3, 3), 1, count=5)
+    solver = _Solver(
+        FiniteJudge(eq.FiniteGame(*arrays), concept_of(costs, levels), 1e-7, Budget()), 0
+    )
+    _, policy = next(solver.path(None, 0))
+    assert max(gains_of(arrays, policy.reshape(6, 3, 3), costs, levels + 1e-6)) <= 1e-4
 
 
 def test_a_constraint_binds_the_deviator_and_a_limit_does_not(tmp_path):

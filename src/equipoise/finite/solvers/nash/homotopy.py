@@ -103,7 +103,7 @@ def follow_path(path: Barrier) -> Iterator[tuple[Floats, Floats]]:
             turn = direction @ tangent / math.sqrt((direction @ direction) * (tangent @ tangent))
             # The determinant changes sign exactly at folds; if not, the step left the path.
             side = path.orientation * (1 if turn > 0 else -1) or 1
-            if abs(turn) > 0.5 and side != -orientation:
+            if (abs(turn) > 0.5 or not length) and side != -orientation:
                 scale = math.copysign(1 / np.abs(direction).max(), turn)
                 place, values, orientation = new_place, new_values, side
                 tangent, drift = scale * direction, scale * new_drift
