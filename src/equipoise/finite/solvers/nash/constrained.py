@@ -1,14 +1,4 @@
-"""Nash equilibria under constraints that bind the players.
-
-Take an equilibrium of the game in which each player pays the constraints' costs, times multipliers.
-If play meets the constraints, and each with a multiplier exactly, it is a constrained equilibrium.
-The barrier homotopy finds one when it also carries, for each constraint,
-
-    multiplier * room under the level = barrier * weight.
-
-From a prior with room, the path keeps room. Only where no player can lower a cost that is exactly
-at its level could a multiplier grow without end, and a generic path meets no such point.
-"""
+"""Nash equilibria under constraints that bind the players: best replies in turn, and paths."""
 
 from __future__ import annotations
 
@@ -24,23 +14,26 @@ from equipoise.core.methods import Candidates
 from equipoise.finite import evaluation
 from equipoise.finite.certify.choices import Choice, Deviator, any_row
 from equipoise.finite.certify.constrained import Mixture, best_mixture
-from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.game.spreads import spread_of
 from equipoise.finite.goals import inequalities
 from equipoise.finite.judge import FiniteJudge
-from equipoise.finite.solvers.layout import Layout, joint_policy
-from equipoise.finite.solvers.nash.homotopy import Barrier, Move, follow_path
+from equipoise.finite.solvers.layout import joint_policy
+from equipoise.finite.solvers.nash.homotopy import follow_path
+from equipoise.finite.solvers.nash.multipliers import Multipliers
 from equipoise.finite.solvers.nash.portfolio import NashPortfolio
 from equipoise.finite.solvers.nash.relaxation import bound_by_plan
-from equipoise.finite.solvers.nash.stage import advantages, ordinary_layout, paying, strategies_of
+from equipoise.finite.solvers.nash.selection import Taste
+from equipoise.finite.solvers.nash.stage import ordinary_layout, paying, strategies_of
+from equipoise.finite.solvers.nash.steering import steered
 
 
 class ConstrainedSettings(NamedTuple):
     rounds: int = 8  # of best replies in turn; ten times as many under a common interest
     few_states: int = 100  # above it, best replies are tried before the first path
     choices: int = 8  # further attempts, where an objective or a limit chooses
-    least_room: float = 0.01  # of a cost's range: the path begins with the levels raised to it
-    fading: float = 0.1  # the barrier at which half of that raise is left
+    adjustments: int = 14  # of the multipliers, before a path
+    step: float = 0.25  # the first of those, in ranges of rewards per range of costs
+    sweeps: int = 40  # after each
     ends: tuple[float, ...] = 1e-6, 1e-9, 1e-11, 1e-13  # barriers at which a path is tried
 
 
@@ -76,8 +69,9 @@ def constrained_equilibria(judge: FiniteJudge, seed: int) -> Candidates:
             if len(game.states) > CONSTRAINED.few_states and not common:
                 yield "best replies", solver.take_turns(solver.plan(), rounds)
         yield from solver.path(start, attempt + judge.searches)
-        drawn = joint_policy(layout, solver.prior(None, attempt))
-        yield "best replies", solver.take_turns(drawn, rounds)
+        if attempt % 3 == 1 or not judge.rank.refused or judge.budget.spent:
+            drawn = joint_policy(layout, solver.prior(None, attempt))
+            yield "best replies", solver.take_turns(drawn, rounds)
 
 
 class _Solver:
@@ -139,16 +133,33 @@ class _Solver:
             prior = (prior + safest) / 2
         return prior
 
+    def priced(self, strategies: Floats, rates: Floats) -> Floats:
+        """Sweeps under multipliers that close in on the levels. A path from there is short."""
+        game, layout, judge = self.game, self.layout, self.judge
+        multipliers, steps, signs = np.outer([0, CONSTRAINED.step, 0], np.ones(len(self.levels)))
+        for _ in range(CONSTRAINED.adjustments):
+            paid = paying(layout, layout.rewards - np.outer(self.costs @ multipliers, rates))
+            portfolio = NashPortfolio(game, paid, judge.tolerance, self.rng, judge.budget)
+            strategies = steered(portfolio, strategies, Taste(), CONSTRAINED.sweeps).strategies
+            earlier, signs = signs, np.sign(self.room_of(joint_policy(layout, strategies)))
+            steps = steps * np.where(signs * earlier < 0, 0.5, np.where(multipliers > 0, 1.2, 1))
+            multipliers = (multipliers - signs * steps).clip(0)
+        return strategies
+
     def path(self, near: Floats | None, attempt: int) -> Candidates:
+        """Two in three begin at the sweeps' strategies; only the third is sure of its room."""
         layout, prior = self.layout, self.prior(near, attempt)
-        room = self.room_of(joint_policy(layout, prior))
         # Players who pay at different rates lead to other equilibria.
-        rates = np.exp(self.rng.normal(0, min(attempt, 1), len(self.game.players)))
-        path = _Multipliers(self.game, layout, prior, self.costs, self.levels, room, rates)
+        rates = np.exp(self.rng.normal(0, 0.5 * min(attempt, 1), len(self.game.players)))
+        steps = (300 + len(prior)) * (1 + attempt // 3)
+        if attempt % 3 == 2:
+            steps *= 3
+        elif near is None or attempt:
+            prior = 0.1 * prior + 0.9 * self.priced(prior, rates)
+        room = self.room_of(joint_policy(layout, prior))
+        path = Multipliers(self.game, layout, prior, self.costs, self.levels, room, rates)
         ends = list(np.log(CONSTRAINED.ends))
-        for place, values in itertools.islice(
-            follow_path(path), (500 + 20 * len(prior)) << attempt
-        ):
+        for place, values in itertools.islice(follow_path(path), steps):
             if self.judge.budget.spent:
                 return
             if place[-1] < ends[0]:
@@ -162,75 +173,3 @@ class _Solver:
                         return
                 if not ends:
                     return
-
-
-class _Multipliers(Barrier):
-    """A place holds the logarithms of the multipliers too, before that of the barrier."""
-
-    def __init__(
-        self,
-        game: FiniteGame,
-        layout: Layout,
-        prior: Floats,
-        costs: Floats,
-        levels: Floats,
-        room: Floats,
-        rates: Floats,
-    ) -> None:
-        super().__init__(layout, prior)
-        self._game, self._costs, self._levels, self._rates = game, costs, levels, rates
-        self._raise = (CONSTRAINED.least_room - room).clip(0)
-        self._origin = super().origin()[0]
-        self._weights = (room + self._raise) / math.exp(self._origin[-1])
-        self._paid = [paying(layout, np.tile(own[:, None], len(rates))) for own in costs.T]
-        self._slot_rates = layout.by_slot(np.tile(rates, len(game.states)))
-
-    def origin(self) -> tuple[Floats, Floats]:
-        place = np.insert(self._origin, -1, np.zeros(len(self._levels)))
-        return self.polished(place, self.layout.zero_values())
-
-    def move(self, place: Floats, values: Floats) -> Move:
-        """The step at fixed multipliers, and then theirs from the Schur complement."""
-        layout, system, slots = self.layout, self.system, len(self.prior)
-        multipliers, barrier = np.exp(place[slots:-1]), np.exp(place[-1])
-        fees = np.outer(self._costs @ multipliers, self._rates)
-        system.layout = paying(layout, layout.rewards - fees)
-        step, change, direction, drift = super().move(place, values)
-        strategies, nothing = np.exp(place[:slots]), np.zeros_like(values)
-        pushes = (advantages(paid, strategies, nothing) * self._slot_rates for paid in self._paid)
-        each = [
-            system.solve(-own * push, nothing)
-            for own, push in zip(multipliers, pushes, strict=True)
-        ]
-        steps, changes = map(np.array, zip(*each, strict=True))
-        means, slopes = self._means(self.strategies(place))
-        room, left = barrier * self._weights / multipliers, barrier / (barrier + CONSTRAINED.fading)
-        complement = np.diag(room) - slopes @ steps.T
-        errors = means + room - self._levels - left * self._raise
-        rights = errors + slopes @ step, room - left * (1 - left) * self._raise + slopes @ direction
-        if not (np.isfinite(complement).all() and (sign := np.linalg.slogdet(complement).sign)):
-            return Move(place[:-1] * np.nan, change, place[:-1] * np.nan, drift)
-        own_step, own_direction = np.linalg.solve(complement, np.transpose(rights)).T
-        self.orientation *= int(sign)
-        return Move(
-            np.append(step + own_step @ steps, own_step),
-            change + np.tensordot(own_step, changes, 1),
-            np.append(direction + own_direction @ steps, own_direction),
-            drift + np.tensordot(own_direction, changes, 1),
-        )
-
-    def _means(self, strategies: Floats) -> tuple[Floats, Floats]:
-        """Each cost's mean, and (K, slots): its derivatives by the logarithms of the chances."""
-        game, layout, discount = self._game, self.layout, float(self.layout.discounts[0])
-        if not np.isfinite(strategies).all():
-            return self._levels * np.nan, np.outer(self._levels, strategies)
-        weights = evaluation.weighing(game, joint_policy(layout, strategies))
-        chain, stage = weights @ game.transitions, weights @ self._costs
-        to_go = evaluation.discounted_sum(chain, discount, stage)
-        shares = (1 - discount) * evaluation.discounted_sum(chain.T, discount, game.initial)
-        weighted = strategies * np.repeat(shares, np.diff(layout.slots))
-        slopes = [
-            weighted * advantages(paid, strategies, np.tile(own, (len(self._rates), 1)))
-            for paid, own in zip(self._paid, to_go.T, strict=True)
-        ]
-        return shares @ stage, np.array(slopes)
