@@ -69,7 +69,7 @@ def logit(options: argparse.Namespace) -> None:
         difference = np.abs(np.array(solution.strategies)[..., 1] - chances).max()
         show(f"Rivalry {rivalry}", f"{difference:.0e}", f"{seconds:.3f}", f"{theirs:.3f}")
     heading("Sparse (4, 4)", "Scale", "Gap", "Seconds")
-    for states, scale in (10_000, 1), (10_000, 0.1), (1000, 0.05), (100, 0.01), (40, 1e-4):
+    for states, scale in (10_000, 1), (1000, 0.05), (40, 1e-4):
         asked = eq.FiniteGame(*random_game(states, (4, 4), options.seed)), eq.Logit(scale)
         solution, seconds = timed(partial(eq.solve, *asked, time_limit=options.time_limit))
         gap = "not certified" if solution is None else f"{solution.certificate.gap:.0e}"
@@ -79,7 +79,7 @@ def logit(options: argparse.Namespace) -> None:
 def extreme(options: argparse.Namespace) -> None:
     heading("Payoffs", "Equilibria", "Seconds", "Gambit's", "Its seconds")
     rng = np.random.default_rng(options.seed)
-    for size, levels in (8, 3), (8, 1000), (10, 3), (10, 1000), (12, 1000):
+    for size, levels in (8, 3), (8, 1000), (10, 3), (10, 1000):
         payoffs, peer = rng.integers(levels, size=(2, size, size)), ["not run"] * 2
         game = eq.FiniteGame.normal_form(payoffs)
         found, seconds = timed(partial(eq.solve_many, game, eq.Nash(), 10_000))
