@@ -55,12 +55,11 @@ def improve(search: CorrelatedSearch) -> Proposals:
 
 def loosen(search: CorrelatedSearch, number: int) -> Proposals:
     """What more a wider tolerance buys, the `number`th time that it is widened."""
-    if search.judge.start is not None:
-        yield from conventions.satisfice_nearby(search)
-        return
-    plan, runs = bound_by_planner(search), conventions.CONVENTIONS.looser_runs
-    yield from conventions.satisfice(search, plan, range(runs * number, runs * (number + 1)))
-    yield from conventions.look_further(search, plan)
+    if search.judge.start is None:
+        plan, runs = bound_by_planner(search), conventions.CONVENTIONS.looser_runs
+        yield from conventions.satisfice(search, plan, range(runs * number, runs * (number + 1)))
+        yield from conventions.look_further(search, plan)
+    yield from conventions.satisfice_nearby(search)
 
 
 def _solve_one_shot(search: CorrelatedSearch) -> Proposals:
@@ -81,8 +80,7 @@ def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
     yield from conventions.satisfice(search, plan, range(1, runs))
     if search.satisfices:
         yield from conventions.satisfice_nearby(search)
-    if not (tied := search.satisfices and not _suits_descent(search)):
-        yield from selection.sweep_from(search, plan)
+    tied = search.satisfices and not _suits_descent(search)
     if search.size <= SIZES.tiny:
         yield from selection.reach_floor(search, search.policy, anywhere=True)
     for level in range(1, effort + 1):
