@@ -79,7 +79,7 @@ def logit(options: argparse.Namespace) -> None:
 def extreme(options: argparse.Namespace) -> None:
     heading("Payoffs", "Equilibria", "Seconds", "Gambit's", "Its seconds")
     rng = np.random.default_rng(options.seed)
-    for size, levels in (8, 3), (8, 1000), (10, 3), (10, 1000):
+    for size, levels in (8, 3), (8, 1000), (10, 3):
         payoffs, peer = rng.integers(levels, size=(2, size, size)), ["not run"] * 2
         game = eq.FiniteGame.normal_form(payoffs)
         found, seconds = timed(partial(eq.solve_many, game, eq.Nash(), 10_000))
