@@ -1,13 +1,15 @@
 """Continuous games: `python -m benchmarks.continuous [PART ...]`.
 
-`speed`, `scale`, `scale-large` and `kernels` are timed. `replanning`, `closed-forms`, `network`,
-`nash`, `certificates`, `wild` and `idioms` measure quality.
+`speed`, `scale`, `scale-large`, `kernels` and `riccati` are timed; the last needs QuantEcon.
+`replanning`, `closed-forms`, `network`, `nash`, `certificates`, `wild`, `idioms`, `steps` and
+`planted` measure quality.
 """
 
 import sys
 import time
 import timeit
 from collections import defaultdict
+from itertools import product
 
 import numpy as np
 from scipy.interpolate import NdBSpline
@@ -22,6 +24,7 @@ from equipoise.continuous.potential.relaxation import ConcaveGame, Relaxation
 from equipoise.core.verbs import best_candidate
 from tests.fixtures import continuous_families as families
 from tests.fixtures import continuous_oracle as oracle
+from tests.fixtures import continuous_timed as timed
 from tests.fixtures.continuous_idioms import draw
 
 TRIALS, STEPS, HORIZON = 500, 100, 200
@@ -246,6 +249,81 @@ def idioms(count=300):
         show(search, len(rows), *np.sum(rows, axis=0))
 
 
+def riccati():
+    """Judd's duopoly, warm and with its certificate, beside QuantEcon's `nnash`."""
+    try:
+        from quantecon import nnash
+    except ImportError:
+        print("riccati needs QuantEcon on the path", file=sys.stderr)
+        return
+    game, matrices = timed.inventory_duopoly(0.9999)
+    calls = lambda: eq.solve(game, eq.Nash()), lambda: nnash(*matrices, beta=0.9999)
+    found, peer = (call() for call in calls)
+    apart = np.abs(found.policy([1, 3]) + np.vstack(peer[:2]) @ [1, 3, 1]).max()
+    ours, theirs = (min(timeit.repeat(call, number=20, repeat=10)) * 50 for call in calls)
+    heading("Ours (ms)", "nnash (ms)", "Ratio", "Certificate", "Actions differ by")
+    show(
+        f"{ours:.2f}",
+        f"{theirs:.2f}",
+        f"{theirs / ours:.1f}",
+        found.certificate.kind,
+        f"{apart:.0e}",
+    )
+
+
+def steps():
+    """Nash equilibria of games with steps and regimes, against closed forms where there are any."""
+    games = {
+        "Fish war, 4 seasons": lambda: timed.fish_war([0.3, 0.8, 0.6, 0.5], 0.92),
+        "Fish war, 5 steps": lambda: timed.fish_war([0.3, 0.8, 0.6, 0.5, 0.7], 1, horizon=True),
+        "Fish war that may end, discount 1": lambda: timed.fish_war([0.3, 0.8], 1, survival=0.9),
+        "Regulator, 500 steps": lambda: timed.regulator(500),
+        "Regulator, disguised, 10 steps": lambda: timed.regulator(10, bent=True),
+        "Two dams, wet and dry": timed.cascade,
+        "`reservoir()`": eq.games.reservoir,
+        "`home_batteries()`": eq.games.home_batteries,
+    }
+    heading("Game", "Method", "Certified", "Gap", "Policy's error", "Processor seconds")
+    for name, build in games.items():
+        began, error = time.process_time(), ""
+        game = getattr(known := build(), "game", known)
+        found = best_candidate(game, eq.Nash())
+        seconds = time.process_time() - began
+        if known is not game:
+            points = product(
+                game.region.at(np.array([[0.05], [0.3], [0.7], [1]])), range(game.clock.steps)
+            )
+            ratios = [found.policy(x, t) / np.asarray(known.nash(x, t)) for x, t in points]
+            error = f"{np.abs(np.array(ratios) - 1).max():.0e}"
+        show(
+            name,
+            found.method,
+            found.certified,
+            f"{found.certificate.gap:.0e}",
+            error,
+            f"{seconds:.0f}",
+        )
+
+
+def planted():
+    """A regulator's equilibrium, with one player's first action wrong at the middle step."""
+    heading("Search", "Equilibrium passed", "Deviation passed", "Its gap", "Gain found / true gain")
+    for options in {}, {"bent": True}, {"bent": True, "size": 4}:
+        known, factor = timed.regulator(5, **options), 3
+        right = eq.certify(known.game, known.nash, eq.Nash())
+        found = eq.certify(known.game, timed.planted(known.nash, 2, factor), eq.Nash())
+        # The states are alike and apart, so the plain game's proof gives the true gain.
+        plain = timed.regulator(5)
+        true = eq.certify(plain.game, timed.planted(plain.nash, 2, factor), eq.Nash())
+        show(
+            found.search,
+            right.holds,
+            found.holds,
+            f"{found.gap:.1e}",
+            f"{found.gain / true.gain:.3f}",
+        )
+
+
 PARTS = {
     part.__name__.replace("_", "-"): part
     for part in (
@@ -260,6 +338,9 @@ PARTS = {
         certificates,
         wild,
         idioms,
+        riccati,
+        steps,
+        planted,
     )
 }
 

@@ -150,7 +150,8 @@ def decode_policy(saved: Record, arrays: Arrays) -> Policy:
         packing = Packing(packing[0], *(own.toarray() for own in packing[1:] if own is not None))
     margins, span, scale = _margins(saved, arrays), read("span"), read("scale")
     feasible = FeasibleMap(margins, box, span, scale, packing, probes, rowwise(margins))
-    limits = Box(*read("limits")[:2], saved.get("whole") or False) if saved.get("limits") else None
+    ends = read("limits") if saved.get("limits") else None
+    limits = ends and Box(ends[0], ends[1], saved.get("whole") or False)
     clock = Clock(*saved["clock"]) if saved.get("clock") else None
     if clock is not None and clock.kind not in ("horizon", "period", "untimed"):
         raise InputError(f"its policy has the unknown clock {clock.kind!r}")

@@ -54,7 +54,8 @@ def policy_values(
 def _estimated(each: list[Payoffs], policy: Policy) -> tuple[Floats, Floats]:
     """Where noise branches, simulation is slow to settle. It then only has to confirm a lattice."""
     game, structure = each[0].game, each[0].game.structure
-    branches = (has_events(game) or structure.noise_branches) and suits_grid(game)
+    listed = game.distribution.listed is not None
+    branches = (listed or has_events(game) or structure.noise_branches) and suits_grid(game)
     readable = branches and structure.quadrature(64).resolves and not out_of_time()
     batches = _simulated(each[-1], policy)
     means, errors = next(batches)

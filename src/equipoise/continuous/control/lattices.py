@@ -53,7 +53,7 @@ class Lattice(StateGrid):
 
     def _axes(self, even: Floats) -> tuple[Floats, ...]:
         game, axes, hollow = self.game, [], np.broadcast_to(self.hollow, self.reach.size)
-        for k, axis in zip(self.real, even, strict=True):
+        for k, axis in zip(self.real.tolist(), even, strict=True):
             levels = game.structure.branches.of_states[k]
             limits, unit = (game.states.low[k], game.states.high[k]), game.region.span[k]
             on_limit = np.isclose(axis[[0, -1]], limits, 0, 1e-12 * unit)

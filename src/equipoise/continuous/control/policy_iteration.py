@@ -28,7 +28,7 @@ from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats
 from equipoise.core.progress import out_of_time
 
-Start = Callable[[Floats], Floats] | None  # a rule from which to begin
+Start = Table | None  # a rule from which to begin
 G = TypeVar("G", bound=StateGrid)
 
 

@@ -16,7 +16,7 @@ from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.modes import Modes, can_occur
 from equipoise.continuous.game.policies import Affine, Switched
-from equipoise.continuous.game.spaces import Box
+from equipoise.continuous.game.spaces import CHANCE_ROUNDING, Box
 
 _MOST_NUMBERS = 2e7  # of the coefficients of all modes
 
@@ -107,18 +107,32 @@ def _differentiated(payoffs: Payoffs) -> Quadratic | None:
             each = jax.vmap(payoffs.function, (None, None, 0))(*point(z), jnp.asarray(rule.nodes))
             return rule.weights @ each
 
-        def after(z: Any) -> Any:
-            return (next_states(game, *point(z), rule)[0][:, real] - centre) / span
+        def onward(z: Any) -> Any:
+            x, u = point(z)
+            return next_states(game, x, u, rule)
 
-        states, weights = next_states(game, *point(z), rule)
+        def after(z: Any) -> Any:
+            return (onward(z)[0][:, real] - centre) / span
+
+        states, weights = onward(z)
         slope = jax.jacfwd(payoff)
-        moves = after(z), jax.jacfwd(after)(z), weights, modes.number(states)
+        moves = after(z), jax.jacfwd(after)(z), weights, states
         return payoff(z), slope(z), jax.jacfwd(slope)(z), *moves
 
     states = modes.states(centre[None])
     found = rowwise(expansions, chunk=min(len(states), 64))(states)
-    level, slope, bend, after, motion, weights, targets = found
+    level, slope, bend, after, motion, weights, reached = found
     if not all(np.isfinite(part).all() for part in found):
+        return None
+    whole, targets = reached[weights > 0][:, game.states.integer], modes.number(reached)
+    if (
+        whole
+        != whole.clip(
+            *np.array([game.playing.low, game.playing.high])[:, game.states.integer]
+        ).round()
+    ).any():
+        return None  # other searches name the fault
+    if (weights < 0).any() or (weights.sum(axis=1) > 1 + CHANCE_ROUNDING).any():
         return None
     slope = slope[..., None] / 2
     forms = np.block([[level[..., None, None], slope.mT], [slope, bend / 2]])
@@ -126,7 +140,7 @@ def _differentiated(payoffs: Payoffs) -> Quadratic | None:
     shift[1:, 0] = -z
     moves = np.zeros((*weights.shape, size + 1, len(z) + 1))
     moves[..., 0, 0], moves[..., 1:, 0], moves[..., 1:, 1:] = 1, after, motion
-    moves = np.sqrt(weights.clip(0))[..., None, None] * moves @ shift
+    moves = np.sqrt(weights)[..., None, None] * moves @ shift
     # Where the noise picks no mode, a few orthogonal combinations of its nodes do as well as all.
     nodes = len(rule.weights) if game.structure.form(game.outcomes, of_noise=True) else 1
     by_node = targets.reshape(len(states), nodes, -1)

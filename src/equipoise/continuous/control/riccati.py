@@ -2,7 +2,7 @@
 
 Each mode has its own coefficients. A horizon takes one backward pass; otherwise the answer is the
 limit of ever longer games (Basar and Olsder, Dynamic Noncooperative Game Theory, 1999, chapter 6).
-Near that limit, exact values of the present feedback cut the way short. For one player that is
+Near that limit, policy iteration with exact values cuts the way short. For one player that is
 Newton's method (Hewer, IEEE Transactions on Automatic Control, 1971).
 """
 
@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 from scipy.sparse.linalg import spsolve
 
 from equipoise.continuous.control.payoffs import Payoffs
@@ -26,9 +27,11 @@ from equipoise.core.progress import out_of_time
 
 
 class _Settings(NamedTuple):
-    near: float = 0.1  # the relative change of the feedback from which values are solved for
-    most_unknowns: int = 900  # of those values
-    settled: float = 1e-13  # the relative change that ends the iteration
+    near: float = 0.3  # the relative change of the feedback from which policy iteration takes over
+    still: float = 1e-8  # and at which that ends; gains are of second order in it
+    rounds: int = 40  # the most of policy iteration
+    most_unknowns: int = 900  # of the values that it solves for
+    settled: float = 2e-15  # the relative change of the values that ends backward induction
 
 
 _SETTINGS = _Settings()
@@ -76,7 +79,9 @@ class Quadratic:
 
     def lifted(self, x: Floats) -> Floats:
         centre, span = self._frame
-        return np.column_stack([np.ones(len(x)), (x[:, self.modes.real] - centre) / span])
+        return np.concatenate(
+            [np.ones((len(x), 1)), (x[:, self.modes.real] - centre) / span], axis=1
+        )
 
     def rule(self, feedback: Floats) -> Affine | Switched:
         (centre, span), plain = self._frame, feedback * self.game.feasible.span[:, None]
@@ -110,10 +115,12 @@ class Quadratic:
 
     def values_at(self, values: Floats, x: Floats) -> Floats:
         """(B, P)."""
-        y, modes = self.lifted(x), self.modes.number(x).astype(int)
+        y = self.lifted(x)
         if len(values) == 1:
             return np.asarray(((y @ values[0]) * y).sum(axis=2).T)
-        return np.asarray(np.einsum("bi,bpij,bj->bp", y, values[modes], y))
+        return np.asarray(
+            np.einsum("bi,bpij,bj->bp", y, values[self.modes.number(x).astype(int)], y)
+        )
 
     def evaluate(self, feedback: Floats) -> Floats:
         """The values of a feedback; NaN where they have no limit."""
@@ -141,56 +148,65 @@ class Quadratic:
         its values no limit. Other values may be infinite.
         """
         game, (count, _, size, _) = self.game, self.moves.shape
-        controls, steps = (
-            self.payoffs.controls & choosing[:, None],
-            game.horizon or game.period or 1,
-        )
-        owners, free = np.nonzero(controls)
+        owners, free = np.nonzero(self.payoffs.controls & choosing[:, None])
+        rows, steps = size + free, game.horizon or game.period or 1
         loop, stage = self._loop(feedback), np.zeros(self.forms.shape)
         values = np.zeros((count, len(choosing), size, size))
         if start is not None and np.isfinite(start).all():
             values[..., 1:], values[..., 1:, 0] = start[..., 1:], start[..., 1:, 0]
-        rows, watched = size + free, choosing if len(free) else ~choosing
         layers = [slice(t * count // steps, (t + 1) * count // steps) for t in range(steps)][::-1]
-        jumps, moved, change = 60 * self._is_small, np.inf, np.zeros(len(choosing))
-        for sweep in range(
-            1 if game.horizon else 2000 + 3 * game.duration.steps_until(1e-16) // steps
-        ):
-            if jumps and (moved < _SETTINGS.near or (sweep == 1 and held is not None)):
-                if (solved := self._solved(loop)) is not None:
-                    usable = held is not None and np.isfinite(held).all()
-                    values, held = held.copy() if held is not None and usable else solved, None
-                    values[..., 0, 0] = 0
-                jumps = jumps // 2 if solved is None else jumps - 1
-            previous, before = values.copy(), loop[:, size:].copy()
+        watched, retry = (
+            choosing if len(free) else ~choosing,
+            0 if self._is_small and len(free) else np.inf,
+        )
+        for sweep in range(2000 + 3 * game.duration.steps_until(1e-16) // steps):
+            previous, before = values.copy(), loop.copy()
             for own in layers:
-                moves = self.moves[own, :, None]
-                onward = (moves.mT @ values[self.targets[own]] @ moves).sum(axis=1)
-                stage[own] = self.forms[own] + game.discount * onward
+                stage[own] = self._stage(values, own)
                 if len(rows) and not _choose(loop[own], stage[own, owners, rows], rows):
                     return None
-                own_values = loop[own, None].mT @ stage[own] @ loop[own, None]
-                values[own] = (own_values + own_values.mT) / 2
+                earned = loop[own, None].mT @ stage[own] @ loop[own, None]
+                values[own] = (earned + earned.mT) / 2
                 values[own, :, 0, 0] = 0  # it feeds back into nothing, and is summed at the end
-            moved = np.abs(loop[:, size:] - before).max() / (np.abs(before).max() + 1e-300)
+            near = (held is not None and not sweep) or _moved(loop, before) < _SETTINGS.near
+            if sweep >= retry and near:
+                known = None if held is None else (self._loop(feedback), held)
+                if limit := self._policy_iteration(loop.copy(), owners, rows, known):
+                    return limit
+                retry = 2 * sweep + 1
             sizes = np.abs(values).max(axis=(0, 2, 3)) + 1e-300
             change = np.abs(values - previous).max(axis=(0, 2, 3)) / sizes * (not game.horizon)
-            # Gains are of second order in the error of an equilibrium, and a check follows.
-            least = (
-                _SETTINGS.settled * (1e3 if choosing.sum() > 1 else 1)
-                if jumps
-                else _SETTINGS.settled / 50
-            )
-            if not (change[watched] > least).any() or (sweep > 1000 and out_of_time()):
+            if not (change[watched] > _SETTINGS.settled).any() or (sweep > 1000 and out_of_time()):
                 break
-        settled = change <= max(least, 10 * _SETTINGS.settled)
-        for player in np.flatnonzero(choosing):
-            mine = size + np.flatnonzero(controls[player])
-            bends = stage[:, player][:, mine][:, :, mine]
-            if not settled[player] or np.linalg.eigvalsh(bends).max() >= 0:
-                return None
+        settled = change <= 1e-12
+        if not (settled[choosing].all() and _concave(stage, owners, rows)):
+            return None
         values[..., 0, 0] = self._summed((loop[:, None].mT @ stage @ loop[:, None])[..., 0, 0])
         return loop[:, size:], np.where(settled[:, None, None], values, np.nan)
+
+    def _stage(self, values: Floats, modes: slice = slice(None)) -> Floats:
+        """The Q-values in these modes, as forms in z."""
+        moves = self.moves[modes, :, None]
+        onward = (moves.mT @ values[self.targets[modes]] @ moves).sum(axis=1)
+        return np.asarray(self.forms[modes] + self.game.discount * onward)
+
+    def _policy_iteration(
+        self, loop: Floats, owners: Integers, rows: Integers, known: tuple[Floats, Floats] | None
+    ) -> tuple[Floats, Floats] | None:
+        """From a stable `loop`, or then from a `known` one with its values; None if it fails."""
+        values = self._solved(loop)
+        if values is not None and known is not None and np.isfinite(known[1]).all():
+            loop, values = known
+        for _ in range(_SETTINGS.rounds):
+            if values is None:
+                break
+            stage, before = self._stage(values), loop.copy()
+            if not _choose(loop, stage[:, owners, rows], rows):
+                break
+            if _moved(loop, before) <= _SETTINGS.still:
+                return (loop[:, loop.shape[2] :], values) if _concave(stage, owners, rows) else None
+            values = self._solved(loop)
+        return None
 
     @cached_property
     def _is_small(self) -> bool:
@@ -230,24 +246,33 @@ class Quadratic:
         earned = np.empty((count, len(self.payoffs) + 1, size, size))
         earned[:, :-1], earned[:, -1] = loop[:, None].mT @ self.forms @ loop[:, None], np.eye(size)
         system = np.eye(len(onward)) - onward
-        try:
-            solved = np.linalg.solve(system, earned.transpose(0, 2, 3, 1).reshape(len(system), -1))
-            values = solved.reshape(count, size, size, -1).transpose(0, 3, 1, 2)
-            np.linalg.cholesky(values[:, -1])
-        except np.linalg.LinAlgError:
-            return None
-        return values[:, :-1].copy() if np.isfinite(values).all() else None
+        solved, singular = lapack.dgesv(
+            system, earned.transpose(0, 2, 3, 1).reshape(len(system), -1)
+        )[2:]
+        values = solved.reshape(count, size, size, -1).transpose(0, 3, 1, 2)
+        stable = not singular and not any(lapack.dpotrf(own)[1] for own in values[:, -1])
+        return values[:, :-1] if stable and np.isfinite(solved).all() else None
+
+
+def _moved(loop: Floats, before: Floats) -> float:
+    """The largest relative change of any action's feedback."""
+    return float((np.abs(loop - before) / (np.abs(loop).max(axis=2, keepdims=True) + 1e-7)).max())
+
+
+def _concave(stage: Floats, owners: Integers, rows: Integers) -> bool:
+    """Whether each of the `owners` has a strict maximum in its own `rows`."""
+    bends = stage[:, owners[:, None], rows[:, None], rows] * (owners[:, None] == owners)
+    return not len(rows) or bool(np.linalg.eigvalsh(bends).max() < 0)
 
 
 def _choose(loop: Floats, conditions: Floats, rows: Integers) -> bool:
     """Set these `rows` of each loop so that the first-order `conditions` hold, if finite."""
-    if not np.isfinite(conditions).all():
+    sizes = np.abs(conditions).max(axis=2, keepdims=True)
+    if not sizes.max() < np.inf:
         return False
-    loop[:, rows] = 0
-    conditions = conditions / (np.abs(conditions).max(axis=2, keepdims=True) + 1e-300)
-    own, rest = conditions[:, :, rows], conditions @ loop
-    try:
-        loop[:, rows] = -np.linalg.solve(own, rest)
-    except np.linalg.LinAlgError:  # an action that costs nothing is felt only in longer games
-        loop[:, rows] = -np.linalg.pinv(own) @ rest
+    loop[:, rows], conditions = 0, conditions / (sizes + 1e-300)
+    for own, square, rest in zip(loop, conditions[:, :, rows], conditions @ loop, strict=True):
+        solved, singular = lapack.dgesv(square, rest)[2:]
+        # An action that costs nothing is felt only in longer games.
+        own[rows] = -np.linalg.lstsq(square, rest)[0] if singular else -solved
     return True

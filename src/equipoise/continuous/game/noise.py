@@ -232,7 +232,7 @@ class _Listed(Noise):
     def __init__(self, given: Categorical) -> None:
         self.shape, table = given.values.shape[1:], given.values.reshape(len(given.values), -1)
         values, places = np.unique(table, axis=0, return_inverse=True)
-        chances = np.bincount(places.ravel(), given.chances)
+        chances = np.bincount(places.ravel(), given.chances).astype(float)
         self.listed = Rule(values[chances > 0], chances[chances > 0])
         self.mean, self._edges = chances @ values, np.cumsum(self.listed.weights)[:-1]
         self.low, self.high = self.listed.nodes.min(axis=0), self.listed.nodes.max(axis=0)

@@ -265,7 +265,7 @@ class Policy(AnyPolicy):
 class GivenPolicy(AnyPolicy):
     """A user's function of one state, taken as it is, feasible or not."""
 
-    function: Callable[[Traced], Traced]
+    function: Callable[..., Traced]
     state_size: int
     clock: Clock | None = None
 

@@ -97,8 +97,8 @@ class Box:
 
     low: _Unshared = _Unshared()
     high: _Unshared = _Unshared()
-    integer: np.ndarray = field(repr=False)
-    names: tuple[str, ...] | None = field(repr=False)
+    integer: np.ndarray = field(default_factory=lambda: np.zeros(1, bool), repr=False)
+    names: tuple[str, ...] | None = field(default=None, repr=False)
 
     def __init__(
         self,

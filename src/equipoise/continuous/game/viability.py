@@ -103,7 +103,7 @@ def _ends(
         x = np.where(moved, levels[..., None, None], bases).reshape(-1, game.states.size)
         z = np.hstack([x, np.tile(later.ravel(), (len(x), 1))])
         found = trial(z, np.tile(game.action_range.at(0.5), (len(x), 1)))[1]
-        found = found.reshape(*levels.shape, -1).any(axis=2)
+        found = np.asarray(found.reshape(*levels.shape, -1).any(axis=2))
         if not zoom and not found.any(axis=1).all():
             raise InputError(
                 f"too few states at step {step} have an action that keeps the constraints from "

@@ -40,6 +40,8 @@ class Grid(Solver["ContinuousJudge"]):
         )
         from equipoise.continuous.game.modes import Modes
 
+        if self.nodes is None and suits_grid(game):
+            return None
         modes = Modes.of(game.inner.region).total
         if not suits_grid(game):
             return (

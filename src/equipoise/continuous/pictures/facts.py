@@ -84,7 +84,7 @@ def certificate_lines(
     certificate: ContinuousCertificate, players: Sequence[str], game: ContinuousGame | None = None
 ) -> list[tuple[str, str]]:
     """A Nash certificate's findings."""
-    state = shown_with(game and game.states.names, certificate.worst_state, 4)
+    state = shown_with(game.states.names if game else None, certificate.worst_state, 4)
     worst = f"{certificate.worst_gain:.3g}, from the state {state}"
     worst += f" at step {certificate.worst_step}" * (certificate.worst_step is not None)
     return [

@@ -5,7 +5,7 @@ See Miranda and Fackler, Applied Computational Economics and Finance, 2002, chap
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -127,7 +127,7 @@ def _induced(stage: NewtonStage, guess: Floats | None, stiff: bool) -> Iterate:
     return stage.backward(guess, choose, players, partial(smoothest, stage) if stiff else None)
 
 
-def _interpolated(stage: NewtonStage, rule: Callable[[Floats], Floats]) -> Floats:
+def _interpolated(stage: NewtonStage, rule: Table) -> Floats:
     actions = stage.allowed(rule(stage.x))
     return stage.allowed(actions + 1e-3 * (stage.inner - actions))
 

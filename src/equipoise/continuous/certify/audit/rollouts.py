@@ -90,7 +90,7 @@ class Rollouts:
                 outside = max(outside, np.fmax.reduce(breach.ravel()[:runs], initial=0))
                 moving = np.abs(x - before) > 1e-14 * game.region.span
                 rests = not (game.distribution.random or moving.any() or start < timed)
-                rests |= (ended := game.has_ended(x).all())
+                rests |= (ended := bool(game.has_ended(x).all()))
                 if rests or (out_of_time() and block >= 3):
                     break
             rate = 0 if ended else game.duration.rate**_BLOCK
