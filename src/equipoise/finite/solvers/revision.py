@@ -151,7 +151,7 @@ def evaluate(layout: Layout, tables: Tables, sweeps: int, accuracy: float, carri
     (states, columns), size = totals.shape, 0
     for row in range(len(policy)):
         if policy[row] > 0:
-            size += np.int64(layout.starts[row + 1] - layout.starts[row])
+            size += int(np.int64(layout.starts[row + 1] - layout.starts[row]))
     # The chain of play, with each state's chance of staying taken out.
     starts, successors = np.zeros(states + 1, np.uint64), np.empty(size, np.uint32)
     chances, stage, stays = np.empty(size), np.zeros(totals.shape), np.empty(totals.shape)
