@@ -39,7 +39,7 @@ def test_a_looser_tolerance_is_never_worse(job):
 
 
 def test_the_user_is_told_what_a_looser_tolerance_buys(tmp_path):
-    arrays, unsafe = warehouse(5, 1)
+    arrays, unsafe = warehouse(5, 1000)
     solution = checked(arrays, concept := eq.Correlated(eq.Safety(unsafe)))
     offer = solution.looser[0]
     assert checked(arrays, concept, offer.tolerance).objective <= offer.objective

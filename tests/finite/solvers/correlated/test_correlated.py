@@ -122,7 +122,7 @@ def test_incentives_tighten_the_bound():
 
 
 def test_more_effort_is_never_worse():
-    game, concept = eq.FiniteGame(*random_game(20, (2, 4), 3)), eq.Correlated(eq.Safety(range(4)))
+    game, concept = eq.FiniteGame(*random_game(20, (2, 4), 4)), eq.Correlated(eq.Safety(range(4)))
     low, high = (eq.solve(game, concept, method=eq.ProximalSweeps(effort=e)) for e in (1, 3))
     assert high.objective < low.objective
 
