@@ -6,6 +6,7 @@ from scipy import sparse
 
 import equipoise as eq
 from equipoise.core.progress import Budget
+from equipoise.finite.pictures.facts import facts
 from equipoise.finite.solvers.correlated.local.multipliers import Constraints, short_step
 from tests.fixtures import oracle
 from tests.fixtures.families import random_game, warehouse
@@ -45,7 +46,7 @@ def test_the_user_is_told_what_a_looser_tolerance_buys(tmp_path):
     assert checked(arrays, concept, offer.tolerance).objective <= offer.objective
     assert offer.objective < 0.9 * solution.objective
     assert solution.summary()["looser"][0] == offer._asdict()
-    assert f"within {offer.tolerance:.0e}" in str(solution)
+    assert f"within {offer.tolerance:.0e}" in dict(facts(solution, 5).lines)["Looser"]
     eq.save(solution, tmp_path / "safe.json")
     assert eq.load(tmp_path / "safe.json").looser == solution.looser
 
