@@ -17,7 +17,7 @@ from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.game.rows import from_rows
 
 if TYPE_CHECKING:
-    from equipoise.finite.solution import FiniteSolution, Offer
+    from equipoise.finite.solution import FiniteSolution
 
 _DUALS = "dual_pieces", "dual_deviations", "dual_prices", "dual_strategies"
 
@@ -83,6 +83,7 @@ def decode(record: Record, arrays: Arrays) -> FiniteSolution:
     from equipoise.finite.certify.bounds import Duals
     from equipoise.finite.certify.equilibrium import default_time_limit
     from equipoise.finite.judge import FiniteJudge
+    from equipoise.finite.solution import Offer
 
     game = decode_game(record["game"], arrays)
     concept = checked_concept(decode_concept(record["concept"]))
