@@ -34,6 +34,7 @@ from equipoise.continuous.game.policies import (
 )
 from equipoise.continuous.game.programs import OPERATIONS, Instruction, Program
 from equipoise.continuous.game.spaces import Box
+from equipoise.continuous.game.symmetry import Lookup, Symmetry
 from equipoise.continuous.solution import ContinuousSolution
 from equipoise.core.arguments import whole_number
 from equipoise.core.arrays import Arrays, frozen
@@ -41,11 +42,12 @@ from equipoise.core.concepts import Concept, Nash, PotentialOptimum
 from equipoise.core.errors import InputError
 from equipoise.core.records import Record
 
-_RULES: dict[str, type[Affine | Switched | Table | Network]] = {
+_RULES: dict[str, type[Affine | Switched | Table | Network | Lookup]] = {
     "affine": Affine,
     "switched": Switched,
     "table": Table,
     "network": Network,
+    "lookup": Lookup,
 }
 _WORDS = "holds", "player", "kind", "defect", "search", "worst_step"  # no floats
 
@@ -118,6 +120,8 @@ def _rule(saved: Record, arrays: Arrays) -> AnyRule:
     parts = {name: _restored(saved[name], arrays) for name in form._fields if name in saved}
     if parts.get("modes") is not None:
         parts["modes"] = Modes(*parts["modes"])
+    if "symmetry" in parts:
+        parts["symmetry"] = Symmetry(*(np.asarray(own, int) for own in parts["symmetry"]))
     return form(**parts)
 
 

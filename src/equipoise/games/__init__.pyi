@@ -6,8 +6,10 @@ from .builtin.energy_storage import energy_storage as energy_storage
 from .builtin.fish_war import fish_war as fish_war
 from .builtin.grid_soccer import grid_soccer as grid_soccer
 from .builtin.home_batteries import home_batteries as home_batteries
+from .builtin.learning_by_doing import learning_by_doing as learning_by_doing
 from .builtin.network_flow import network_flow as network_flow
 from .builtin.power_control import power_control as power_control
+from .builtin.quality_ladder import quality_ladder as quality_ladder
 from .builtin.reservoir import reservoir as reservoir
 from .builtin.warehouse import warehouse as warehouse
 from .rule import from_rule as from_rule

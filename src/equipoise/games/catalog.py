@@ -28,6 +28,8 @@ BUILT_INS = {
     "energy-storage": Entry("continuous", "batteries trade energy under a shared price"),
     "reservoir": Entry("continuous", "users draw on one reservoir through wet and dry years"),
     "home-batteries": Entry("continuous", "homes charge batteries under a time-of-day price"),
+    "quality-ladder": Entry("continuous", "firms invest to climb a ladder of quality"),
+    "learning-by-doing": Entry("continuous", "two firms cut prices to gain know-how"),
     "power-control": Entry("continuous", "battery-limited transmitters share a channel"),
 }
 

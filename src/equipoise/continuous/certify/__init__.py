@@ -82,6 +82,11 @@ def _search(seen: Survey) -> tuple[str, list[Finding]]:
     """The strongest search that applies. Each is imported only when needed."""
     if findings := riccati_findings(seen):
         return "Riccati equations", findings
+    if not seen.payoffs.game.real_size:
+        from equipoise.continuous.certify.whole import whole_findings
+
+        if findings := whole_findings(seen):
+            return "dynamic programming on all states", findings
     if suits_grid(seen.payoffs.game):
         from equipoise.continuous.certify.grid import grid_findings
 

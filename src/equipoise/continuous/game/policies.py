@@ -26,6 +26,7 @@ from equipoise.continuous.game.functions import vector_function
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.modes import Modes
 from equipoise.continuous.game.spaces import Box, numbers
+from equipoise.continuous.game.symmetry import Lookup
 from equipoise.core.arrays import Floats, shown
 from equipoise.core.errors import InputError
 
@@ -141,7 +142,7 @@ class Padded(NamedTuple):
         return self.rule(xp.concat([x, xp.ones_like(x[..., :1])], axis=-1))
 
 
-AnyRule = Affine | Switched | Table | Network | Padded | Callable[[Traced], Traced]
+AnyRule = Affine | Switched | Table | Network | Lookup | Padded | Callable[[Traced], Traced]
 
 
 class AnyPolicy(ABC):
