@@ -108,8 +108,8 @@ class ActorCritic:
         box, endless = self.feasible.box, np.full(1, np.inf)
 
         def loss(weights: Any) -> Any:
-            actor = Network._make((*weights[0], *frames[0], box.low, box.high))
-            critic = Network._make((*weights[1], *frames[1], -endless, endless))
+            actor = Network._make((*weights[0], *frames[0], box.low, box.high, None))
+            critic = Network._make((*weights[1], *frames[1], -endless, endless, None))
             return self._loss(Agent(actor, critic), model, jnp.concatenate([*x, *x]), noise)
 
         slopes, last = jax.grad(loss, has_aux=True)(weights)
