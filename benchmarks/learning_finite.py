@@ -74,7 +74,7 @@ def main():
     parts = {part.__name__: part for part in (random, toy_text, log)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
-    parser.add_argument("--seeds", type=int, default=20, help="how many random games")
+    parser.add_argument("--seeds", type=int, default=30, help="how many random games")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"unknown part {min(unknown)!r}")

@@ -39,6 +39,7 @@ class _Settings(NamedTuple):
     most_work: int = 50_000  # states times rows, up to which each state's share gets a search
     share_sweeps: int = 40  # play that mixes more slowly has large shares anyway
     share_accuracy: float = 100  # in the units of `Outlook.ceiling`, so about 0.01
+    claimed: float = 0.75  # of the steps, by quotas; one that stays unfilled costs much
     safety: float = 1.25  # a bet stays valid if the outcomes turn out so many times as wide
 
 
@@ -82,16 +83,16 @@ class Holdout:
         even, weights = model.normalised(wanted + 1e-9), wanted / wanted.sum()
         arrivals = np.sqrt((weights @ model.transitions)[model.row_states] + 1 / wanted.sum())
         weights = arrivals * np.sqrt(np.where(wanted, even, 1))
-        quotas = np.ceil(steps * weights / weights[wanted].sum()).astype(np.int64)
+        quotas = np.ceil(_SETTINGS.claimed * steps * weights / weights[wanted].sum()).astype(
+            np.int64
+        )
         bets = []
         for view, own, noise in zip(views, q[rows].T, variances[rows].T, strict=True):
             most, least, obeyed = _share_limits(view)
             sizes = (most - 2 * least + obeyed) * noise / quotas[rows]
             odds = np.sqrt(np.average(sizes, weights=obeyed) / (2 * _surprise(task, len(views))))
-            odds += (
-                _SETTINGS.safety * (most * _widths(view, own) / quotas[rows])[wanted[rows]].max()
-            )
-            bets.append(1 / odds if odds else 1.0)
+            widest = (most * _widths(view, own) / quotas[rows])[wanted[rows]].max()
+            bets.append(1 / (np.hypot(odds, _SETTINGS.safety * widest) or 1))
         quotas[~wanted] = 0
         return cls(quotas, np.array(bets), q, np.zeros(len(q), np.int64), 0 * q, 0 * q)
 

@@ -34,7 +34,7 @@ class _Settings(NamedTuple):
     curve_gap: float = 1e-3  # on the estimated game
     least_round: int = 100  # steps
     growth: float = 1 / 16  # of the steps so far, in one round
-    fit_at: float = 0.65  # of the steps; those up to `play_at` then sharpen that fit's bound
+    fit_at: float = 0.6  # of the steps; those up to `play_at` then sharpen that fit's bound
     play_at: float = 0.95  # of the steps; the rest are real play
     last_time: float = 0.15  # of a time limit, in which real play begins however few the steps
     sharper: float = 0.75  # a bound must be below this share of a later fit's, to be worth more
