@@ -27,7 +27,8 @@ def test_learn_resumes_saves_and_plots(tmp_path, capsys):
     assert run("learn", *task, *kept, *files, "--json") == 0
     summary = json.loads(capsys.readouterr().out)
     assert (summary["steps"], summary["kind"]) == (25_000, "estimate")
-    assert summary["true_gap"] <= 1e-5 < summary["gap"] < 0.1
+    assert summary["true_gap"] <= 1e-5 < summary["gap"]
+    assert summary["gain"] < 10  # of a range of 610; the gap depends on which equilibrium is found
     assert run("learn", *task, *kept, "--steps", 300, "--json") == 0
     assert json.loads(capsys.readouterr().out)["steps"] == 25_000
     assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")

@@ -177,9 +177,9 @@ def _view(
             found = list(filter(None, map(counting_observer if finite else vector_observer, given)))
             if len(found) == len(given):
                 return "finite" if finite else "continuous", has_state, found
+    shown: list[Any] = observations or [state]
     seen, played = (
-        ", ".join(dict.fromkeys(f"{space!s:.100}" for space in own))
-        for own in (observations or [state], actions)
+        ", ".join(dict.fromkeys(f"{space!s:.100}" for space in own)) for own in (shown, actions)
     )
     raise InputError(
         f"learn does not support the observation space {seen} with the action space {played}: "

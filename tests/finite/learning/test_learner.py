@@ -133,10 +133,12 @@ def test_what_was_seen_too_rarely_is_named_and_voids_the_bound():
 
 def test_frozen_lake_is_crossed_nearly_as_well_as_it_can_be():
     env = gymnasium.make("FrozenLake-v1")
-    result = eq.learn(env, steps=50_000, discount=0.99)
-    truth = eq.certify(toy_text_game(env, 0.99), result.policy, eq.Correlated())
-    assert truth.gain < 0.05
-    assert result.certificate.unseen == ()
+    game, gains = toy_text_game(env, 0.99), []
+    for seed in range(3):  # the cell beside the goal gets some 400 tries, so luck still counts
+        result = eq.learn(env, steps=50_000, discount=0.99, seed=seed)
+        gains.append(eq.certify(game, result.policy, eq.Correlated()).gain)
+        assert result.certificate.unseen == () and result.certificate.gap < 0.2
+    assert np.median(gains) < 0.05 and max(gains) < 0.1
 
 
 def test_rock_paper_scissors_is_played_uniformly():

@@ -46,8 +46,8 @@ class Explorer:
     def explore(self, steps: int, rng: np.random.Generator, counts: Floats | None = None) -> Batch:
         """Take up to `steps` steps. `counts`, if given, stand in for the tries of tried rows."""
         tries = self.tally.tries
-        counts = tries if counts is None else np.where(tries > 0, counts, 0)
-        return self._recorded(self._play(steps, rng, counts))
+        counted = tries if counts is None else np.where(tries > 0, counts, 0)
+        return self._recorded(self._play(steps, rng, counted))
 
     def follow(
         self, policy: Floats, steps: int, length: int, rng: np.random.Generator

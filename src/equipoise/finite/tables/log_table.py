@@ -102,7 +102,8 @@ def _labels(sheet: Sheet, layout: Layout, place: int, faults: Faults) -> tuple[l
     labels, codes = cells.labelled(sheet.columns[place])
     if EXACT_LABELS not in layout.single:
         _, merged = cells.numbered([cells.folded(label).rstrip(".") for label in labels])
-        order = np.lexsort(([len(ascii(own)) for own in labels], -np.bincount(codes), merged))
+        lengths = np.array([len(ascii(label)) for label in labels])
+        order = np.lexsort((lengths, -np.bincount(codes), merged))
         commonest = order[np.unique(merged[order], return_index=True)[1]]
         # Unlike a game table, a log has no rows that must add up to tell `war` from `War`.
         for twins in faults.first_few(
