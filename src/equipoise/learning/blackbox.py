@@ -177,7 +177,7 @@ def _view(
             found = list(filter(None, map(counting_observer if finite else vector_observer, given)))
             if len(found) == len(given):
                 return "finite" if finite else "continuous", has_state, found
-    shown: list[Any] = observations or [state]
+    shown = observations if state is None else [state, *observations]
     seen, played = (
         ", ".join(dict.fromkeys(f"{space!s:.100}" for space in own)) for own in (shown, actions)
     )
