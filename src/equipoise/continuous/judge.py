@@ -4,25 +4,35 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
 
 from equipoise.continuous.certify import ELSEWHERE
 from equipoise.continuous.certify.certificate import ContinuousCertificate
 from equipoise.continuous.control.payoffs import Payoffs, payoffs_for
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.plans import as_plan
 from equipoise.continuous.game.policies import AnyRule, Policy, policy_of
 from equipoise.continuous.game.viability import viable
 from equipoise.continuous.solution import ContinuousSolution
 from equipoise.continuous.values import policy_values
 from equipoise.core.arrays import frozen
 from equipoise.core.concepts import Concept
-from equipoise.core.errors import InputError
+from equipoise.core.concepts.open_loop import OpenLoopNash
+from equipoise.core.errors import InputError, NotCertified
 from equipoise.core.methods import Candidates, Solver
 from equipoise.core.progress import Budget
 from equipoise.core.search import Judge
+from equipoise.core.solution import Solution
+
+if TYPE_CHECKING:
+    from equipoise.continuous.certify.plans import PlanCertificate
 
 Rules = Iterator[AnyRule]
 _SEARCHING_SHARE = 0.6  # of the time; the rest is the certifier's
+_HUGE = 1e100
 _NARROW = 0.8  # of the tolerance
 
 
@@ -100,4 +110,52 @@ class ContinuousJudge(Judge[ContinuousGame, Policy, ContinuousCertificate]):
         )
 
 
-new_judge = ContinuousJudge
+class PlanJudge(ContinuousJudge):
+    """Its candidates are plans, and their certificates hold their values."""
+
+    certificate: PlanCertificate | None
+    latest: PlanCertificate | None
+
+    def consider(self, method: str, policy: Any) -> bool:
+        return super().consider(method, cast(Any, as_plan(self.game, policy)))
+
+    @property
+    def finished(self) -> bool:
+        return not self.rank.refused
+
+    def shortfall(self, certificate: Any) -> float:
+        """Any feasible plan comes before those that are not, which rank by their breach."""
+        if certificate.feasible:
+            return min(super().shortfall(certificate), _HUGE)
+        return _HUGE * (2 + (certificate.violation or math.inf))
+
+    def refusal(self, solution: Solution) -> NotCertified:
+        if self.certificate is None or self.certificate.feasible:
+            return super().refusal(solution)
+        stopped = f" ({solution.stopped})" if solution.stopped else ""
+        return NotCertified(
+            f"no feasible plan was found{stopped}; of the nearest, {solution.fault}", solution
+        )
+
+    def solution(self) -> ContinuousSolution:
+        if (certificate := self.certificate) is None:
+            raise InputError("the method gave no plan; leave it out to have one chosen")
+        return ContinuousSolution(
+            concept=self.concept,
+            certificate=certificate,
+            policy=self.policy,
+            values=certificate.values,
+            value_errors=frozen(np.zeros(len(certificate.values))),
+            objective=None,
+            objective_error=None,
+            method=self.method,
+            stopped=None if certificate.holds else self.budget.stopped or self.searching.stopped,
+            game=self.game,
+        )
+
+
+def new_judge(
+    game: ContinuousGame, concept: Concept, tolerance: float, budget: Budget
+) -> ContinuousJudge:
+    judge = PlanJudge if isinstance(concept, OpenLoopNash) else ContinuousJudge
+    return judge(game, concept, tolerance, budget)

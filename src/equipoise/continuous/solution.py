@@ -32,7 +32,7 @@ def _bound(solution: ContinuousSolution) -> float | None:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ContinuousSolution(Solution):
-    """A feedback policy for a continuous game.
+    """A feedback policy, or a plan, for a continuous game.
 
     Attributes
     ----------
@@ -63,7 +63,9 @@ class ContinuousSolution(Solution):
         """How far play is from the paper's optimality conditions for the concept."""
         from equipoise.continuous.certify.residuals import residuals
 
-        return None if self.game is None else residuals(self.game, self.policy, self.concept)
+        if self.game is None or self.plan is not None:
+            return None
+        return residuals(self.game, self.policy, self.concept)
 
     @cached_property
     def closed_loop(self) -> ContinuousCertificate | None:
@@ -74,6 +76,11 @@ class ContinuousSolution(Solution):
             return self._saved.get("closed_loop")
         verdict = certify(self.game, self.policy, Nash(), tolerance=self.certificate.tolerance)
         return cast(ContinuousCertificate, verdict)
+
+    @property
+    def plan(self) -> Floats | None:
+        """(T, A): all actions at each step, for `OpenLoopNash()`; None for a feedback policy."""
+        return getattr(self.policy, "table", None)
 
     @property
     def start_values(self) -> Floats:

@@ -47,7 +47,7 @@ _ENTRYWISE = {
     *("and", "or", "not", "pow", "integer_pow", "square", "sqrt", "exp", "log"),
 }
 # The commonest rearrangements, in NumPy since JAX would compile each: (arrays, settings, shape).
-_ON_MARKS: dict[str, Callable[..., np.ndarray]] = {
+IN_NUMPY: dict[str, Callable[..., np.ndarray]] = {
     "concatenate": lambda a, p, _: np.concatenate(a, p["dimension"]),
     "squeeze": lambda a, _, shape: a[0].reshape(shape),
     "reshape": lambda a, p, shape: (
@@ -164,8 +164,8 @@ def _varying_entries(equation: Any, operands: list[_Read]) -> list[np.ndarray] |
     if name in _ENTRYWISE:
         return [np.broadcast_to(reduce(np.logical_or, marks), equation.outvars[0].aval.shape)]
     params = equation.params
-    if name in _ON_MARKS:
-        return [_ON_MARKS[name](marks, params, equation.outvars[0].aval.shape)]
+    if name in IN_NUMPY:
+        return [IN_NUMPY[name](marks, params, equation.outvars[0].aval.shape)]
     if name not in (*REARRANGING, "scatter") or not any(o.entries is not None for o in operands):
         return None
     data = (0, 2) if name == "scatter" else range(REARRANGING[name] or len(operands))

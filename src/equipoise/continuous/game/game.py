@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 Function = Callable[..., Traced]
 AnyNoise = Uniform | Normal | Categorical | Sampler | Function | None
 T = TypeVar("T")
+_CROWD = 32  # actions
 
 
 class ContinuousGame(Game["ContinuousSolution"]):
@@ -130,14 +131,12 @@ class ContinuousGame(Game["ContinuousSolution"]):
     lottery: Callable[..., Lottery]
     successors: Callable[..., Lottery]
     action_box: Box
-    action_range: Box
     owners: Integers
     distribution: Noise
     stage_rewards: Function
     transition: Function
     constraint_values: Function
     step: Function
-    feasible: FeasibleMap
     _derived: dict[object, object]
 
     def __init__(
@@ -180,8 +179,66 @@ class ContinuousGame(Game["ContinuousSolution"]):
             self._set(stage_rewards=stated.rewards, transition=stated.next_state)
             self._set(lottery=stated.lottery, outcomes=stated.lottery, playing=self.states)
             self._set(constraint_values=stated.constraints)
-        self.inner._examine()
-        self._set(action_range=self.inner.action_range)
+        self.inner._set_steps()
+        if not self._is_crowd:
+            self.inner._examine()
+
+    def starting_at(self, x: ArrayLike) -> ContinuousGame:
+        """The same game from another `initial`. Planning in it compiles nothing again."""
+        return self.resumed(x, 0)
+
+    def resumed(self, x: ArrayLike, step: int) -> ContinuousGame:
+        """The rest of the game from a state at a step. Only plans can begin after step 0."""
+        start = np.atleast_1d(numbers("initial", x))
+        if start.shape != self.initial.shape:
+            raise InputError(f"initial must have the shape {self.initial.shape}, not {start.shape}")
+        self._check_start(start, self.states, self.state_names)
+        other, inner = copy(self), copy(self.inner)
+        inner._set(initial=frozen(np.append(start, step)), _derived={})
+        other._set(initial=frozen(start), _derived=inner._derived, _root=self.root)
+        for own in other, inner:
+            for name in "structure", "duration":
+                vars(own).pop(name, None)
+        if self.inner is not self:
+            other._set(_inner=inner)
+        return other
+
+    @property
+    def root(self) -> ContinuousGame:
+        """The game as it was built, which keeps what serves every `initial`."""
+        return cast(ContinuousGame, vars(self).get("_root", self))
+
+    @property
+    def feasible(self) -> FeasibleMap:
+        return cast(FeasibleMap, self._examined("feasible"))
+
+    @property
+    def action_range(self) -> Box:
+        return cast(Box, self._examined("action_range"))
+
+    @property
+    def usual_actions(self) -> Box:
+        """`action_range`; or for a crowd, the action box with each open side near the other."""
+        if not self._is_crowd:
+            return self.action_range
+        box = self.action_box
+        ends, near = np.array([box.low, box.high]), np.array([box.least - 1, box.least + 1])
+        return Box(*np.where(np.isinf(ends), near, ends))
+
+    @property
+    def _is_crowd(self) -> bool:
+        """Probes cost the square of the number of actions, and a plan needs none of them."""
+        sure = self.noise is None and not self.stated.draws_lots
+        return sure and self.horizon is not None and self.action_box.size > _CROWD
+
+    def _examined(self, name: str) -> object:
+        if name not in vars(inner := self.inner):
+            try:
+                inner._examine()
+            except InputError:
+                vars(inner).pop("feasible", None)
+                raise
+        return vars(inner)[name]
 
     @property
     def inner(self) -> ContinuousGame:
@@ -265,12 +322,8 @@ class ContinuousGame(Game["ContinuousSolution"]):
         if start.ndim != 1:
             raise InputError(f"initial must be one state, a flat list, not the shape {start.shape}")
         limits = _state_box("states", states, len(start))
-        if not limits.contains(start):
-            raise InputError(f"initial {shown(start)} lies outside the limits in states")
         names = limits.names or tuple(f"x[{k}]" for k in range(len(start)))
-        if (broken := limits.integer & (start != start.round())).any():
-            k = int(broken.argmax())
-            raise InputError(f"initial has {start[k]:g} in the whole (integer) entry {names[k]}")
+        self._check_start(start, limits, names)
         covered = limits if region is None else _state_box("region", region, len(start))
         if region is None and self.horizon is not None:
             covered = _around(start, limits)
@@ -287,6 +340,14 @@ class ContinuousGame(Game["ContinuousSolution"]):
             raise InputError(f"region has no width in state {int(flat.argmax())}")
         covered = limits.between(covered.low, covered.high)
         self._set(states=limits, region=covered, initial=frozen(start), state_names=names)
+
+    @staticmethod
+    def _check_start(start: Floats, limits: Box, names: Sequence[str]) -> None:
+        if not limits.contains(start):
+            raise InputError(f"initial {shown(start)} lies outside the limits in states")
+        if (broken := limits.integer & (start != start.round())).any():
+            k = int(broken.argmax())
+            raise InputError(f"initial has {start[k]:g} in the whole (integer) entry {names[k]}")
 
     def _with_clock(self, clock: Clock) -> ContinuousGame:
         def extended(box: Box, last: int) -> Box:
@@ -311,8 +372,7 @@ class ContinuousGame(Game["ContinuousSolution"]):
         )
         return inner
 
-    def _examine(self) -> None:
-        """Work out the feasible map of an inner game, and check its functions at some probes."""
+    def _set_steps(self) -> None:
         reward, transition = self.stage_rewards, self.transition
         step = rowwise(lambda *point: (reward(*point), transition(*point)), lone=True)
         lotteries = rowwise(self.lottery)
@@ -321,6 +381,9 @@ class ContinuousGame(Game["ContinuousSolution"]):
             return Lottery(step(*points)[1][:, None], np.ones((len(points[0]), 1)))
 
         self._set(step=step, successors=lotteries if self.clock else sure)
+
+    def _examine(self) -> None:
+        """Work out the feasible map of an inner game, and check its functions at some probes."""
         self._set(action_range=probes.action_range(self))
         x, u = probes.anywhere(self)
         margins, span = robust_margins(self, x, u), self.action_range.span

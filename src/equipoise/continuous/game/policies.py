@@ -27,7 +27,7 @@ from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.modes import Modes
 from equipoise.continuous.game.spaces import Box, numbers
 from equipoise.continuous.game.symmetry import Lookup
-from equipoise.core.arrays import Floats, shown
+from equipoise.core.arrays import Floats, frozen, shown
 from equipoise.core.errors import InputError
 
 _ROUNDING = 1e-4  # how far past a state limit a reading may lie, as a share of the box
@@ -291,6 +291,31 @@ class GivenPolicy(AnyPolicy):
 
 
 @dataclass(frozen=True, eq=False)
+class Plan(AnyPolicy):
+    """The actions `table[t]` at step t, whatever the state, feasible or not.
+
+    A solver may add its `duals`, which the certifier checks, to spare it a search for its own.
+    """
+
+    table: Floats
+    state_size: int
+    duals: Floats | None = None
+
+    @property
+    def clock(self) -> Clock:  # type: ignore[override]
+        return Clock("horizon", len(self.table))
+
+    def act(self, x: Traced) -> Traced:
+        return jnp.asarray(self.table.view())[x[len(x) - 1].astype(int) % len(self.table)]
+
+    def actions(self, x: Floats) -> Floats:
+        return self.table[x[:, -1].astype(int) % len(self.table)]
+
+    def __repr__(self) -> str:
+        return "Plan({} steps, {} actions)".format(*self.table.shape)
+
+
+@dataclass(frozen=True, eq=False)
 class Deviation(AnyPolicy):
     """Play in which the `free` actions are `keep` times those of `base`, plus `change(x)`.
 
@@ -334,6 +359,8 @@ def checked_policy(game: ContinuousGame, policy: object) -> AnyPolicy:
     """A solution's policy or a user's function, checked against the game's sizes and its clock."""
     clock, size, actions = game.clock, len(game.state_names), game.action_box.size
     timed, function = clock is not None and clock.timed, policy
+    if isinstance(policy, Plan) or (game.horizon and not callable(policy)):
+        return _checked_plan(game, policy)
     if isinstance(policy, AnyPolicy):
         own = policy.clock
         given = len(policy.feasible.span) if isinstance(policy, Policy) else actions
@@ -361,3 +388,16 @@ def checked_policy(game: ContinuousGame, policy: object) -> AnyPolicy:
         function, point = lambda x, t: called(x, t.astype(int)), [*point, np.zeros(())]
     checked = vector_function("policy", function, actions, meaning, *point)
     return GivenPolicy(checked, game.inner.states.size, clock)
+
+
+def _checked_plan(game: ContinuousGame, plan: object) -> Plan:
+    table = plan.table if isinstance(plan, Plan) else numbers("a plan, or else a function,", plan)
+    if game.horizon is None:
+        raise InputError("a plan has a last step, so give the game a horizon")
+    shape = game.horizon, game.action_box.size
+    if table.shape != shape and not (shape[1] == 1 and table.shape == shape[:1]):
+        raise InputError(
+            f"a plan has a row for each step and a column for each action, so the shape {shape}, "
+            f"not {table.shape}"
+        )
+    return Plan(frozen(table.reshape(shape)), game.inner.states.size, getattr(plan, "duals", None))

@@ -160,18 +160,23 @@ def _bodies(source: Any) -> tuple[Any, ...]:
     return tuple(source.params.get("branches", bodies))
 
 
+def scan_sizes(source: Any) -> tuple[int, int]:
+    """How many operands of a scan are fixed, and how many carried."""
+    # Only what is scanned over, or stacked, has an axis more outside the body than inside.
+    body = source.params["jaxpr"].jaxpr
+    whole, carried = (
+        sum(a.aval.ndim == b.aval.ndim for a, b in zip(*pair, strict=True))
+        for pair in ((source.invars, body.invars), (source.outvars, body.outvars))
+    )
+    return whole - carried, carried
+
+
 def _step(source: Any, operands: tuple[int, ...]) -> Step:
     name, params = source.primitive.name, dict(source.params)
     if name not in OPERATIONS:
         raise Unrecordable(f"they use the JAX operation {name}")
     if name == "scan":
-        # Only what is scanned over, or stacked, has an axis more outside the body than inside.
-        body = params["jaxpr"].jaxpr
-        whole, params["carried"] = (
-            sum(a.aval.ndim == b.aval.ndim for a, b in zip(*pair, strict=True))
-            for pair in ((source.invars, body.invars), (source.outvars, body.outvars))
-        )
-        params["fixed"] = whole - params["carried"]
+        params["fixed"], params["carried"] = scan_sizes(source)
     settings = {key: _plain(params[key]) for key in OPERATIONS[name].settings.split()}
     return Step(name, operands, settings, tuple(map(_graph, _bodies(source))))
 

@@ -1,0 +1,67 @@
+"""One player's best deviation from a plan, by a local search from several starts."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from equipoise.continuous.open_loop import passes
+from equipoise.continuous.open_loop.optimiser import SETTINGS as OPTIMISER
+from equipoise.continuous.open_loop.problem import Problem
+from equipoise.continuous.open_loop.tape import ACTION, COST, LIMIT, Tape
+from equipoise.core.arrays import Floats
+from equipoise.core.progress import out_of_time
+
+
+class _Settings(NamedTuple):
+    nudge: float = 1e-3  # of the plan, in units, so that a search cannot rest on a saddle
+    wiggles: tuple[float, ...] = (0.5, 1.0, 1.0, 2.0)  # of further starts, in units
+    target: float = 1e-8  # the last barrier
+    breach: float = 2e-8  # that counts as rounding, in units
+    snap: float = 1e-5  # an action so near a limit, or 0, is also tried on it
+
+
+_SETTINGS = _Settings()
+
+
+class Found(NamedTuple):
+    """The least `cost` and its `values`; and whether any search came to rest."""
+
+    cost: float
+    values: Floats
+    settled: bool
+
+
+def starts(problem: Problem, initial: Floats, table: Floats, rest: Floats) -> list[Floats]:
+    """Inputs on the players' tape: by the plan, and then about it and about `rest` in turn."""
+    rng, origin = np.random.default_rng(1), problem.players.tape.origin
+    tables = [table + _SETTINGS.nudge * problem.wiggle(rng)]
+    for k, size in enumerate(_SETTINGS.wiggles):
+        tables.append((table if k % 2 else rest) + size * problem.wiggle(rng))
+    return [problem.inputs(initial, own)[origin] for own in tables]
+
+
+def best_deviation(
+    problem: Problem, against: Tape, player: int, weight: float, begins: list[Floats], plan: Floats
+) -> Found:
+    """`begins` and `plan` are inputs on the players' tape `against`."""
+    slots, own, optimiser = problem.alone(player)
+    own = own.with_levels(against.levels[2 * slots.start : 2 * slots.stop])
+    actions, limits, (cost,) = own.slots(ACTION), own.slots(LIMIT), own.slots(COST)
+    ends = own.low, own.high, np.clip(0, own.low, own.high)
+    tried, settled = [plan[slots], *(end for end in ends if np.isfinite(end[actions]).all())], False
+    for k, inputs in enumerate(begins):
+        if out_of_time():
+            break
+        barrier = OPTIMISER.cold if k else OPTIMISER.warm / 100
+        found = optimiser.solve(own, inputs[slots], weight, barrier, _SETTINGS.target)
+        settled |= found.settled and found.breach <= _SETTINGS.breach
+        tried.append(snapped := found.values)
+        for end in ends:
+            snapped = np.where(np.abs(snapped - end) < _SETTINGS.snap, end, snapped)
+        tried.append(snapped)
+    plays = [passes.run(own, inputs)[0] for inputs in tried]
+    allowed = [k == 0 or (play[limits] <= _SETTINGS.breach).all() for k, play in enumerate(plays)]
+    costs = np.where(np.array(allowed), np.fmin([play[cost] for play in plays], np.inf), np.inf)
+    return Found(float(costs.min()), plays[costs.argmin()], settled)

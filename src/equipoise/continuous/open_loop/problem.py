@@ -1,0 +1,165 @@
+"""A game's trajectory problems, in units of about 1. They serve every `initial`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.plans import first_step, require_plannable
+from equipoise.continuous.open_loop import passes
+from equipoise.continuous.open_loop.optimiser import Optimiser
+from equipoise.continuous.open_loop.players import Players, players_of
+from equipoise.continuous.open_loop.tape import PRODUCT, RAMP, STATE, STEP, Tape
+from equipoise.continuous.open_loop.transcription import Transcriber, Transcript
+from equipoise.core.arrays import Floats
+
+T = TypeVar("T")
+_SAMPLES, _EARLY, _KNOTS = 9, 10, 5  # plays and steps that set units; knots of a random plan
+
+
+class Units(NamedTuple):
+    """Typical changes of the `states` (S,), `actions` (A,) and `constraints` (T, C).
+
+    `costs` (N,) are for one action, and `least` (N,) of each player's smallest term in all steps.
+    """
+
+    states: Floats
+    actions: Floats
+    constraints: Floats
+    costs: Floats
+    least: Floats
+
+
+class Problem:
+    """`tape` is the game from one step on. Its costs are all in the unit `money`.
+
+    Attributes
+    ----------
+    actions, costs
+        Their slots, (T, A) and (N,).
+    owners
+        The player of each of those slots.
+    """
+
+    def __init__(self, game: ContinuousGame, first: int) -> None:
+        self._game, self.first = game, first
+        whole = game.derived("transcriber", lambda: Transcriber(game)).from_step(first)
+        self.units, units = _units(game, whole)
+        self.money = float(np.sqrt(self.units.costs.min() * self.units.costs.max()))
+        units[whole.costs] = self.money
+        program = whole.tape.scaled(units).pruned()
+        # A stock that only passes from sum to sum needs no slot.
+        readers, read = program.edges
+        uses = np.bincount(read, 1 + (program.kinds[readers] >= PRODUCT), len(program))
+        self.tape = program.without((program.kinds == STATE) & (uses == 1) & ~program.bent)
+        self._start, self.actions, self.costs = (
+            np.searchsorted(self.tape.origin, own)
+            for own in (whole.states[0], whole.actions, whole.costs)
+        )
+        self.owners = np.zeros(len(self.tape), int)
+        self.owners[self.actions], self.owners[self.costs] = game.owners, range(len(self.costs))
+        self._kept: dict[object, Any] = {}
+
+    def kept(self, key: object, build: Callable[[Problem], T]) -> T:
+        if key not in self._kept:
+            self._kept[key] = build(self)
+        return cast(T, self._kept[key])
+
+    @cached_property
+    def players(self) -> Players:
+        return players_of(self.tape, self.owners)
+
+    @cached_property
+    def apart(self) -> Optimiser:
+        """Of all players' own problems at once."""
+        return Optimiser(self.players.tape)
+
+    def alone(self, player: int) -> tuple[slice, Tape, Optimiser]:
+        """One player's slots on the players' tape, those as a tape, and its optimiser."""
+
+        def build(_: Problem) -> tuple[slice, Tape, Optimiser]:
+            start, end = np.searchsorted(self.players.owners, [player, player + 1])
+            own = self.players.tape.section(start, end)
+            return slice(start, end), own, Optimiser(own)
+
+        return self.kept(player, build)
+
+    def inputs(self, initial: Floats, table: Floats) -> Floats:
+        """The slots' values, as far as they are inputs, for a plan of all the game's steps."""
+        values, box = np.zeros(len(self.tape)), self._game.action_box
+        values[self._start] = initial / self.units.states
+        values[self.actions] = table[self.first :].clip(box.low, box.high) / self.units.actions
+        return values
+
+    def table(self, values: Floats) -> Floats:
+        """The plan in the slots' values. Steps that are past get the first one's actions."""
+        box = self._game.action_box
+        table = np.nan_to_num(values[self.actions] * self.units.actions).clip(box.low, box.high)
+        return np.vstack([table[[0] * self.first], table])
+
+    def wiggle(self, rng: np.random.Generator) -> Floats:
+        """A smooth random change of a whole plan, of about one unit."""
+        steps = len(self.actions)
+        at = np.append(np.zeros(self.first), np.linspace(0, _KNOTS - 1, steps))
+        hats = (1 - np.abs(at[:, None] - np.arange(_KNOTS))).clip(0)
+        return hats @ rng.standard_normal((_KNOTS, self.actions.shape[1])) * self.units.actions
+
+
+def problem_of(game: ContinuousGame) -> Problem:
+    require_plannable(game)
+    root, first = game.root, first_step(game)
+    if first:  # the rests of a long game would fill the memory together
+        return game.derived("plans", lambda: Problem(root, first))
+    return root.derived("plans", lambda: Problem(root, 0))
+
+
+def _units(game: ContinuousGame, whole: Transcript) -> tuple[Units, Floats]:
+    """Also each slot's unit. States are drawn afresh at each step, since play may run away."""
+    rng, program = np.random.default_rng(0), whole.tape
+    usual, limits = game.usual_actions, game.states
+    inputs = np.zeros((_SAMPLES, len(program)))
+    inputs[:, whole.states] = game.initial
+    inputs[:, whole.actions] = usual.at(rng.random((_SAMPLES, *whole.actions.shape)))
+    early = [passes.run(program, own)[0][whole.states[: _EARLY + 1]] for own in inputs]
+    states = _first_positive(_spread(np.array(early)).max(axis=0), np.abs(game.initial), 1)
+    states = np.minimum(states, limits.span)
+    reach = np.clip([game.initial - 2 * states, game.initial + 2 * states], limits.low, limits.high)
+    inputs[:, whole.states] = rng.uniform(reach[0], reach[1], (_SAMPLES, *whole.states.shape))
+    kinked = np.isin(program.kinds, (RAMP, STEP))
+    runs = (passes.run(program, own, passes.HELD) for own in inputs)
+    sizes = _spread(np.array([np.where(kinked, local[:, 3], values) for values, local in runs]))
+    sizes[whole.states], sizes[whole.actions] = states, usual.span / 4
+    terms = abs(program.arguments[::2]).multiply(np.where(program.kinds == STEP, 1, sizes)).tocsr()
+    units = _first_positive(sizes, terms.sum(axis=1), 1)
+
+    paid = terms[whole.costs].tocoo()
+    least, steps = np.full(len(whole.costs), np.inf), len(whole.actions)
+    np.minimum.at(least, paid.row[paid.data > 0], paid.data[paid.data > 0])
+    counts = steps * np.bincount(game.owners)
+    found = Units(
+        states,
+        units[whole.actions[0]],
+        units[whole.constraints],
+        units[whole.costs] / np.sqrt(counts),
+        _first_positive(steps * least, 1),
+    )
+    return found, np.where((program.kinds < PRODUCT) | kinked, units, 1)
+
+
+def _spread(samples: Floats) -> Floats:
+    """The median distance between successive samples, of those that are finite."""
+    with np.errstate(invalid="ignore"):
+        changes = np.sort(np.abs(np.diff(samples, axis=0)), axis=0)
+    middle = np.isfinite(changes).sum(axis=0, keepdims=True) // 2
+    return np.nan_to_num(np.take_along_axis(changes, middle, axis=0)[0], posinf=0)
+
+
+def _first_positive(*choices: Floats | float) -> Floats:
+    found = np.asarray(choices[-1], float)
+    for choice in choices[-2::-1]:
+        found = np.where(np.isfinite(choice) & (np.asarray(choice) > 0), choice, found)
+    return found
