@@ -10,6 +10,7 @@ from .continuous.game.spaces import Normal as Normal
 from .continuous.game.spaces import Sampler as Sampler
 from .continuous.game.spaces import Uniform as Uniform
 from .continuous.learning.methods import Exa as Exa
+from .continuous.learning.methods import ModelBased as ModelBased
 from .continuous.methods.gradient import Gradient as Gradient
 from .continuous.methods.gradient import Penalty as Penalty
 from .continuous.methods.grid import Grid as Grid

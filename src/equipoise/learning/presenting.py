@@ -26,6 +26,10 @@ def facts(learned: Learned, rows: int) -> Facts:
         pairs = zip(play.values, play.errors, strict=True)
         earned = ", ".join(f"{figure(value)} +/- {figure(error, 2)}" for value, error in pairs)
         lines.append(("Real play", f"{earned} in {play.episodes:,} episodes"))
+    if learned.doubt:
+        lines.append(("NOT confirmed", learned.doubt))
+    if learned.parameters:
+        lines.append(("Parameters", ", ".join(map(figure, learned.parameters))))
     history = learned.history[:: -max(1, len(learned.history) // rows)][::-1]
     if (bound := _bound(learned)) is not None:
         lines.append(("Gap", f"at most {bound.gap:.3g} (a confidence bound)"))
@@ -41,7 +45,9 @@ def facts(learned: Learned, rows: int) -> Facts:
         ],
     )
     headline = f"LEARNED an estimate of a {learned.concept.title}"
-    return Facts(headline, not learned.stopped, lines + method_lines(learned), [curve])
+    return Facts(
+        headline, not (learned.stopped or learned.doubt), lines + method_lines(learned), [curve]
+    )
 
 
 def _rarity_text(bound: ConfidenceBound) -> str:
@@ -65,6 +71,7 @@ def encode(learned: Learned) -> tuple[Record, Arrays]:
     record["concept"] = encode_concept(learned.concept)
     record["history"] = [point._asdict() for point in learned.history]
     record |= {"real_play": learned.real_play, "from_log": learned.from_log}
+    record |= {"doubt": learned.doubt, "parameters": learned.parameters}
     if (bound := _bound(learned)) is not None:
         record["certificate"] = vars(bound) | {"gain": bound.gain if bound.gain < np.inf else None}
     return record, {**arrays, "values": learned.values}
@@ -81,6 +88,8 @@ def decode(record: Record, arrays: Arrays) -> Learned:
         values=frozen(arrays["values"]),
         history=tuple(CurvePoint(**point) for point in record["history"]),
         real_play=RealPlay(tuple(play[0]), tuple(play[1]), play[2]) if play else None,
+        doubt=record.get("doubt"),
+        parameters=tuple(record.get("parameters") or ()) or None,
         from_log=bool(record.get("from_log")),
         _model=model,
         _verdict=_decode_bound(record["certificate"]) if "certificate" in record else None,

@@ -99,7 +99,12 @@ class Learned(Result, Generic[P]):
     values, objective
         As a solution's, on `model`.
     real_play
-        What the policy earned in the environment; None unless two episodes of it were played.
+        What the policy earned in the environment; None if too little of it was played.
+    doubt
+        Why real play does not confirm a continuous policy, if it does not. The certificate then
+        does not hold.
+    parameters
+        The fitted ones of `ModelBased(dynamics=...)`.
     history
         The learning curve.
     steps, violations
@@ -122,6 +127,8 @@ class Learned(Result, Generic[P]):
     violations: int = 0
     stopped: Stop | None = None
     real_play: RealPlay | None = None
+    doubt: str | None = None
+    parameters: tuple[float, ...] | None = None
     from_log: bool = False
     _model: Game | Callable[[], Game] | None = field(repr=False)
     _verdict: Certificate | Callable[[], Certificate] | None = field(repr=False)

@@ -5,6 +5,7 @@ import pytest
 
 import equipoise as eq
 from tests.fixtures.learning_environments import Network, NetworkEnv, pendulum_return
+from tests.fixtures.learning_families import TUNING, FamilyEnv
 
 OPTIMUM = 16.3755  # of `Network().value` over 1,000 runs, for the solver's policy
 
@@ -50,6 +51,15 @@ def test_network_flow_is_learned_without_a_violation():
     assert result.objective == pytest.approx(OPTIMUM, abs=0.3)
     assert result.policy([5, 5]).shape == (4,)
     assert result.policy(np.zeros((3, 2))) == pytest.approx(np.zeros((3, 4)))
+
+
+def test_kinked_sales_are_learned():
+    family = TUNING["shops"]
+    result = eq.learn(FamilyEnv(family), steps=1000, discount=family.discount)
+    constant, optimum = 20.579, 22.494  # `family.best_constant()` and `family.optimum()`
+    assert family.value(result.policy) - constant > 0.95 * (optimum - constant)
+    (value,), (error,), _ = result.real_play
+    assert result.doubt is None and abs(value - optimum) < 3 * error < 6
 
 
 def test_unknown_constraints_are_learned_from_info():

@@ -50,6 +50,8 @@ class ExaLearner(Learner[Policy]):
         self._options, self._episodes = options, 0
         self._env = env = FlatEnvironment(box, _SETTINGS.kept_samples)
         spans = np.concatenate([env.state_high, env.action_high]) - env.input_low
+        if env.modes is not None:
+            raise InputError("Exa averages over nearby states, so it needs a Box of them")
         if not np.isfinite(spans).all():
             raise InputError(
                 "Exa lays grids over the states and actions, so both need finite limits"

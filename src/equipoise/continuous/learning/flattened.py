@@ -6,12 +6,15 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Box, Discrete
 
+from equipoise.continuous.game.modes import Modes
 from equipoise.core.arrays import Arrays, Floats
 from equipoise.core.errors import InputError
 from equipoise.learning.blackbox import BlackBox, Reply
 
 MAX_DIMENSIONS = 100
+MAX_MODES = 500
 VIOLATION = 1e-9  # a constraint's value above this is more than rounding
 _UNBOUNDED = 1e30  # environments write "no limit" as the largest 32-bit number
 _SAVED_NAMES = "states", "actions", "rewards", "following", "limits", "ended", "first"
@@ -43,8 +46,14 @@ class Samples(NamedTuple):
 class FlatEnvironment:
     """The state is the observation that all agents share, or else their observations end to end.
 
+    With a `horizon`, the state has the step as one more entry, and the last step ends play.
+
     Attributes
     ----------
+    observed_size
+        The entries of the state without that step.
+    modes
+        The numbering of the states, if all are `Discrete`.
     sizes
         How many of the action's entries each player owns.
     state, first_state
@@ -53,24 +62,42 @@ class FlatEnvironment:
         How many of the first steps go into `samples`.
     """
 
-    def __init__(self, box: BlackBox, kept: float = math.inf) -> None:
-        self.box, self.kept = box, kept
-        for space in box.state_spaces + box.action_spaces:
+    def __init__(self, box: BlackBox, kept: float = math.inf, horizon: int | None = None) -> None:
+        self.box, self.kept, self.horizon = box, kept, horizon
+        self._boxes = [own for own in box.state_spaces + box.action_spaces if isinstance(own, Box)]
+        for space in self._boxes:
             if space.dtype.kind != "f" or math.prod(space.shape) > MAX_DIMENSIONS:
                 raise InputError(
                     f"learn does not support the space {space!s:.100}: a Box must hold "
                     f"at most {MAX_DIMENSIONS} floating-point numbers"
                 )
         first, *others = observations = box.reset(seed=0).states
-        self._shared = all(space == box.state_spaces[0] for space in box.state_spaces) and all(
-            np.array_equal(first, other) for other in others
-        )
+        # Whole numbers are too often equal by chance to show that they are one observation.
+        alike = all(isinstance(own, Box) and own == box.state_spaces[0] for own in box.state_spaces)
+        self._shared = alike and all(np.array_equal(first, other) for other in others)
         self.state_low, self.state_high = _limits(box.state_spaces[: 1 if self._shared else None])
+        self.observed_size, self.modes = len(self.state_low), None
+        if horizon is not None:
+            self.state_low = np.append(self.state_low, 0)
+            self.state_high = np.append(self.state_high, horizon)
+        if all(isinstance(space, Discrete) for space in box.state_spaces):
+            sizes = (
+                self.state_high
+                - self.state_low
+                + (np.arange(len(self.state_low)) < self.observed_size)
+            )
+            self.modes = Modes(self.state_low, sizes)
+            if self.modes.total > MAX_MODES:
+                raise InputError(
+                    f"with Box actions, learn takes at most {MAX_MODES} Discrete states, counting "
+                    f"each step of a horizon apart, not {self.modes.total:,.0f}; if their numbers "
+                    f"measure something, observe them in a Box"
+                )
         self.action_low, self.action_high = _limits(box.action_spaces)
         self.input_low = np.concatenate([self.state_low, self.action_low])
         self.sizes = [math.prod(space.shape) for space in box.action_spaces]
         self._cuts = np.cumsum([0, *self.sizes]).tolist()
-        self.state = self.first_state = self._state(observations)
+        self.state = self.first_state = self._state(observations, 0)
         self._starting = True
         self._constraint_count: int | None = None
         self._samples: Samples | None = None
@@ -79,8 +106,12 @@ class FlatEnvironment:
     @property
     def precision(self) -> float:
         """The relative rounding of the coarsest space."""
-        spaces = self.box.state_spaces + self.box.action_spaces
-        return max(float(np.finfo(space.dtype).eps) for space in spaces)
+        return max(float(np.finfo(space.dtype).eps) for space in self._boxes)
+
+    @property
+    def rows(self) -> int:
+        """The number of `samples`."""
+        return len(self._new_rows) + (0 if self._samples is None else len(self._samples.states))
 
     @property
     def samples(self) -> Samples | None:
@@ -100,7 +131,7 @@ class FlatEnvironment:
             self._constraint_count = self._samples.constraints.shape[1]
 
     def reset(self, seed: int | None = None) -> None:
-        self.state, self._starting = self._state(self.box.reset(seed).states), True
+        self.state, self._starting = self._state(self.box.reset(seed).states, 0), True
 
     def rounded(self, action: Floats) -> Floats:
         """The action as the environment will get it."""
@@ -109,7 +140,14 @@ class FlatEnvironment:
     def step(self, action: Floats) -> tuple[Reply, Floats]:
         """Move `state` on. The array is `info["constraints"]`, empty where there is none."""
         reply = self.box.step(self._split(action))
-        next_state = self._state(reply.states) if reply.states else self.state
+        step = self.state[-1] + 1
+        next_state = self._state(reply.states, step) if reply.states else self.state
+        if step == self.horizon:
+            reply = reply._replace(terminated=True)
+        elif self.horizon is not None and reply.truncated and not reply.terminated:
+            raise InputError(
+                f"the horizon is {self.horizon}, but an episode was truncated at {step:.0f}"
+            )
         reported = self._constraints(reply)
         if self.box.steps <= self.kept:
             row = self.state, action, reply.rewards, next_state, reported
@@ -121,11 +159,18 @@ class FlatEnvironment:
         places = zip(self._cuts, self._cuts[1:], self.box.action_spaces, strict=False)
         return [action[a:b].astype(space.dtype).reshape(space.shape) for a, b, space in places]
 
-    def _state(self, observations: list[Any]) -> Floats:
+    def _state(self, observations: list[Any], step: float) -> Floats:
+        state = self._observed(observations)
+        return state if self.horizon is None else np.append(state, step)
+
+    def _observed(self, observations: list[Any]) -> Floats:
         parts = [
             self._vector("the state", seen, space.shape)
             for seen, space in zip(observations, self.box.state_spaces, strict=True)
         ]
+        for part, space in zip(parts, self.box.state_spaces, strict=True):
+            if isinstance(space, Discrete) and part != part.round().clip(*_ends(space)):
+                raise self.box.fault(f"the state {part[0]:g} is outside its space, {space}")
         if not self._shared:
             return np.concatenate(parts)
         if any((part != parts[0]).any() for part in parts[1:]):
@@ -161,7 +206,13 @@ class FlatEnvironment:
         return vector.ravel()
 
 
+def _ends(space: Any) -> tuple[Any, Any]:
+    if isinstance(space, Discrete):
+        return space.start, space.start + space.n - 1
+    return space.low, space.high
+
+
 def _limits(spaces: list[Any]) -> tuple[Floats, Floats]:
-    low = np.concatenate([space.low for space in spaces], axis=None, dtype=float)
-    high = np.concatenate([space.high for space in spaces], axis=None, dtype=float)
+    ends = zip(*map(_ends, spaces), strict=True)
+    low, high = (np.concatenate(own, axis=None, dtype=float) for own in ends)
     return np.where(low > -_UNBOUNDED, low, -np.inf), np.where(high < _UNBOUNDED, high, np.inf)

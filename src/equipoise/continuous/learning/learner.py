@@ -1,42 +1,39 @@
-"""The default continuous learner: fit a model, optimise through it, and explore around that."""
+"""The default continuous learner: fit a model, optimise through it, and confirm by real play."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from equipoise.continuous.game.game import ContinuousGame
-from equipoise.continuous.game.policies import Padded, Policy
-from equipoise.continuous.learning.actor_critic import ActorCritic, new_agent
+from equipoise.continuous.game.policies import Policy
 from equipoise.continuous.learning.exa import ExaLearner
-from equipoise.continuous.learning.exploration import explore
-from equipoise.continuous.learning.fitted_potential import potential_model
+from equipoise.continuous.learning.exploration import explore, scout
+from equipoise.continuous.learning.fitted_game import verdict
 from equipoise.continuous.learning.flattened import FlatEnvironment
-from equipoise.continuous.learning.methods import Exa
+from equipoise.continuous.learning.methods import Exa, ModelBased
+from equipoise.continuous.learning.planner import Conclusion, Planner
 from equipoise.continuous.learning.safety_filter import SafetyFilter
-from equipoise.continuous.learning.surrogate import Fit, fit_model
-from equipoise.core import progress
-from equipoise.core.arrays import Arrays, Floats, frozen
-from equipoise.core.certificate import Certificate
-from equipoise.core.concepts import Concept, Nash, PotentialOptimum
+from equipoise.continuous.learning.trials import Candidate, Report, Trials
+from equipoise.core.arrays import Arrays
+from equipoise.core.concepts import Nash, PotentialOptimum
 from equipoise.core.errors import InputError
-from equipoise.core.verbs import best_candidate, certify
+from equipoise.core.game import horizon
+from equipoise.core.progress import Budget
 from equipoise.learning.blackbox import BlackBox
-from equipoise.learning.learner import Learner, Task, quietly
-from equipoise.learning.result import Learned
-
-DEFAULT_TOLERANCE = 1e-3
+from equipoise.learning.learner import Learner, Task
+from equipoise.learning.result import EnvironmentFailed, Learned
 
 
 class _Settings(NamedTuple):
     random_steps: int = 250  # before the first fit
-    round_iterations: int = 150  # of the actor-critic, up to 1,000 steps
-    final_iterations: int = 500
+    round_trials: float = 0.1  # the share of a round that goes to its candidate's trial
+    final_trials: float = 0.15  # and of all steps, to the last trials
+    fewest_steps: int = 40  # with fewer, none can be spared for trials
+    remainder: float = 0.05  # of the discounted weight, at which an episode ends
+    longest: int = 1000  # steps of an episode
 
 
 _SETTINGS = _Settings()
@@ -47,134 +44,190 @@ def new_learner(box: BlackBox, task: Task) -> Learner[Policy]:
         raise InputError("reward_range serves the confidence bound of a finite environment only")
     if isinstance(method := task.method, Exa):
         return ExaLearner(box, task, method)
-    if method is None:
-        return ContinuousLearner(box, task)
-    raise InputError(f"a continuous environment takes the method Exa() or None, not {method!r}")
+    if method is None or isinstance(method, ModelBased):
+        return ContinuousLearner(box, task, method or ModelBased())
+    raise InputError(
+        f"a continuous environment takes the method Exa(), ModelBased() or None, not {method!r}"
+    )
 
 
 class ContinuousLearner(Learner[Policy]):
-    """Each round doubles the samples, around the policy of highest welfare in the model so far."""
+    """Each round doubles the samples, around the policy of highest welfare in the model so far.
+
+    That policy is also tried as it is. The last steps try the final policy beside those rivals.
+    """
 
     name = "fit and optimise"
 
-    def __init__(self, box: BlackBox, task: Task) -> None:
+    def __init__(self, box: BlackBox, task: Task, method: ModelBased) -> None:
         super().__init__(box, task)
         if not isinstance(task.concept, PotentialOptimum | Nash | None):
             raise InputError(
                 "a continuous environment has the concepts PotentialOptimum() and Nash(), "
                 f"not a {task.concept.title}"
             )
-        self._env = FlatEnvironment(box)
-        self._safety = safety = SafetyFilter(self._env, task.constraints)
-        actions = safety.feasible.box, safety.action_range
-        self._agent, self._trained = new_agent(len(self._env.state), *actions, task.seed), False
-        self._trainer = ActorCritic(safety.feasible, task.discount)
+        self._env = FlatEnvironment(box, horizon=getattr(task, "horizon", None))
+        self._safety = SafetyFilter(self._env, task.constraints)
+        self._planner = Planner(self._safety, task, method)
+        # Episodes last as long as the discount looks ahead, if that leaves room for several.
+        ahead = getattr(task, "horizon", None) or min(
+            horizon(task.discount, _SETTINGS.remainder), _SETTINGS.longest
+        )
+        self._length = getattr(task, "horizon", None) or int(
+            np.clip(ahead, 10, max(box.limit // 20, 10))
+        )
+        length = getattr(task, "horizon", None) or min(
+            ahead, max(int(_SETTINGS.final_trials * box.limit), 1)
+        )
+        self._trials = Trials(self._safety, task.discount, length, task.seed)
+        self._rivals: list[Candidate] = []
+        self._conclusion: Conclusion | None = None
+        self._concluded_at, self._last_episodes = 0, list[tuple[int, int]]()
+        self._failed = False
 
     def play_round(self, rng: np.random.Generator) -> None:
-        box = self.box
-        if (fitted := self._fit(rng)) is not None:
-            self._values(fitted, self._improve(fitted, _SETTINGS.round_iterations, rng))
-        goal = max(2 * box.steps, min(box.limit // 4, _SETTINGS.random_steps), 10)
-        goal = box.limit if goal > 0.8 * box.limit else goal
-        # Episodes last as long as the discount looks ahead, if that leaves room for several.
-        length = int(np.clip(3 / (1 - self.task.discount), 10, max(box.limit // 20, 10)))
-        explore(self._safety, goal, length, self._agent.actor if self._trained else None, rng)
+        try:
+            if self.box.steps < (end := self.box.limit - self._reserve(self.box.limit)):
+                self._explore(end, rng)
+            else:
+                self._confirm(self.box.limit)
+        except EnvironmentFailed:
+            self._failed = True
+            raise
 
     def result(self) -> Learned[Policy] | None:
-        task, rng = self.task, np.random.default_rng([self.task.seed, self.box.steps])
-        if (fitted := self._fit(rng)) is None:
+        if self._env.rows < 2:
             return None
-        game = judged = cache(partial(fitted.game, self._safety, task.discount))
-        control = fitted if len(self.box.players) == 1 else self._potential(fitted, rng)
-        concept: Concept = Nash()
-        objective = solved = None
-        if control is None and not self._hurried:
-            progress.report("solving the fitted game for a Nash equilibrium")
-            with self.box.budget.abandoned_at_ctrl_c():
-                solved = nash_policy(game(), self._safety, task)
-        if solved is not None:
-            policy = solved[0]
-        elif control is None:  # the policy of highest welfare must do
-            policy = self._improve(fitted, _SETTINGS.round_iterations, rng)
+        box, trials = self.box, self._trials
+        if box.open and not (self._failed or box.interrupted):  # the time for exploring is over
+            try:
+                self._confirm(min(box.limit, box.steps + self._reserve(box.steps)))
+            except EnvironmentFailed as error:
+                self._failed = True
+                error.result = self.result()
+                raise
+        found = self._conclude()
+        last, forecaster = found.candidate, found.forecaster
+        rivals = [own for own in self._rivals if own.episodes and found.has_rivals]
+        if last.episodes:
+            best = trials.winner(rivals, last, trials.report(last, forecaster))
+        elif rivals:  # a stop left it untried, so the last one that was tried stands in
+            best = trials.winner(rivals, rivals[-1], trials.report(rivals[-1], forecaster))
         else:
-            policy = self._improve(control, _SETTINGS.final_iterations, rng)
-            concept = task.concept or PotentialOptimum()
-            objective = float(control.values(policy, task.discount)[0])
-            if control is not fitted:
-                judged = cache(partial(control.game, self._safety, task.discount))
-        verdict = solved[1] if solved else partial(_verdict, judged, policy, concept, task)
-        values = self._values(fitted, policy)
-        return self._learned(policy, concept, values, objective, game, verdict)
+            best = last
+        self._update_constraints()
+        policy = (
+            found.solved[0] if found.solved and best is last else self._safety.policy(best.rule)
+        )
+        values = forecaster.values(best.rule)
+        report = trials.report(best, forecaster) if best.episodes else None
+        objective = None
+        if (control := found.control) is not None:
+            objective = float(
+                (values if control is forecaster else control.values(best.rule)).mean()
+            )
+        solved = found.solved[1] if found.solved and best is last else None
+        defect = self._defect(report)
+        self._record((report.values if report else values).sum())
+        judge = partial(verdict, found.judged, policy, found.concept, self.task, defect, solved)
+        return replace(
+            self._learned(policy, found.concept, values, objective, found.game, judge),
+            real_play=report and report.real_play,
+            doubt=defect,
+            parameters=tuple(forecaster.fitted.parameters.tolist()) or None,
+        )
 
     def memory(self) -> Arrays:
-        weights = {f"agent{k}": leaf for k, leaf in enumerate(jax.tree.leaves(self._agent))}
-        counts = np.array([self._trained, self._safety.fitted_to])
-        return weights | {"counts": counts} | self._env.memory()
+        tried = enumerate([*(own.episodes for own in self._rivals), self._last_episodes])
+        episodes = [(k, *episode) for k, own in tried for episode in own]
+        counts = [len(self._rivals), self._safety.fitted_to, self._concluded_at]
+        arrays = {"counts": np.array(counts), "episodes": np.array(episodes, int).reshape(-1, 3)}
+        return (
+            arrays | self._planner.memory([own.rule for own in self._rivals]) | self._env.memory()
+        )
 
     def recall(self, memory: Arrays) -> None:
-        leaves, structure = jax.tree.flatten(self._agent)
-        weights = [memory[f"agent{k}"] for k in range(len(leaves))]
-        self._agent = jax.tree.unflatten(structure, weights)
-        self._trained, fitted_to = bool(memory["counts"][0]), int(memory["counts"][1])
         self._env.recall(memory)
+        if "episodes" in memory:  # an earlier release's file has only its samples to offer
+            count, _, self._concluded_at = memory["counts"].tolist()
+            self._rivals = list(map(Candidate, self._planner.recall(memory, count)))
+            for k, first, stop in memory["episodes"].tolist():
+                (self._rivals[k].episodes if k < count else self._last_episodes).append(
+                    (first, stop)
+                )
         if (samples := self._env.samples) is not None:
-            self._safety.update(samples.where(slice(fitted_to)))
+            self._safety.update(samples.where(slice(int(memory["counts"][1]))))
 
-    @property
-    def _hurried(self) -> bool:
-        return self.box.interrupted or self.box.budget.spent
+    def _reserve(self, steps: int) -> int:
+        """How many of so many steps are kept for the last trials: whole episodes, if any fit."""
+        length = self._trials.length
+        episodes = max(round(_SETTINGS.final_trials * steps / length), 1)
+        return 0 if steps < max(_SETTINGS.fewest_steps, 3 * length) else episodes * length
 
-    def _fit(self, rng: np.random.Generator) -> Fit | None:
-        if (samples := self._env.samples) is None or len(samples.states) < 2:
+    def _explore(self, end: int, rng: np.random.Generator) -> None:
+        box, rule = self.box, None
+        self._conclusion, self._concluded_at, self._last_episodes = None, 0, []
+        goal = max(2 * box.steps, min(box.limit // 4, _SETTINGS.random_steps), 10)
+        goal = end if goal > 0.8 * end else goal
+        if self._env.rows > 1:
+            self._update_constraints()
+            forecaster = self._planner.fit(self._env.rows, rng)
+            candidate = Candidate(rule := self._planner.improve(forecaster, rng))
+            self._rivals.append(candidate)
+            allowed = _SETTINGS.round_trials * (goal - box.steps) - self._trials.length / 3
+            stop = box.steps + allowed
+            while box.open and box.steps < stop:
+                self._trials.play(candidate)
+            played = self._trials.returns(candidate)
+            self._record((played.mean(axis=0) if len(played) else forecaster.values(rule)).sum())
+            if box.open:
+                scout(forecaster, goal, self._length, rng)
+        explore(self._safety, goal, self._length, rule, rng)
+
+    def _confirm(self, end: int) -> None:
+        """Try the final policy up to the step `end`, and any rival that seems better."""
+        box, trials, found = self.box, self._trials, self._conclude()
+        last, rivals = found.candidate, self._rivals * found.has_rivals
+        halfway, plain = (box.steps + end) / 2, None
+        while box.open and box.steps < end:
+            if last.episodes and found.has_rivals and box.steps + trials.length > halfway:
+                halfway = np.inf
+                if trials.report(last, found.forecaster).contradicted.any():
+                    # A model that is wrong may have misled every candidate.
+                    plain = Candidate(self._planner.best_constant(found.forecaster))
+                    self._rivals.insert(0, plain)
+                    trials.play(plain)
+                    rivals = self._rivals
+                    continue
+            trials.play(trials.next_to_play(rivals, last))
+
+    def _conclude(self) -> Conclusion:
+        """The final policy. After a resume it is found again from the same samples."""
+        if self._conclusion is None:
+            self._concluded_at = rows = self._concluded_at or self._env.rows
+            self._update_constraints()
+            seconds = self.box.budget.seconds_left  # some must be left for the trials
+            with Budget(0.8 * seconds if 0 < seconds < np.inf else None):
+                self._conclusion = found = self._planner.conclude(rows)
+            found.candidate.episodes = self._last_episodes
+            if self._last_episodes and not self._trials.has_played(found.candidate):
+                self._last_episodes.clear()
+        return self._conclusion
+
+    def _update_constraints(self) -> None:
+        if (samples := self._env.samples) is not None:
+            self._safety.update(samples)
+            self.violations = int(samples.broken.sum())
+
+    def _defect(self, report: Report | None) -> str | None:
+        if report is None:
+            return "no steps were left to try the policy in the environment"
+        if not report.contradicted.any():
             return None
-        self._safety.update(samples)
-        self.violations = int(samples.broken.sum())
-        return fit_model(self._env, samples, rng)
-
-    def _improve(self, fitted: Fit, iterations: int, rng: np.random.Generator) -> Policy:
-        if self._trainer.feasible is not self._safety.feasible:
-            self._trainer = ActorCritic(self._safety.feasible, self.task.discount)
-        # More samples give a better model, which repays a closer optimum.
-        iterations = round(iterations * np.clip(self.box.steps / 1000, 1, 16) ** 0.5)
-        if not (self._trained and self.box.budget.spent):
-            self._agent = self._trainer.train(self._agent, fitted, iterations, rng, self.box.budget)
-        self._trained = True
-        return self._safety.policy(jax.tree.map(frozen, self._agent.actor))
-
-    def _values(self, fitted: Fit, policy: Policy) -> Floats:
-        """The policy's, which also become a point of the curve."""
-        values = fitted.values(policy, self.task.discount)
-        self._record(values.sum())
-        return values
-
-    def _potential(self, fitted: Fit, rng: np.random.Generator) -> Fit | None:
-        """The fit whose one reward is the potential; None if the concept is to be Nash."""
-        if isinstance(self.task.concept, Nash) or self._hurried:
-            return None
-        progress.report("testing the fitted game for a potential")
-        if not isinstance(found := potential_model(fitted, self._env, rng), str):
-            return fitted._replace(model=found)
-        if self.task.concept is not None and not self._hurried:  # a hurried fit may err
-            raise InputError(f"the fitted game has no potential: {found}; ask for Nash()")
-        return None
-
-
-def nash_policy(
-    game: ContinuousGame, safety: SafetyFilter, task: Task
-) -> tuple[Policy, Certificate]:
-    """The solver's best policy, and its verdict on the fitted game."""
-    size, tolerance = len(safety.env.state), task.tolerance or DEFAULT_TOLERANCE
-    with quietly():
-        found = best_candidate(game, Nash(), tolerance=tolerance, seed=task.seed)
-    rule = found.policy.rule if game.states.size == size else Padded(found.policy.rule)
-    return Policy(rule, safety.feasible, size), replace(found.certificate, kind="estimate")
-
-
-def _verdict(
-    build: Callable[[], ContinuousGame], policy: Policy, concept: Concept, task: Task
-) -> Certificate:
-    game, size = build(), policy.state_size
-    played = policy if game.states.size == size else lambda x: policy.act(x[:size])
-    with quietly():
-        found = certify(game, played, concept, tolerance=task.tolerance or DEFAULT_TOLERANCE)
-    return replace(found, kind="estimate")
+        k = int(report.contradicted.argmax())
+        whose = f" for {self.box.players[k]!r}" * (len(self.box.players) > 1)
+        return (
+            f"real play contradicts the model: it earned {report.values[k]:.4g}{whose}, which is "
+            f"{abs(report.surprise[k]):.3g} ± {report.surprise_errors[k]:.2g} "
+            f"{'more' if report.surprise[k] > 0 else 'less'} than the model foresaw"
+        )

@@ -1,184 +1,194 @@
-"""Regression for fitted games: a sparse quadratic, and basis functions where that falls short.
-
-The quadratic is exact for many models and adds little variance under noise. All arrays keep their
-shapes from fit to fit, so code that is compiled for one fit serves the next.
-"""
+"""Regression for fitted games: sparse sums of products, hinges and steps."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, special
+from scipy import optimize, special
 
-from equipoise.continuous.learning.basis_functions import BENDS, POWERS, fit_layer
-from equipoise.continuous.learning.stepwise import EXACT, shrunk, stepwise
-from equipoise.core.arrays import Floats
+from equipoise.continuous.learning.censoring import Censored
+from equipoise.continuous.learning.stepwise import grown, linear_fit, stepwise
+from equipoise.continuous.learning.units import STEP, Problem, Units, activation, features_of
+from equipoise.core.arrays import Floats, Integers
 from equipoise.core.kernels import one_blas_thread
-from equipoise.core.progress import Budget
+from equipoise.core.progress import out_of_time
 
-_FAMILIES = POWERS, BENDS
-_MAX_CROSSED = 24  # with more inputs than this, the quadratic has squares only
-_PRECISE = 5e-5  # the relative error at which basis functions have done enough
-_HELD_OUT = 6  # every sixth sample judges them
-_MAX_SAMPLES = 2000
-_ODDS_DECAY = 0.05  # the prior precision of a logistic fit's weights
-_ODDS_LEVEL = 0.01  # how often constant odds are taken for varying ones
-_LEAST_VARIANCE = 0.03  # of the mean variance, when samples are weighted
+
+class _Settings(NamedTuple):
+    moves: int = 24  # of the search for one output
+    spread_moves: int = 4
+    fillings: int = 20  # of censored outputs, between two searches
+    hurried_samples: int = 1000  # that a fit reads once the time is up
+    numbers: int = 250_000  # the most inputs times samples that a fit reads
+    least_samples: int = 3000  # however many inputs there are
+    least_spread: float = 0.3  # of the mean spread, when samples are weighted
+    faint: float = 0.01  # the relative error under which samples are not weighted
+    odds_prior: float = 0.003  # the precision of a logistic fit's weights
+    odds_level: float = 0.01  # how often constant odds are taken for varying ones
+
+
+_SETTINGS = _Settings()
 
 
 class Regression(NamedTuple):
-    """K outputs of D inputs. The methods take NumPy or JAX arrays, with any leading axes."""
+    """K outputs of D inputs, by F features and U `units`. It takes NumPy or JAX arrays."""
 
     centre: Any  # (D,)
     scale: Any  # (D,)
-    floor: Any  # (D,)
-    polynomial: Any  # (terms, K)
-    layers: tuple[Any, ...]  # by family: (weights, B) and (B, K), or None if pruned
-    variance: Any  # (2 D + 1, K)
+    linear: Any  # (F, K)
+    kinds: Any  # (U,)
+    inner: Any  # (U, F)
+    widths: Any  # (U,)
+    factors: Any  # (U, F)
+    outputs: Any  # (U, K)
 
-    def mean(self, inputs: Any) -> Any:
-        total = _terms((inputs - self.centre) / self.scale) @ self.polynomial
-        for family, seen, layer in zip(_FAMILIES, self.seen(inputs), self.layers, strict=False):
-            if layer is not None:
-                total += family.values(seen, layer[0]) @ layer[1]
+    def __call__(self, inputs: Any) -> Any:
+        features = features_of((inputs - self.centre) / self.scale)
+        total = features @ self.linear
+        if len(self.kinds):
+            active = activation(features @ self.inner.T, self.widths, self.kinds)
+            total += (active * (features @ self.factors.T)) @ self.outputs
         return total
 
-    def spread(self, inputs: Any) -> Any:
-        """The residuals' standard deviation."""
-        return (_sizes(inputs, self.floor) @ self.variance + 1e-100) ** 0.5
+    def padded(self, least: int) -> Regression:
+        """With idle units up to a power of 2, so that code compiled for one fit serves the next."""
+        count = len(self.kinds)
+        spare = max(least, 2 ** count.bit_length()) - count
+        grown = (
+            np.concatenate([own, np.zeros((spare, *own.shape[1:]), own.dtype)]) for own in self[3:]
+        )
+        longer = Regression(*self[:3], *grown)
+        return longer._replace(widths=np.append(self.widths, np.ones(spare)))
 
-    def pruned(self) -> Regression:
-        """The same without idle families: faster to run, but with shapes of its own."""
-        return self._replace(layers=tuple(own if own[1].any() else None for own in self.layers))
-
-    def seen(self, inputs: Any) -> tuple[Any, Any]:
-        """The inputs as each family of functions takes them."""
-        return abs(inputs - self.floor) / self.scale, (inputs - self.centre) / self.scale
+    def blurred(self, width: Any) -> Regression:
+        """With each step at least so wide, so that a gradient can feel it."""
+        xp = self.widths.__array_namespace__()
+        return self._replace(widths=xp.maximum(self.widths, width * (self.kinds == STEP)))
 
 
-def fit(inputs: Floats, outputs: Floats, low: Floats, rng: np.random.Generator) -> Regression:
-    """Fit (n, K) outputs to (n, D) inputs, whose lower limits are `low`."""
+class Fits(NamedTuple):
+    """The means and the mean absolute errors, and the `errors` of the `rows` that were read."""
+
+    mean: Regression
+    spread: Regression
+    rows: Integers
+    errors: Floats
+
+
+def fit(inputs: Floats, outputs: Floats, rng: np.random.Generator) -> Regression:
+    """The means of (n, K) outputs, given (n, D) inputs."""
+    return fit_with_spread(inputs, outputs, np.zeros(outputs.shape, int), rng).mean
+
+
+def fit_with_spread(
+    inputs: Floats, outputs: Floats, sides: np.ndarray, rng: np.random.Generator
+) -> Fits:
+    """`sides` marks the outputs that are `Censored`."""
+    most = max(_SETTINGS.numbers // inputs.shape[1], _SETTINGS.least_samples)
+    rows = rng.permutation(len(inputs))[: _SETTINGS.hurried_samples if out_of_time() else most]
+    inputs = inputs[rows]
     centre, scale = standard_units(inputs)
     # Measured from 0, true laws have fewer terms, and "no action, no change" comes out exactly.
     centre = np.where(np.abs(centre) < 4 * scale, 0, centre)
-    lowest = inputs.min(axis=0)
-    floor = np.where(lowest - low < 10 * scale, np.minimum(low, lowest), lowest - scale)
-    frame = Regression(centre, scale, floor, None, (), None)
+    features = np.ascontiguousarray(features_of((inputs - centre) / scale).T)
+    columns = zip(outputs[rows].T, sides[rows].T, strict=True)
     # On matrices this small, more threads only wait for each other.
-    with one_blas_thread(), Budget() as budget:
-        fits = [_fit_one(frame, inputs, own, rng, budget) for own in outputs.T]
-    parts, errors = zip(*fits, strict=True)
-    polynomial, linear = np.hstack([part.polynomial for part in parts]), slice(1, len(scale) + 1)
-    slopes, errors = (own[linear] / scale[:, None] for own in (polynomial, np.transpose(errors)))
-    polynomial[linear] = shrunk(slopes, errors) * scale[:, None]
-    layers = [
-        (np.hstack([inner for inner, _ in own]), linalg.block_diag(*(outer for _, outer in own)))
-        for own in zip(*(part.layers for part in parts), strict=True)
-    ]
-    return frame._replace(
-        polynomial=polynomial,
-        layers=tuple(layers),
-        variance=np.hstack([part.variance for part in parts]),
+    with one_blas_thread():
+        means, spreads, errors = zip(
+            *(_fit_one(features, *own, scale, rng) for own in columns), strict=True
+        )
+    return Fits(
+        _joined(centre, scale, means), _joined(centre, scale, spreads), rows, np.transpose(errors)
     )
 
 
 def _fit_one(
-    frame: Regression, inputs: Floats, output: Floats, rng: np.random.Generator, budget: Budget
-) -> tuple[Regression, Floats]:
-    """One output's fit, and its polynomial's standard errors if the rest is noise.
-
-    Once the budget is spent, it is a polynomial through some of the samples.
-    """
-    if budget.spent:
-        step = -(-len(inputs) // _MAX_SAMPLES)
-        inputs, output = inputs[::step], output[::step]
-    (count, width), seen = inputs.shape, frame.seen(inputs)
-    terms, sizes = _terms(seen[1]), _sizes(inputs, frame.floor)
+    features: Floats, output: Floats, sides: np.ndarray, scale: Floats, rng: np.random.Generator
+) -> tuple[Units, Units, Floats]:
+    """The mean, then the spread about it, and then the mean again with the samples weighted."""
     unit = output.std() if np.ptp(output) else abs(output[0]) or 1.0
-    shift = output.mean() if abs(output.mean()) > 100 * unit else 0.0
-    target = (output - shift) / unit
-    weights = stepwise(terms, target, width, np.ones(count))[0]
-    errors, standard_errors = target - terms @ weights, np.zeros(len(weights))
-    inners = [family.first_weights(own, rng) for family, own in zip(_FAMILIES, seen, strict=True)]
-    unused = [(inner, np.zeros(inner.shape[1])) for inner in inners]
-    layers, held = unused, np.arange(0, count, _HELD_OUT)
-    used = rng.permutation(np.setdiff1d(np.arange(count), held))[:_MAX_SAMPLES]
-    linear = np.arange(width + 1)
-    beside, winner = [linear, np.union1d(np.flatnonzero(weights), linear)], None
-    # Powers often stall short of an exact fit, so where they win they get more starts.
-    for attempt, k in enumerate([0, 1, 0, 0, 0]):
-        precise = np.abs(errors[held]).mean() <= 4 * _PRECISE
-        if len(held) < 5 or precise or budget.spent or (attempt > 1 and winner != 0):
-            break
-        chosen = beside[k]
-        found = fit_layer(
-            _FAMILIES[k], seen[k], terms[:, chosen], target, used, held, _PRECISE, rng, budget
-        )
-        left = target - terms[:, chosen] @ found.linear
-        left -= _FAMILIES[k].values(seen[k], found.inner) @ found.outer
-        # Compare sizes, not squares, so that one bad corner does not hide a better fit elsewhere.
-        better = (np.abs(errors) - np.abs(left))[held]
-        if better.mean() > 3 * better.std() / np.sqrt(len(held)):
-            weights, errors = np.zeros(len(weights)), left
-            weights[chosen] = found.linear
-            layers, winner = [*unused[:k], (found.inner, found.outer), *unused[k + 1 :]], k
-    if winner is None and errors.std() > EXACT:
-        trust = (sizes @ _variance(sizes, errors) + _LEAST_VARIANCE * errors.var()) ** -0.5
-        trust /= np.sqrt(np.mean(trust**2))
-        weights, standard_errors = stepwise(terms, target, width, trust)
-        errors = target - terms @ weights
-    weights[0] += shift / unit
-    part = frame._replace(
-        polynomial=unit * weights[:, None],
-        layers=tuple((inner, unit * outer[:, None]) for inner, outer in layers),
-        variance=_variance(sizes, unit * errors)[:, None],
+    shift = output.mean() if abs(output.mean()) > 4 * unit else 0.0
+    target, even = Censored((output - shift) / unit, sides, rng), np.ones(len(output))
+    uncut = Problem(features[:, sides == 0], target.seen[sides == 0], even[sides == 0])
+    mean = stepwise(uncut, scale, _SETTINGS.moves, rng)
+    if sides.any():
+        # Among the samples that were not cut off, noise alone bends a straight law a little.
+        if uncut.variance(mean) > uncut.variance(straight := linear_fit(uncut)) / 2:
+            mean = straight
+        mean = target.settle(features, mean.units, even, _SETTINGS.fillings)
+        if abs(mean.errors).mean() > _SETTINGS.faint:
+            mean = stepwise(Problem(features, target.completed, even), scale, _SETTINGS.moves, rng)
+            mean = target.settle(features, mean.units, even, _SETTINGS.fillings)
+    errors, size = mean.errors, abs(mean.errors).mean()
+    if size < _SETTINGS.faint:
+        flat = mean.units.where(np.array([0]))._replace(weights=np.eye(1, 2 * len(features) + 1))
+        return _in_units(mean.units, unit, shift), _in_units(flat, 0, unit * size), unit * errors
+    spread = stepwise(
+        Problem(features, abs(errors) / size, even), scale, _SETTINGS.spread_moves, rng
     )
-    return part, unit * standard_errors
+    if np.ptp(local := abs(errors) / size - spread.errors) > 1e-6:
+        trust = np.hypot(local.clip(0), _SETTINGS.least_spread) ** -1
+        trust /= np.sqrt(np.mean(trust**2))
+        problem = Problem(features, target.completed, trust)
+        mean = problem.pruned(problem.descended(mean.units, 10))
+        mean = grown(problem, mean, scale, _SETTINGS.moves // 4, rng)
+        mean = target.settle(features, mean.units, trust, _SETTINGS.fillings)
+        errors = mean.errors / trust
+        spread = Problem(features, abs(errors) / size, trust).descended(spread.units, 5)
+    return (
+        _in_units(mean.units, unit, shift),
+        _in_units(spread.units, unit * size, 0),
+        unit * errors,
+    )
+
+
+def _in_units(units: Units, unit: float, shift: float) -> Units:
+    copy = units._replace(weights=units.weights.copy())
+    factors = copy.parts()[2]
+    factors *= unit
+    factors[0, 0] += shift
+    return copy
+
+
+def _joined(centre: Floats, scale: Floats, fits: tuple[Units, ...]) -> Regression:
+    linear = np.transpose([own.parts()[2][0] for own in fits])
+    rest = Units(
+        *(np.concatenate([part[1:] for part in parts]) for parts in zip(*fits, strict=True))
+    )
+    outputs = np.repeat(np.eye(len(fits)), [len(own.kinds) - 1 for own in fits], axis=0)
+    return Regression(centre, scale, linear, rest.kinds, *rest.parts(), outputs)
+
+
+def polynomial(centre: Floats, scale: Floats, linear: Floats) -> Regression:
+    none, outputs = np.zeros((0, len(linear))), linear.shape[1]
+    kinds, owners = np.zeros(0, int), np.zeros((0, outputs))
+    return Regression(centre, scale, linear, kinds, none, np.zeros(0), none, owners)
+
+
+def nothing(inputs: int, outputs: int) -> Regression:
+    return polynomial(np.zeros(inputs), np.ones(inputs), np.zeros((2 * inputs + 1, outputs)))
 
 
 def fit_odds(inputs: Floats, events: np.ndarray) -> Regression:
-    """Fit the log-odds of (n,) events by a quadratic, or by a constant if that does as well."""
+    """The log-odds of (n,) events in the features, or a constant if that does as well."""
     centre, scale = standard_units(inputs)
-    terms = _terms((inputs - centre) / scale)
+    terms, prior = features_of((inputs - centre) / scale), _SETTINGS.odds_prior
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         odds = terms @ weights
         total = np.logaddexp(0, np.where(events, -odds, odds)).sum()
-        slope = terms.T @ (special.expit(odds) - events) + _ODDS_DECAY * weights
-        return total + _ODDS_DECAY * weights @ weights / 2, slope
+        slope = terms.T @ (special.expit(odds) - events) + prior * weights
+        return total + prior * weights @ weights / 2, slope
 
     weights = optimize.minimize(loss, np.zeros(terms.shape[1]), jac=True, method="L-BFGS-B").x
     flat = np.zeros(len(weights))
     flat[0] = special.logit((events.sum() + 0.5) / (len(events) + 1))
-    if 2 * (loss(flat)[0] - loss(weights)[0]) < special.chdtri(len(weights) - 1, _ODDS_LEVEL):
-        weights = flat
-    return Regression(centre, scale, centre, weights[:, None], (), None)
+    gain = 2 * (loss(flat)[0] - loss(weights)[0])
+    varies = gain > special.chdtri(len(weights) - 1, _SETTINGS.odds_level)
+    return polynomial(centre, scale, (weights if varies else flat)[:, None])
 
 
 def standard_units(samples: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and standard deviation, which is 1 for a constant."""
     return samples.mean(axis=0), np.where(np.ptp(samples, axis=0) > 0, samples.std(axis=0), 1.0)
-
-
-def _terms(scaled: Any) -> Any:
-    xp, width = scaled.__array_namespace__(), scaled.shape[-1]
-    pairs = [scaled**2]
-    if width <= _MAX_CROSSED:
-        pairs = [scaled[..., i : i + 1] * scaled[..., i:] for i in range(width)]
-    return xp.concat([xp.ones_like(scaled[..., :1]), scaled, *pairs], axis=-1)
-
-
-def _sizes(inputs: Any, floor: Any) -> Any:
-    """What a variance is made of: noise is often proportional to a state or an action."""
-    xp = inputs.__array_namespace__()
-    return xp.concat([xp.ones_like(inputs[..., :1]), inputs**2, (inputs - floor) ** 2], axis=-1)
-
-
-def _variance(sizes: Floats, errors: Floats) -> Floats:
-    norms, size = np.linalg.norm(sizes, axis=0).clip(1e-300), max(errors.var(), 1e-300)
-    sizes, squares, trust = sizes / norms, errors**2 / size, np.ones(len(errors))
-    for _ in range(3):  # a squared error scatters in proportion to its mean
-        weights = optimize.nnls(sizes * trust[:, None], squares * trust)[0]
-        trust = 1 / (sizes @ weights + _LEAST_VARIANCE)
-    return np.asarray(weights * size / norms)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from equipoise.continuous.compiled import compiled
+from equipoise.continuous.game.clock import Clock
 from equipoise.continuous.game.feasible import FeasibleMap, feasible_map
 from equipoise.continuous.game.functions import vector_function
 from equipoise.continuous.game.policies import AnyRule, Policy
@@ -23,8 +25,8 @@ from equipoise.learning.learner import Constraints
 
 class _Settings(NamedTuple):
     probes: int = 256  # points at which the form of the constraints is examined
-    reserve: float = 0.01  # the share of the room that exploration leaves, as logarithms need
-    edge: float = 1e-4  # and that of each action's range
+    reserves: tuple[float, float] = 1e-4, 0.01  # of the room, in a trial and in exploration
+    edge: float = 1e-4  # of each action's range; logarithms need both
     roundings: int = 32  # the least margin, in rounding errors of the environment
     margin: float = 1.5  # of a fitted constraint, in its largest errors
     growth: float = 1.5  # of the samples, between two fits in one round
@@ -53,8 +55,8 @@ class SafetyFilter:
         self.action_range = _finite(self._box.low, self._box.high, self.anchor)
         self.known = None
         if known is not None:
-            arguments = env.first_state, self.anchor
-            self.known = vector_function("constraints", known, None, "an array", *arguments)
+            point, known = (env.first_state, self.anchor), of_timed_states(known, env)
+            self.known = vector_function("constraints", known, None, "an array", *point)
             self._known = compiled(self.known)
         self._fitted: tuple[Regression, Floats] | None = None
         self.fitted_to = 0
@@ -66,12 +68,24 @@ class SafetyFilter:
         return self.env.box.steps >= needed
 
     def policy(self, rule: AnyRule) -> Policy:
-        limits = Box(self.env.state_low, self.env.state_high)
-        return Policy(rule, self.feasible, limits.size, limits)
+        env = self.env
+        whole = (np.arange(len(env.state)) >= env.observed_size) | (env.modes is not None)
+        clock = None if env.horizon is None else Clock("horizon", env.horizon)
+        return Policy(
+            rule, self.feasible, len(whole), Box(env.state_low, env.state_high, whole), clock
+        )
 
-    def safe(self, state: Floats, proposal: Floats) -> Floats | None:
+    def projected(self, x: Floats, proposals: Floats) -> Floats:
+        """As a policy would play a batch of them."""
+        if not len(self.feasible.scale):
+            return proposals.clip(self._box.low, self._box.high)
+        return self.feasible(x, proposals)[0]
+
+    def safe(self, state: Floats, proposal: Floats, exploring: bool = True) -> Floats | None:
         """An action that stays feasible when it is rounded; None if the state has none."""
-        action, kept = map(np.asarray, self._careful(state, proposal))
+        action, kept = map(
+            np.asarray, self._careful(state, proposal, _SETTINGS.reserves[exploring])
+        )
         if kept:
             return action
         actions, found = self.feasible(np.tile(state, (2, 1)), np.array([proposal, self.anchor]))
@@ -95,7 +109,7 @@ class SafetyFilter:
             regression, margin = self._fitted
             if (_errors(regression, inputs, limits) <= margin).all():
                 return
-        regression = fit(inputs, limits, self.env.input_low, np.random.default_rng(0)).pruned()
+        regression = fit(inputs, limits, np.random.default_rng(0))
         rounding = _SETTINGS.roundings * max(self.env.precision, 1e-9) * abs(limits).max(axis=0)
         errors = _errors(regression, inputs, limits)
         self._fitted = regression, _SETTINGS.margin * errors + rounding
@@ -110,19 +124,31 @@ class SafetyFilter:
             if fitted is not None:
                 regression, margin = fitted
                 at_anchor, at_action = (
-                    regression.mean(jnp.concatenate([x, action])) + margin for action in (anchor, u)
+                    regression(jnp.concatenate([x, action])) + margin for action in (anchor, u)
                 )
                 # The margin must not forbid doing nothing, as at a flat battery.
                 parts.append(at_action - jnp.where(at_anchor < 2 * margin, at_anchor.clip(0), 0))
             return jnp.concatenate(parts)
 
-        states = spread_over(
-            _finite(env.state_low, env.state_high, env.first_state), _SETTINGS.probes
-        )
+        region = _finite(env.state_low, env.state_high, env.first_state)
+        states = spread_over(region, _SETTINGS.probes)
         actions = spread_over(self.action_range, _SETTINGS.probes, seed=1)
         span = self.action_range.span
         self.feasible = feasible_map(margins, self._box, span, states, actions)
         self._careful = _careful(self.feasible, anchor, _SETTINGS.roundings * env.precision)
+
+
+def of_timed_states(function: Callable[..., Any], env: FlatEnvironment) -> Callable[..., Any]:
+    """A user's function, for states that end in the step. A parameter `t` gets that."""
+    if (horizon := env.horizon) is None:
+        return function
+    timed = "t" in inspect.signature(function).parameters
+
+    def call(x: Any, *rest: Any) -> Any:
+        step = jnp.clip(jnp.round(x[-1]), 0, horizon - 1).astype(int)
+        return function(x[:-1], *rest, **({"t": step} if timed else {}))
+
+    return call
 
 
 def _careful(feasible: FeasibleMap, anchor: Floats, rounding: float) -> Callable[..., Any]:
@@ -131,12 +157,11 @@ def _careful(feasible: FeasibleMap, anchor: Floats, rounding: float) -> Callable
     edge = _SETTINGS.edge * np.minimum(feasible.span, feasible.box.width)
     inner = Box(feasible.box.low + edge, feasible.box.high - edge)
 
-    def tightened(x: Any, u: Any) -> Any:
-        room = jnp.nan_to_num(-feasible.margins(x, jnp.asarray(anchor)), posinf=0)
-        reserve = jnp.maximum(_SETTINGS.reserve * room, rounding * feasible.scale)
-        return feasible.margins(x, u) + reserve
+    def correct(x: Any, proposal: Any, share: Any) -> Any:
+        def tightened(x: Any, u: Any) -> Any:
+            room = jnp.nan_to_num(-feasible.margins(x, jnp.asarray(anchor)), posinf=0)
+            return feasible.margins(x, u) + jnp.maximum(share * room, rounding * feasible.scale)
 
-    def correct(x: Any, proposal: Any) -> Any:
         u = replace(feasible, margins=tightened, box=inner).project(x, proposal)
         return u, (feasible.margins(x, u) <= 0).all() & jnp.isfinite(u).all()
 
@@ -146,7 +171,7 @@ def _careful(feasible: FeasibleMap, anchor: Floats, rounding: float) -> Callable
 def _errors(regression: Regression, inputs: Floats, limits: Floats) -> Floats:
     """Each constraint's largest error in the half of the samples nearest to its limit."""
     near = np.abs(limits) <= np.median(np.abs(limits), axis=0)
-    return np.asarray((np.abs(limits - regression.mean(inputs)) * near).max(axis=0))
+    return np.asarray((np.abs(limits - regression(inputs)) * near).max(axis=0))
 
 
 def _finite(low: Floats, high: Floats, centre: Floats) -> Box:

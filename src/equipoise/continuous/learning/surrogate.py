@@ -1,33 +1,33 @@
-"""A surrogate of the environment: fitted rewards and dynamics, and the game that they make.
-
-A game's play never ends. A steady chance that the environment's does lowers the discount. One that
-depends on the state gives the game one more state entry: the chance that play still goes on, which
-multiplies the rewards and starts at 1.
-"""
+"""A surrogate of an environment whose states are real: fitted rewards, dynamics and endings."""
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
-from equipoise.continuous.game.game import ContinuousGame
-from equipoise.continuous.game.policies import Policy
-from equipoise.continuous.game.spaces import Box, Uniform
+from equipoise.continuous.game.spaces import Lottery
 from equipoise.continuous.learning.flattened import FlatEnvironment, Samples
-from equipoise.continuous.learning.regression import Regression, fit, fit_odds
-from equipoise.continuous.learning.safety_filter import SafetyFilter
+from equipoise.continuous.learning.known import Batched, Known
+from equipoise.continuous.learning.noise import Draws, Scatter, fit_noise
+from equipoise.continuous.learning.regression import (
+    Regression,
+    fit,
+    fit_odds,
+    fit_with_spread,
+    nothing,
+)
 from equipoise.core.arrays import Floats
-from equipoise.core.game import horizon
 
 
 class _Settings(NamedTuple):
-    beyond: float = 0.05  # of their range, by which rewards may pass those that were seen
-    runs: int = 256  # that estimate a value
-    remainder: float = 1e-3  # of the discounted weight, at which they end
-    max_steps: int = 300
+    reach: float = 2.0  # in their own range, by which states may pass those that were seen
+    beyond: float = 0.25  # and rewards
+    explained: float = 0.5  # the share of a reward's noise that the next state must explain
+    noisy: float = 0.03  # the share of its spread under which a reward has no noise
+    uncut: float = 0.2  # the least share of steps that must show the law behind a limit
+    scenarios: int = 32  # over which an expected reward is taken
+    team: float = 0.5  # agents whose rewards differ by this share of their spread share one fit
     still: float = 1e-3  # dynamics whose errors are this small beside their steps have no noise
 
 
@@ -35,134 +35,234 @@ _SETTINGS = _Settings()
 
 
 class Surrogate(NamedTuple):
-    """Fitted rewards and dynamics. The methods take NumPy or JAX arrays, with any leading axes.
+    """The methods take NumPy or JAX arrays, with any leading axes.
 
     Attributes
     ----------
-    change, ending
-        The step from the state to the next, and the log-odds that play ends on arriving there.
-    low, high
-        The states are kept within these: the space, and a few spans around the samples.
+    rewards, outcome, parting
+        The parts of the rewards: of (x, u); of (x, u, next state); and the same as play ends.
+    change, scatter
+        The mean step to the next state, or what `known_dynamics` leaves of it, and the noise.
+    ending
+        The log-odds that play ends on arriving in a state.
+    ceiling
+        The most that a reward may be, since a fit may promise anything far from its samples.
+    limits
+        The lowest and highest state: those of the space, and not too far from the samples.
+    mean_limits
+        Those of the next state's mean, which are endless where a limit cuts the noise off.
+    last_step
+        The clock, which is the state's last entry, at which a horizon's play ends.
     """
 
     rewards: Regression
+    outcome: Regression
+    parting: Regression | None
     change: Regression
+    scatter: Scatter
     ending: Regression | None
-    low: Floats
-    high: Floats
-
-    def reward(self, x: Any, u: Any) -> Any:
-        return self.rewards.mean(x.__array_namespace__().concat([x, u], axis=-1))
+    limits: Floats
+    mean_limits: Floats
+    ceiling: Floats
+    last_step: float | None
+    known_rewards: Batched | None
+    known_dynamics: Batched | None
+    parameters: Floats
 
     def transition(self, x: Any, u: Any, noise: Any) -> Any:
-        """`noise` has the shape of a state, and unit variance."""
-        xp = x.__array_namespace__()
-        inputs = xp.concat([x, u], axis=-1)
-        mean = xp.clip(x + self.change.mean(inputs), self.low, self.high)
-        # Noise that was cut off on one side only would, say, charge a flat battery.
-        room = xp.minimum(mean - self.low, self.high - mean)
-        return mean + xp.clip(self.change.spread(inputs) * noise, -room, room)
+        xp, inputs, (low, high) = x.__array_namespace__(), _joined(x, u), self.mean_limits
+        base = x if self.known_dynamics is None else self.known_dynamics(x, u, self.parameters)
+        mean = xp.clip(base + self.change(inputs), low, high)
+        if noise is not None:
+            mean += self.scatter(inputs, mean, xp.minimum(mean - low, high - mean), noise)
+        return xp.clip(mean, *self.limits)
 
-    def survival(self, x: Any) -> Any:
-        """The chance that play goes on after arriving in `x`."""
-        if self.ending is None:
-            return 1.0
-        return (1 - x.__array_namespace__().tanh(self.ending.mean(x)[..., 0] / 2)) / 2
+    def reward(self, x: Any, u: Any, after: Any) -> Any:
+        whole = _joined(x, u, after)
+        total = self.rewards(_joined(x, u)) + self.outcome(whole)
+        if self.known_rewards is not None:
+            total += self.known_rewards(x, u, after)
+        total = x.__array_namespace__().minimum(total, self.ceiling)
+        if self.parting is not None:
+            total += (1 - self.survival(after))[..., None] * self.parting(whole)
+        return total
 
+    def survival(self, after: Any) -> Any:
+        """The chance that play goes on after arriving in a state."""
+        xp = after.__array_namespace__()
+        chance = xp.ones_like(after[..., 0])
+        if self.ending is not None:
+            chance = (1 - xp.tanh(self.ending(after)[..., 0] / 2)) / 2
+        return (
+            chance if self.last_step is None else chance * (after[..., -1] < self.last_step + 0.5)
+        )
 
-class Fit(NamedTuple):
-    """A model, and what it rests on.
+    def blurred(self, width: Any) -> Surrogate:
+        return self._replace(
+            rewards=self.rewards.blurred(width), outcome=self.outcome.blurred(width)
+        )
 
-    Attributes
-    ----------
-    residuals
-        The dynamics' errors in units of their spread, which keep the noise's shape and ties.
-    starts
-        The first states of the episodes.
-    """
-
-    model: Surrogate
-    samples: Samples
-    residuals: Floats
-    starts: Floats
-
-    def noise(self, rng: np.random.Generator, steps: int, runs: int) -> Floats:
-        """(steps, runs, S), in which the second half of the runs offsets the first."""
-        half = self.residuals[rng.integers(len(self.residuals), size=(steps, runs // 2))]
-        return np.concatenate([half, -half], axis=1)
-
-    def values(self, policy: Policy, discount: float) -> Floats:
-        """The discounted sum of each of the model's rewards, from the start."""
-        model, rng, runs = self.model, np.random.default_rng(0), _SETTINGS.runs
-        chosen = np.arange(runs // 2) * len(self.starts) // (runs // 2)
-        x, weights, total = np.tile(self.starts[chosen], (2, 1)), np.ones(runs), 0.0
-        lowest, highest = self.samples.rewards.min(axis=0), self.samples.rewards.max(axis=0)
-        spare = _SETTINGS.beyond * (highest - lowest)
-        for _ in range(min(horizon(discount, _SETTINGS.remainder), _SETTINGS.max_steps)):
-            u, _ = policy.feasible(x, policy.rule(x))
-            # A long run can drift from the samples, to where the model promises anything.
-            rewards = model.reward(x, u).clip(lowest - spare, highest + spare)
-            total += weights @ rewards
-            x = model.transition(x, u, self.noise(rng, 1, runs)[0])
-            weights *= discount * model.survival(x)
-        # The last reward stands for all later ones.
-        return np.asarray(total + (weights / (1 - discount * model.survival(x))) @ rewards) / runs
-
-    def game(self, safety: SafetyFilter, discount: float) -> ContinuousGame:
-        """Its region is where the samples lie, and its initial state is their first."""
-        model, samples, env, feasible = self.model, self.samples, safety.env, safety.feasible
-        size, players, sizes = samples.states.shape[1], env.box.players, env.sizes
-        if model.rewards.polynomial.shape[1] < len(players):
-            players, sizes = ["potential"], [sum(sizes)]
-        ends = model.ending is not None and bool(model.ending.polynomial[1:].any())
-
-        def rewards(x: Any, u: Any, _: Any) -> Any:
-            return model.reward(x[:size], u) * (x[size] if ends else 1)
-
-        def dynamics(x: Any, u: Any, noise: Any) -> Any:
-            after = model.transition(x[:size], u, noise if noisy else 0)
-            return jnp.append(after, x[size] * model.survival(after)) if ends else after
-
-        def constraints(x: Any, u: Any) -> Any:
-            # The limits of the states are kept by `dynamics`, so a solver may look beyond them.
-            return feasible.margins(jnp.clip(x[:size], model.low, model.high), u)
-
-        steps = (samples.next_state - samples.states).std(axis=0)
-        errors = model.change.spread(samples.inputs).mean(axis=0)
-        noisy = (errors > _SETTINGS.still * steps + 1e-12).any()
-        lowest, highest = samples.states.min(axis=0), samples.states.max(axis=0)
-        highest = np.where(highest > lowest, highest, lowest + 1e-6 * (1 + np.abs(lowest)))
-        low, high = feasible.box.low, feasible.box.high
-        return ContinuousGame(
-            rewards=rewards,
-            dynamics=dynamics,
-            constraints=constraints if len(feasible.scale) else None,
-            actions=[Box(low[a:b], high[a:b]) for a, b in pairwise(np.cumsum([0, *sizes]))],
-            states=Box(-np.inf, np.inf),
-            region=Box(np.append(lowest, [0.5] * ends), np.append(highest, [1.0] * ends)),
-            noise=Uniform(np.full(size, -(3**0.5)), 3**0.5) if noisy else None,
-            initial=np.append(samples.states[0], [1.0] * ends),
-            discount=discount if ends else discount * float(model.survival(samples.states[0])),
-            players=players,
-            name="fitted game",
+    def padded(self) -> Surrogate:
+        return self._replace(
+            rewards=self.rewards.padded(16),
+            outcome=self.outcome.padded(16),
+            parting=self.parting and self.parting.padded(8),
+            change=self.change.padded(16),
+            scatter=self.scatter._replace(spread=self.scatter.spread.padded(8)),
         )
 
 
-def fit_model(env: FlatEnvironment, taken: Samples, rng: np.random.Generator) -> Fit:
-    # An environment may do anything on a step that breaks a constraint.
-    feasible = ~taken.broken
-    samples = taken.where(feasible) if feasible.sum() > 3 * len(env.input_low) else taken
-    visited = np.vstack([samples.states, samples.next_state])
-    lowest, highest = visited.min(axis=0), visited.max(axis=0)
-    reach = 2 * (highest - lowest)
-    inputs, changes = samples.inputs, samples.next_state - samples.states
-    change = fit(inputs, changes, env.input_low, rng).pruned()
+class Fit(NamedTuple):
+    """A surrogate with its noise, and the samples that it rests on."""
+
+    model: Surrogate
+    draws: Draws
+    samples: Samples
+
+    @property
+    def may_end(self) -> bool:
+        return self.model.ending is not None
+
+    @property
+    def limits(self) -> Floats:
+        return self.model.limits
+
+    @property
+    def parameters(self) -> Floats:
+        return self.model.parameters
+
+    def step(self, x: Floats, u: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+        """For (..., runs) states: the rewards, the next states, and the chances that play goes on.
+
+        The leading axes share their noise.
+        """
+        after = self.model.transition(x, u, self.draws.antithetic(rng, 1, x.shape[-2])[0])
+        return self.model.reward(x, u, after), after, self.model.survival(after)
+
+    def expected_rewards(self, x: Floats, u: Floats) -> Floats:
+        model, scenarios = self.model, self.draws.scenarios(_SETTINGS.scenarios)
+        total = sum(model.reward(x, u, model.transition(x, u, noise)) for noise in scenarios)
+        return np.asarray(total) / len(scenarios)
+
+    def scenarios(self) -> Floats | None:
+        """Equally likely draws for a game; None if the dynamics have no noise."""
+        samples = self.samples
+        steps = (samples.next_state - samples.states).std(axis=0)
+        errors = self.model.scatter.spread(samples.inputs).mean(axis=0)
+        noisy = (errors > _SETTINGS.still * steps + 1e-6 * abs(samples.states).mean(axis=0)).any()
+        return self.draws.scenarios(2 * _SETTINGS.scenarios) if noisy else None
+
+    def lottery(self, x: Any, u: Any, noise: Any) -> tuple[Any, Lottery]:
+        """One step in JAX: the rewards, and where play goes on."""
+        after = self.model.transition(x, u, noise)
+        return self.model.reward(x, u, after), Lottery(
+            after[None], self.model.survival(after)[None]
+        )
+
+    def paying(self, rewards: Regression) -> Fit:
+        """The same dynamics with one other reward, of (x, u)."""
+        outcome = nothing(len(self.model.outcome.centre), 1)
+        model = self.model._replace(rewards=rewards, outcome=outcome, ceiling=np.full(1, np.inf))
+        if (parting := model.parting) is not None:
+            mean = (own.mean(axis=1, keepdims=True) for own in (parting.linear, parting.outputs))
+            parting = parting._replace(linear=next(mean), outputs=next(mean))
+        return self._replace(model=model._replace(parting=parting, known_rewards=None))
+
+
+def fit_model(
+    env: FlatEnvironment, samples: Samples, known: Known, rng: np.random.Generator
+) -> Fit:
+    x, u, after, inputs = samples.states, samples.actions, samples.next_state, samples.inputs
+    parameters, players = known.parameters(samples), samples.rewards.shape[1]
+    base = x if known.dynamics is None else known.dynamics(x, u, parameters)
+    limits, cut = _limits(env, samples)
+    sides = np.diff(1 * (after == limits[:, None]) * cut[:, None], axis=0)[0]
+    change, spread, rows, errors = fit_with_spread(inputs, after - base, sides, rng)
+    mean_limits = np.where(cut, [[-np.inf], [np.inf]], limits)
+    means = (base + change(inputs))[rows]
+    within = means.clip(*mean_limits)
+    scatter, draws = fit_noise(spread, inputs[rows], within, errors + means - within, rng)
+    last_step = None if env.horizon is None else env.horizon - 1.0
+    last = x[:, -1] == (np.nan if last_step is None else last_step)
+    early = samples.ended & ~last
     model = Surrogate(
-        fit(inputs, samples.rewards, env.input_low, rng),
-        change,
-        fit_odds(samples.next_state, samples.ended) if samples.ended.any() else None,
-        np.clip(env.state_low, lowest - reach, lowest),
-        np.clip(env.state_high, highest, highest + reach),
+        rewards=nothing(inputs.shape[1], players),
+        outcome=nothing(inputs.shape[1] + x.shape[1], players),
+        parting=None,
+        change=change,
+        scatter=scatter,
+        ending=fit_odds(after[~last], early[~last]) if early.any() else None,
+        limits=limits,
+        mean_limits=mean_limits,
+        ceiling=np.full(players, np.inf),
+        last_step=last_step,
+        known_rewards=known.rewards,
+        known_dynamics=known.dynamics,
+        parameters=parameters,
     )
-    residuals = np.clip((changes - change.mean(inputs)) / change.spread(inputs), -4, 4)
-    return Fit(model, samples, residuals, taken.states[taken.first])
+    # A last step may pay a prize or a fine, which has a part of its own.
+    ends = (early | last) & ((~(early | last)).sum() > 1)
+    going_on = samples.where(~ends)
+    model = _with_rewards(Fit(model, draws, going_on), rng)
+    lowest, highest = going_on.rewards.min(axis=0), going_on.rewards.max(axis=0)
+    if known.rewards is None:
+        model = model._replace(ceiling=highest + _SETTINGS.beyond * (highest - lowest))
+    if ends.any():
+        rest = samples.rewards[ends] - model.reward(x[ends], u[ends], after[ends])
+        model = model._replace(parting=fit(_joined(x, u, after)[ends], rest, rng))
+    return Fit(model, draws, samples)
+
+
+def _with_rewards(fitted: Fit, rng: np.random.Generator) -> Surrogate:
+    """Rewards often share their noise with the next state, as sales do with the stock left.
+
+    Given that state they are then fitted far more exactly. Whatever the fitted noise gets wrong
+    in their mean is a function of (x, u) again, and is fitted last.
+    """
+    model, samples = fitted.model, fitted.samples
+    x, u, inputs, paid = samples.states, samples.actions, samples.inputs, samples.rewards
+    if model.known_rewards is not None:
+        rest = paid - model.known_rewards(x, u, samples.next_state)
+        return model._replace(rewards=_fit_rewards(inputs, rest, rng))
+    plain = model._replace(rewards=_fit_rewards(inputs, paid, rng))
+    noise = (paid - plain.rewards(inputs)).var(axis=0).sum()
+    if noise <= _SETTINGS.noisy**2 * paid.var(axis=0).sum():
+        return plain
+    whole = _joined(x, u, samples.next_state)
+    outcome = _fit_rewards(whole, paid, rng)
+    if (paid - outcome(whole)).var(axis=0).sum() >= (1 - _SETTINGS.explained) * noise:
+        return plain
+    model = model._replace(outcome=outcome)
+    rest = paid - fitted._replace(model=model).expected_rewards(x, u)
+    return model._replace(rewards=_fit_rewards(inputs, rest, rng))
+
+
+def _fit_rewards(inputs: Floats, rewards: Floats, rng: np.random.Generator) -> Regression:
+    """Agents that are paid much alike get one fit for their mean, and one each for the rest."""
+    players, mean = rewards.shape[1], rewards.mean(axis=1, keepdims=True)
+    if players == 1 or (rewards - mean).std(axis=0).max() > _SETTINGS.team * mean.std():
+        return fit(inputs, rewards, rng)
+    found = fit(inputs, np.hstack([mean, rewards - mean]), rng)
+    mix = np.vstack([np.ones(players), np.eye(players)])
+    return found._replace(linear=found.linear @ mix, outputs=found.outputs @ mix)
+
+
+def _limits(env: FlatEnvironment, samples: Samples) -> tuple[Floats, np.ndarray]:
+    """The limits of the states (2, S), and which of them cut steps off.
+
+    An extreme on which play lands from several places does, whatever the space says.
+    """
+    visited = np.vstack([samples.states, samples.next_state])
+    ends = np.array([visited.min(axis=0), visited.max(axis=0)])
+    reach = _SETTINGS.reach * np.ptp(ends, axis=0)
+    low = np.clip(env.state_low, ends[0] - reach, ends[0])
+    high = np.clip(env.state_high, ends[1], ends[1] + reach)
+    landed, cut = samples.next_state == ends[:, None], np.zeros(ends.shape, bool)
+    for side, entry in np.ndindex(ends.shape):
+        cut[side, entry] = len(np.unique(samples.states[landed[side, :, entry], entry])) > 3
+    enough = (~landed.any(axis=0)).sum(axis=0) > max(_SETTINGS.uncut * landed.shape[1], 20)
+    return np.where(cut, ends, [low, high]), cut & enough
+
+
+def _joined(*parts: Any) -> Any:
+    return parts[0].__array_namespace__().concat(parts, axis=-1)

@@ -2,11 +2,48 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from equipoise.core.arguments import finite_number, positive_number, whole_number
+from equipoise.core.digests import digest
 from equipoise.core.errors import InputError
 from equipoise.learning.learner import LearningMethod
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ModelBased(LearningMethod):
+    """The default learner, told what is known of the model. It still fits whatever that misses.
+
+    The functions are written with `jax.numpy`. With a horizon, one that has a parameter named `t`
+    gets the step.
+
+    Parameters
+    ----------
+    rewards
+        `rewards(x, u, x_next)`: one reward per agent, or its mean given these.
+    dynamics
+        `dynamics(x, u, parameters)`: the mean of the next state.
+    parameters
+        A first guess of that vector. Least squares fits it, and the result has its value.
+    """
+
+    rewards: Callable[..., Any] | None = None
+    dynamics: Callable[..., Any] | None = None
+    parameters: Any = None
+
+    def __post_init__(self) -> None:
+        for name in "rewards", "dynamics":
+            if (given := getattr(self, name)) is not None and not callable(given):
+                raise InputError(f"{name} must be a function, not {given!r}")
+        if self.parameters is not None and self.dynamics is None:
+            raise InputError("parameters are those of dynamics(x, u, parameters), so give that too")
+
+    def __repr__(self) -> str:
+        """The same in every process, since it tells one checkpoint from another."""
+        parts = (f"{k}=<{digest(own)[:8]}>" for k, own in vars(self).items() if own is not None)
+        return f"ModelBased({', '.join(parts)})"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,97 @@
+"""Play in a surrogate, to foresee what rules earn and where they lead."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from equipoise.continuous.game.policies import Affine, AnyRule
+from equipoise.continuous.game.spaces import Box
+from equipoise.continuous.learning.regression import standard_units
+from equipoise.continuous.learning.safety_filter import SafetyFilter
+from equipoise.continuous.learning.surrogate import Fit
+from equipoise.continuous.learning.tabular import TabularFit
+from equipoise.core.arrays import Floats
+from equipoise.core.game import horizon
+
+
+class _Settings(NamedTuple):
+    runs: int = 256  # that estimate the value of one rule
+    rules: int = 64  # random ones, of which a quarter are constant
+    remainder: float = 5e-3  # of the discounted weight, at which runs end
+    max_steps: int = 300
+
+
+_SETTINGS = _Settings()
+
+
+class AffineRules(NamedTuple):
+    """Many at once: `offsets` (G, A) and `slopes` (G, A, S), for states (G, runs, S).
+
+    Their actions stay within `usual`.
+    """
+
+    offsets: Floats
+    slopes: Floats
+    usual: Box
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.clip(self.offsets[:, None] + x @ self.slopes.mT, self.usual.low, self.usual.high)
+
+    def only(self, k: int | np.integer) -> Callable[[Floats], Floats]:
+        return lambda x: np.clip(self.one(k)(x), self.usual.low, self.usual.high)
+
+    def one(self, k: int | np.integer) -> Affine:
+        return Affine(self.offsets[k], self.slopes[k])
+
+
+@dataclass(frozen=True, eq=False)
+class Forecaster:
+    """All forecasts use the same noise, so that their differences are those of the rules."""
+
+    fitted: Fit | TabularFit
+    safety: SafetyFilter
+    discount: float
+    starts: Floats
+
+    def paths(
+        self, rule: Callable[[Floats], Floats], x: Floats, steps: int
+    ) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """From (..., runs, S): each step's rewards, next states, and chances that play lasts."""
+        rng, alive = np.random.default_rng(0), np.ones(x.shape[:-1])
+        for _ in range(steps):
+            proposals = rule(x)
+            u = self.safety.projected(x.reshape(alive.size, -1), proposals.reshape(alive.size, -1))
+            rewards, x, survival = self.fitted.step(x, u.reshape(proposals.shape), rng)
+            yield rewards * alive[..., None], x, (alive := alive * survival)
+
+    def values(self, rule: AnyRule, rules: int | None = None) -> Floats:
+        """The discounted sum of each reward from the start: (N,), or (rules, N) for several."""
+        pairs = _SETTINGS.runs // (2 if rules is None else 64)
+        x = np.tile(self.starts[np.arange(pairs) * len(self.starts) // pairs], (2, 1))
+        x = x if rules is None else np.tile(x, (rules, 1, 1))
+        if (steps := self.safety.env.horizon) is not None:
+            weights = self.discount ** np.arange(steps)
+        else:
+            steps = min(horizon(self.discount, _SETTINGS.remainder), _SETTINGS.max_steps)
+            weights = self.discount ** np.arange(steps)
+            weights[-1] /= 1 - self.discount  # the last reward stands for all later ones
+        paid = [rewards.mean(axis=-2) for rewards, _, _ in self.paths(rule, x, steps)]
+        return np.asarray(np.tensordot(weights, paid, 1))
+
+    def random_rules(self, rng: np.random.Generator, constant: bool = False) -> AffineRules:
+        """From gentle ones to those that switch between the limits of the actions."""
+        usual, count = self.safety.action_range, _SETTINGS.rules
+        centre, scale = standard_units(self.fitted.samples.states)
+        gains = np.geomspace(0.1, 10, count) * (np.arange(count) % 4 > 0) * (not constant)
+        slopes = rng.normal(size=(count, usual.size, len(scale)))
+        slopes *= rng.random(slopes.shape) < max(0.7 - 0.1 * len(scale), 1 / len(scale)) + 0.2
+        slopes *= gains[:, None, None] * usual.width[:, None] / scale / 2
+        offsets = usual.at(rng.uniform(-0.1, 1.1, (count, usual.size)))
+        return AffineRules(offsets - slopes @ centre, slopes, usual)
+
+    def best_of(self, rules: AffineRules) -> Affine:
+        return rules.one(self.values(rules, len(rules.offsets)).sum(axis=1).argmax())
