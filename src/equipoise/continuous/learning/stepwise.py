@@ -62,8 +62,7 @@ def grown(
         proposals = _proposals(problem, best, scale, rng, 0 if misses else _SETTINGS.rival)
         trials = [problem.entered(own, 6) for own in proposals]
         found = min(trials, key=lambda own: own.score, default=best)
-        if found is not best:
-            found = problem.pruned(problem.descended(found.units, 10))
+        found = problem.pruned(problem.descended(found.units, 12))
         best, misses = (found, 0) if found.score < best.score - 1 else (best, misses + 1)
         if misses >= (1 if rng is None else _SETTINGS.misses):
             break
@@ -135,15 +134,17 @@ def _proposals(
 def _gains(problem: Problem, fitted: Fitted, jacobian: Floats, columns: Floats) -> Floats:
     """Each column's squared t statistic, were it added to the linearised fit."""
     lengths, along = np.einsum("cn,cn->c", columns, columns), columns @ fitted.errors
-    left = lengths
+    left, variance = lengths, problem.variance(fitted)
     if len(jacobian):
-        shared = columns @ jacobian.T
-        solved = shared @ linalg.pinvh(problem.curvature(fitted, jacobian), rtol=1e-14)
-        left, along = (
-            lengths - (solved * shared).sum(axis=1),
-            along - solved @ (jacobian @ fitted.errors),
+        inverse = linalg.pinvh(problem.curvature(fitted, jacobian), rtol=1e-14)
+        shared, downhill = columns @ jacobian.T, jacobian @ fitted.errors
+        left = lengths - (shared @ inverse * shared).sum(axis=1)
+        along = along - shared @ inverse @ downhill
+        # What the present weights have yet to gain is no noise.
+        variance = max(
+            variance - downhill @ inverse @ downhill / len(fitted.errors), variance / 100
         )
-    return along**2 / np.where(left > 1e-8 * lengths, left, np.inf) / problem.variance(fitted)
+    return along**2 / np.where(left > 1e-8 * lengths, left, np.inf) / variance
 
 
 def _pool(
