@@ -209,8 +209,8 @@ def test_a_time_limit_ends_a_run_of_any_length():
 
 
 def test_ctrl_c_in_continuous_learning_starts_no_search(monkeypatch):
-    for name in "nash_policy", "potential_model":
-        monkeypatch.setattr(f"equipoise.continuous.learning.learner.{name}", pytest.fail)
+    for name in "nash_policy", "fitted_potential":
+        monkeypatch.setattr(f"equipoise.continuous.learning.planner.{name}", pytest.fail)
     game = eq.games.network_flow()
     env, steps = eq.as_pettingzoo(game), iter(range(10**6))
     step = env.step
@@ -226,7 +226,7 @@ def test_ctrl_c_leaves_the_search_in_the_fitted_game(monkeypatch):
         interrupt()
         pytest.fail("the search went on")
 
-    monkeypatch.setattr("equipoise.continuous.learning.learner.nash_policy", search)
+    monkeypatch.setattr("equipoise.continuous.learning.planner.nash_policy", search)
     game = eq.games.duopoly()
     result = eq.learn(eq.as_pettingzoo(game), steps=10, discount=0.9, concept=eq.Nash())
     assert (result.stopped, result.steps) == ("interrupted", 10)

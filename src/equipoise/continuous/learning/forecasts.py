@@ -58,18 +58,17 @@ class Forecaster:
     starts: Floats
 
     def paths(
-        self, rule: Callable[[Floats], Floats], x: Floats, steps: int
+        self, rule: AnyRule | AffineRules, x: Floats, steps: int
     ) -> Iterator[tuple[Floats, Floats, Floats]]:
         """From (..., runs, S): each step's rewards, next states, and chances that play lasts."""
         rng, alive = np.random.default_rng(0), np.ones(x.shape[:-1])
         for _ in range(steps):
-            proposals = rule(x)
-            u = self.safety.projected(x.reshape(alive.size, -1), proposals.reshape(alive.size, -1))
-            rewards, x, survival = self.fitted.step(x, u.reshape(proposals.shape), rng)
+            rewards, x, survival = self.fitted.step(x, self.safety.projected(x, rule(x)), rng)
             yield rewards * alive[..., None], x, (alive := alive * survival)
 
-    def values(self, rule: AnyRule, rules: int | None = None) -> Floats:
+    def values(self, rule: AnyRule | AffineRules) -> Floats:
         """The discounted sum of each reward from the start: (N,), or (rules, N) for several."""
+        rules = len(rule.offsets) if isinstance(rule, AffineRules) else None
         pairs = _SETTINGS.runs // (2 if rules is None else 64)
         x = np.tile(self.starts[np.arange(pairs) * len(self.starts) // pairs], (2, 1))
         x = x if rules is None else np.tile(x, (rules, 1, 1))
@@ -94,4 +93,4 @@ class Forecaster:
         return AffineRules(offsets - slopes @ centre, slopes, usual)
 
     def best_of(self, rules: AffineRules) -> Affine:
-        return rules.one(self.values(rules, len(rules.offsets)).sum(axis=1).argmax())
+        return rules.one(self.values(rules).sum(axis=1).argmax())

@@ -109,25 +109,24 @@ class ContinuousLearner(Learner[Policy]):
         found = self._conclude()
         last, forecaster = found.candidate, found.forecaster
         rivals = [own for own in self._rivals if own.episodes and found.has_rivals]
-        if last.episodes:
-            best = trials.winner(rivals, last, trials.report(last, forecaster))
-        elif rivals:  # a stop left it untried, so the last one that was tried stands in
-            best = trials.winner(rivals, rivals[-1], trials.report(rivals[-1], forecaster))
-        else:
-            best = last
+        # If a stop left it untried, the last one that was tried stands in.
+        best = latest = last if last.episodes or not rivals else rivals[-1]
+        report = trials.report(latest, forecaster) if latest.episodes else None
+        defect = self._defect(report)
+        if report and (best := trials.winner(rivals, latest, report)) is not latest:
+            report = trials.report(best, forecaster)
+            defect = self._defect(report) or (defect and f"for a later candidate, {defect}")
         self._update_constraints()
         policy = (
             found.solved[0] if found.solved and best is last else self._safety.policy(best.rule)
         )
         values = forecaster.values(best.rule)
-        report = trials.report(best, forecaster) if best.episodes else None
         objective = None
         if (control := found.control) is not None:
             objective = float(
                 (values if control is forecaster else control.values(best.rule)).mean()
             )
         solved = found.solved[1] if found.solved and best is last else None
-        defect = self._defect(report)
         self._record((report.values if report else values).sum())
         judge = partial(verdict, found.judged, policy, found.concept, self.task, defect, solved)
         return replace(
@@ -181,7 +180,7 @@ class ContinuousLearner(Learner[Policy]):
             played = self._trials.returns(candidate)
             self._record((played.mean(axis=0) if len(played) else forecaster.values(rule)).sum())
             if box.open:
-                scout(forecaster, goal, self._length, rng)
+                scout(forecaster, goal, max(self._length, self._trials.length), rng)
         explore(self._safety, goal, self._length, rule, rng)
 
     def _confirm(self, end: int) -> None:

@@ -137,9 +137,9 @@ class Planner:
         """Take up the search again, and return the rules that were kept beside it."""
         modes = self._safety.env.modes
         like = self._agent.actor if modes is None else Table((), np.zeros(0), modes)
-        structure = jax.tree.structure((self._agent, [like] * count))
-        leaves = [memory[f"weights{k}"] for k in range(structure.num_leaves)]
-        self._agent, rules = jax.tree.unflatten(structure, leaves)
+        template = self._agent, [like] * count
+        leaves = [memory[f"weights{k}"] for k in range(len(jax.tree.leaves(template)))]
+        self._agent, rules = jax.tree.unflatten(jax.tree.structure(template), leaves)
         self._trained = count > 0
         return list(rules)
 

@@ -76,10 +76,11 @@ class SafetyFilter:
         )
 
     def projected(self, x: Floats, proposals: Floats) -> Floats:
-        """As a policy would play a batch of them."""
+        """As a policy would play them, with any leading axes."""
         if not len(self.feasible.scale):
             return proposals.clip(self._box.low, self._box.high)
-        return self.feasible(x, proposals)[0]
+        rows = (own.reshape(-1, own.shape[-1]) for own in (x, proposals))
+        return self.feasible(*rows)[0].reshape(proposals.shape)
 
     def safe(self, state: Floats, proposal: Floats, exploring: bool = True) -> Floats | None:
         """An action that stays feasible when it is rounded; None if the state has none."""

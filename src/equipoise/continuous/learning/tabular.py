@@ -86,7 +86,7 @@ class TabularFit(NamedTuple):
             near = u[:, None] + nearness * usual.width * rng.normal(size=shape)
             near[:, 0] = u
             tried = np.hstack([near, usual.at(rng.uniform(-0.1, 1.1, shape).clip(0, 1))])
-            tried = safety.feasible(np.vstack(every), np.vstack(tried))[0].reshape(tried.shape)
+            tried = safety.projected(every, tried)
             rewards, chances = self.outcomes(every, tried)
             paid = 0 * rewards[..., 0] + 1 / (1 + visits[:, None]) if curious else rewards.sum(-1)
             best = (paid + discount * chances @ values).argmax(axis=1)
