@@ -15,8 +15,10 @@ from .continuous.methods.gradient import Gradient as Gradient
 from .continuous.methods.gradient import Penalty as Penalty
 from .continuous.methods.grid import Grid as Grid
 from .continuous.methods.riccati import Riccati as Riccati
+from .continuous.methods.trajectory import Trajectory as Trajectory
 from .continuous.plan import convex_plan as convex_plan
 from .continuous.potential import potential as potential
+from .continuous.replanning import replan as replan
 from .continuous.solution import ContinuousSolution as ContinuousSolution
 from .core.certificate import Certificate as Certificate
 from .core.concepts import CoarseCorrelated as CoarseCorrelated
@@ -24,6 +26,7 @@ from .core.concepts import Correlated as Correlated
 from .core.concepts import Logit as Logit
 from .core.concepts import Nash as Nash
 from .core.concepts import PotentialOptimum as PotentialOptimum
+from .core.concepts.open_loop import OpenLoopNash as OpenLoopNash
 from .core.errors import Impossible as Impossible
 from .core.errors import InputError as InputError
 from .core.errors import NotCertified as NotCertified

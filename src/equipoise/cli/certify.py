@@ -27,7 +27,7 @@ def certify(
         options.option(
             "--concept",
             "NAME",
-            "correlated, coarse, nash, logit or potential; by default the solution's.",
+            "correlated, coarse, nash, logit, potential or open-loop; by default the solution's.",
         ),
     ] = None,
     constraints: options.Constraints = None,

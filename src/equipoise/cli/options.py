@@ -26,7 +26,7 @@ ConceptName = Annotated[
         "--concept",
         "NAME",
         "correlated (the default for a finite game), coarse, "
-        "nash (the default for a continuous one), logit or potential.",
+        "nash (the default for a continuous one), logit, potential or open-loop.",
     ),
 ]
 Avoid = Annotated[

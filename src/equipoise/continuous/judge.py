@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
 from equipoise.continuous.certify import ELSEWHERE
-from equipoise.continuous.certify.certificate import ContinuousCertificate
+from equipoise.continuous.certify.certificate import ContinuousCertificate, PlanCertificate
 from equipoise.continuous.control.payoffs import Payoffs, payoffs_for
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
@@ -26,9 +26,6 @@ from equipoise.core.methods import Candidates, Solver
 from equipoise.core.progress import Budget
 from equipoise.core.search import Judge
 from equipoise.core.solution import Solution
-
-if TYPE_CHECKING:
-    from equipoise.continuous.certify.plans import PlanCertificate
 
 Rules = Iterator[AnyRule]
 _SEARCHING_SHARE = 0.6  # of the time; the rest is the certifier's

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from equipoise.continuous.certify.certificate import ContinuousCertificate
+from equipoise.continuous.certify.certificate import ContinuousCertificate, PlanCertificate
 from equipoise.continuous.compiled import Traced, precise, rowwise
 from equipoise.continuous.game.clock import Clock
 from equipoise.continuous.game.feasible import FeasibleMap
@@ -28,6 +28,7 @@ from equipoise.continuous.game.policies import (
     Deviation,
     Network,
     Padded,
+    Plan,
     Policy,
     Switched,
     Table,
@@ -39,6 +40,7 @@ from equipoise.continuous.solution import ContinuousSolution
 from equipoise.core.arguments import whole_number
 from equipoise.core.arrays import Arrays, frozen
 from equipoise.core.concepts import Concept, Nash, PotentialOptimum
+from equipoise.core.concepts.open_loop import OpenLoopNash
 from equipoise.core.errors import InputError
 from equipoise.core.records import Record
 
@@ -49,7 +51,7 @@ _RULES: dict[str, type[Affine | Switched | Table | Network | Lookup]] = {
     "network": Network,
     "lookup": Lookup,
 }
-_WORDS = "holds", "player", "kind", "defect", "search", "worst_step"  # no floats
+_WORDS = "holds", "player", "kind", "defect", "search", "worst_step", "feasible"  # no floats
 
 
 def encode_policy(policy: Policy) -> tuple[Record, Arrays]:
@@ -59,7 +61,7 @@ def encode_policy(policy: Policy) -> tuple[Record, Arrays]:
 
 def encode(solution: ContinuousSolution) -> tuple[Record, Arrays]:
     arrays: Arrays = {}
-    closed_loop = solution.at_hand("closed_loop")
+    closed_loop = solution.at_hand("closed_loop") if solution.plan is None else None
     saved = {
         "concept": solution.concept.name,
         "method": solution.method,
@@ -125,7 +127,9 @@ def _rule(saved: Record, arrays: Arrays) -> AnyRule:
     return form(**parts)
 
 
-def _policy_record(policy: Policy, arrays: Arrays) -> Record:
+def _policy_record(policy: Policy | Plan, arrays: Arrays) -> Record:
+    if isinstance(policy, Plan):
+        return {"states": policy.state_size, "plan": _stored(policy.table, arrays)}
     rule, feasible = _rule_record(getattr(policy, "rule", None), arrays), policy.feasible
     packing = feasible.packing
     return {
@@ -170,6 +174,13 @@ def decode_policy(saved: Record, arrays: Arrays) -> Policy:
     return policy
 
 
+def _plan(saved: Record, arrays: Arrays) -> Plan:
+    table = _restored(saved["plan"], arrays)
+    if np.ndim(table) != 2 or not table.size:
+        raise InputError("its plan is no table of steps and actions")
+    return Plan(table, int(saved["states"]))
+
+
 def _margins(saved: Record, arrays: Arrays) -> Recording | Program:
     if "margins" in saved:
         return Recording(*(decode_graph(graph, arrays) for graph in saved["margins"]))
@@ -181,36 +192,45 @@ def _margins(saved: Record, arrays: Arrays) -> Recording | Program:
 
 def _certificate_record(certificate: ContinuousCertificate, arrays: Arrays) -> Record:
     deviation = certificate.deviation
-    saved = {
-        "change": _rule_record(deviation.change, arrays),
-        "free": _stored(1 * deviation.free, arrays),
-        "keep": _stored(deviation.keep, arrays),
-    }
+    if isinstance(deviation, Plan):
+        saved: Record = {"change": _policy_record(deviation, arrays)}
+    else:
+        saved = {
+            "change": _rule_record(deviation.change, arrays),
+            "free": _stored(1 * deviation.free, arrays),
+            "keep": _stored(deviation.keep, arrays),
+        }
     for name in (field.name for field in fields(certificate) if field.name != "deviation"):
         value = getattr(certificate, name)
         saved[name] = value if name in _WORDS else _stored(value, arrays)
     return saved
 
 
-def _certificate(saved: Record, arrays: Arrays, policy: Policy) -> ContinuousCertificate:
+def _certificate(saved: Record, arrays: Arrays, policy: Any) -> ContinuousCertificate:
+    figures = {
+        name: value if name in _WORDS else _restored(value, arrays)
+        for name, value in saved.items()
+        if name not in ("change", "free", "keep")
+    }
+    if isinstance(policy, Plan):
+        return PlanCertificate(deviation=_plan(saved["change"], arrays), **figures)
     free = _restored(saved["free"], arrays) > 0
     keep = _restored(saved["keep"], arrays) if "keep" in saved else 1.0
     return ContinuousCertificate(
         deviation=Deviation(policy, _rule(saved["change"], arrays), free, policy.feasible, keep),
-        **{
-            name: value if name in _WORDS else _restored(value, arrays)
-            for name, value in saved.items()
-            if name not in ("change", "free", "keep")
-        },
+        **figures,
     )
 
 
 def decode(saved: Record, arrays: Arrays) -> ContinuousSolution:
     """Without the game the certificate is only what the file says; `certify` checks it afresh."""
-    policy = decode_policy(saved["policy"], arrays)
+    planned = saved["concept"] == OpenLoopNash.name
+    policy: Any = (_plan if planned else decode_policy)(saved["policy"], arrays)
     nash = saved["closed_loop"] and _certificate(saved["closed_loop"], arrays, policy)
     return ContinuousSolution(
-        concept={"nash": Nash(), "potential": PotentialOptimum()}[saved["concept"]],
+        concept={own.name: own for own in (Nash(), PotentialOptimum(), OpenLoopNash())}[
+            saved["concept"]
+        ],
         method=str(saved["method"]),
         stopped=saved["stopped"],
         policy=policy,
@@ -225,7 +245,8 @@ def decode(saved: Record, arrays: Arrays) -> ContinuousSolution:
 
 
 def check_policy_savable(game: ContinuousGame) -> None:
-    _ = game.inner.feasible.recording
+    if not game.is_crowd:
+        _ = game.inner.feasible.recording
 
 
 def policy_in_sheet(game: ContinuousGame, sheet: object) -> NoReturn:
@@ -249,7 +270,7 @@ def fingerprint(game: ContinuousGame) -> object:
         return *outcome, game.constraint_values(*point[:2])
 
     with precise():
-        traced = jax.jit(everything).trace(game.initial, game.action_range.low, noise[0])
+        traced = jax.jit(everything).trace(game.initial, game.action_box.least, noise[0])
         # The text leaves out the large constants, which JAX passes as arguments.
         return [*numbers, *whole, traced.lower().as_text(), *_constants(traced.jaxpr)]
 

@@ -6,9 +6,12 @@ from itertools import product
 
 import numpy as np
 
+from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.modes import Modes, can_occur, occurring
+from equipoise.continuous.game.plans import played
 from equipoise.continuous.game.viability import viable
 from equipoise.continuous.solution import ContinuousSolution
+from equipoise.core.arrays import Floats
 from equipoise.core.errors import InputError
 from equipoise.tables import cells
 from equipoise.tables.columns import verdict_columns
@@ -20,11 +23,22 @@ _SAMPLED_STATES, _MOST_ROWS = 1000, 200_000
 def columns(solution: ContinuousSolution) -> Columns:
     """The policy on a grid over the region, or in many dimensions at random points of it.
 
-    The grid has each step and each value of the whole entries that can occur.
+    The grid has each step and each value of the whole entries that can occur. A plan has a row
+    for each step of its play.
     """
-    if solution.game is None:
-        raise InputError("a table of a continuous policy needs its game; call solution.policy(x)")
-    game = viable(solution.game)
+    if (outer := solution.game) is None:
+        raise InputError(
+            "a table of a continuous solution needs its game; use solution.policy or solution.plan"
+        )
+    if solution.plan is None:
+        states = _grid(viable(outer))
+    else:
+        states = played(outer, solution.plan).states[:-1]
+        states = np.column_stack([states, np.arange(len(states))])
+    return _table(outer, solution, states)
+
+
+def _grid(game: ContinuousGame) -> Floats:
     size, modes, region = game.real_size, Modes.of(game.region), game.region
     side = (1, 101, 21, 11)[size] if size <= 3 else _MOST_ROWS
     if modes.total * min(side**size, 2 * _MOST_ROWS) <= _MOST_ROWS:
@@ -34,7 +48,11 @@ def columns(solution: ContinuousSolution) -> Columns:
     else:
         shares = np.random.default_rng(0).random((_SAMPLED_STATES, region.size))
         states = occurring(game, region.at(shares))
-    own_names = solution.game.states.names or range(len(game.state_names))
+    return states
+
+
+def _table(game: ContinuousGame, solution: ContinuousSolution, states: Floats) -> Columns:
+    own_names = game.states.names or range(len(game.state_names))
     names = [f"x_{name}" for name in own_names] + [
         f"a_{player}_{name}"
         for player, box in zip(game.players, game.actions, strict=True)

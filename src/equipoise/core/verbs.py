@@ -37,8 +37,8 @@ def solve(
     Parameters
     ----------
     concept
-        `Correlated`, `CoarseCorrelated` or `Nash` for a finite game; `Nash` or `PotentialOptimum`
-        for a continuous one.
+        `Correlated`, `CoarseCorrelated` or `Nash` for a finite game; `Nash`, `PotentialOptimum`
+        or `OpenLoopNash` for a continuous one.
     method
         A built-in method, any object with `candidates(game, concept, *, tolerance, seed)`, or a
         list of them to try in turn; by default `default_methods(game, concept)`.
@@ -104,7 +104,8 @@ def certify(
     ----------
     policy
         For a finite game, `policy[s]` holds joint probabilities in the shape (A1, ..., AN). For a
-        continuous one, it is a solution's policy or a `jax.numpy` function of one state.
+        continuous one, it is a solution's policy or a `jax.numpy` function of one state; or, with
+        a horizon, a plan (T, A).
     tolerance
         The largest gap that passes: by default 1e-7 (finite) or 1e-4 (continuous).
     time_limit

@@ -1,9 +1,11 @@
+from .builtin.crossing import crossing as crossing
 from .builtin.density import collect_and_explore as collect_and_explore
 from .builtin.density import fair_gamble as fair_gamble
 from .builtin.density import hunt as hunt
 from .builtin.duopoly import duopoly as duopoly
 from .builtin.energy_storage import energy_storage as energy_storage
 from .builtin.fish_war import fish_war as fish_war
+from .builtin.fleet_charging import fleet_charging as fleet_charging
 from .builtin.grid_soccer import grid_soccer as grid_soccer
 from .builtin.home_batteries import home_batteries as home_batteries
 from .builtin.learning_by_doing import learning_by_doing as learning_by_doing

@@ -30,6 +30,8 @@ BUILT_INS = {
     "home-batteries": Entry("continuous", "homes charge batteries under a time-of-day price"),
     "quality-ladder": Entry("continuous", "firms invest to climb a ladder of quality"),
     "learning-by-doing": Entry("continuous", "two firms cut prices to gain know-how"),
+    "fleet-charging": Entry("continuous", "homes charge cars on one feeder (--concept open-loop)"),
+    "crossing": Entry("continuous", "cars cross and keep apart (--concept open-loop)"),
     "power-control": Entry("continuous", "battery-limited transmitters share a channel"),
 }
 

@@ -70,6 +70,21 @@ class ContinuousCertificate(Certificate):
         return f"the initial state; elsewhere in the region the gap is at most {self.worst_gap:.2g}"
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PlanCertificate(ContinuousCertificate):
+    """The verdict on a plan. `deviation` is a plan too, and `values` (N,) are what play earns.
+
+    The `gains` of a plan that is not `feasible` are infinite, since none was sought.
+    """
+
+    values: Floats = field(repr=False)
+    feasible: bool
+
+    @property
+    def covers(self) -> str:
+        return "the initial state, while the others keep to the plan" if self.holds else "no state"
+
+
 class Finding(NamedTuple):
     """One player's best deviation, and its `gains` from `states`, the first being the start.
 

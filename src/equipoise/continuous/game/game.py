@@ -180,7 +180,7 @@ class ContinuousGame(Game["ContinuousSolution"]):
             self._set(lottery=stated.lottery, outcomes=stated.lottery, playing=self.states)
             self._set(constraint_values=stated.constraints)
         self.inner._set_steps()
-        if not self._is_crowd:
+        if not self.is_crowd:
             self.inner._examine()
 
     def starting_at(self, x: ArrayLike) -> ContinuousGame:
@@ -219,14 +219,14 @@ class ContinuousGame(Game["ContinuousSolution"]):
     @property
     def usual_actions(self) -> Box:
         """`action_range`; or for a crowd, the action box with each open side near the other."""
-        if not self._is_crowd:
+        if not self.is_crowd:
             return self.action_range
         box = self.action_box
         ends, near = np.array([box.low, box.high]), np.array([box.least - 1, box.least + 1])
         return Box(*np.where(np.isinf(ends), near, ends))
 
     @property
-    def _is_crowd(self) -> bool:
+    def is_crowd(self) -> bool:
         """Probes cost the square of the number of actions, and a plan needs none of them."""
         sure = self.noise is None and not self.stated.draws_lots
         return sure and self.horizon is not None and self.action_box.size > _CROWD

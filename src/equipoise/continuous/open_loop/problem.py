@@ -12,10 +12,10 @@ from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.plans import first_step, require_plannable
 from equipoise.continuous.open_loop import passes
 from equipoise.continuous.open_loop.optimiser import Optimiser
-from equipoise.continuous.open_loop.players import Players, players_of
-from equipoise.continuous.open_loop.tape import PRODUCT, RAMP, STATE, STEP, Tape
+from equipoise.continuous.open_loop.players import NOBODY, SEVERAL, Players, passed_on, players_of
+from equipoise.continuous.open_loop.tape import ACTION, PRODUCT, RAMP, STATE, STEP, Tape
 from equipoise.continuous.open_loop.transcription import Transcriber, Transcript
-from equipoise.core.arrays import Floats
+from equipoise.core.arrays import Floats, Integers
 
 T = TypeVar("T")
 _SAMPLES, _EARLY, _KNOTS = 9, 10, 5  # plays and steps that set units; knots of a random plan
@@ -39,10 +39,10 @@ class Problem:
 
     Attributes
     ----------
-    actions, costs
-        Their slots, (T, A) and (N,).
+    actions, constraints, costs
+        Their slots: (T, A), (T, C) and (N,).
     owners
-        The player of each of those slots.
+        The player of each action's and cost's slot.
     """
 
     def __init__(self, game: ContinuousGame, first: int) -> None:
@@ -56,9 +56,9 @@ class Problem:
         readers, read = program.edges
         uses = np.bincount(read, 1 + (program.kinds[readers] >= PRODUCT), len(program))
         self.tape = program.without((program.kinds == STATE) & (uses == 1) & ~program.bent)
-        self._start, self.actions, self.costs = (
+        self._start, self.actions, self.constraints, self.costs = (
             np.searchsorted(self.tape.origin, own)
-            for own in (whole.states[0], whole.actions, whole.costs)
+            for own in (whole.states[0], whole.actions, whole.constraints, whole.costs)
         )
         self.owners = np.zeros(len(self.tape), int)
         self.owners[self.actions], self.owners[self.costs] = game.owners, range(len(self.costs))
@@ -72,6 +72,17 @@ class Problem:
     @cached_property
     def players(self) -> Players:
         return players_of(self.tape, self.owners)
+
+    @cached_property
+    def movers(self) -> Integers:
+        """The player whose actions move each slot, or `SEVERAL` or `NOBODY`."""
+        readers, read = self.tape.edges
+        return passed_on(read, readers, np.where(self.tape.kinds == ACTION, self.owners, NOBODY))
+
+    @property
+    def shared(self) -> np.ndarray:
+        """(T, C): the constraints that several players move."""
+        return np.asarray(self.movers[self.constraints] == SEVERAL)
 
     @cached_property
     def apart(self) -> Optimiser:
@@ -112,9 +123,12 @@ class Problem:
 def problem_of(game: ContinuousGame) -> Problem:
     require_plannable(game)
     root, first = game.root, first_step(game)
-    if first:  # the rests of a long game would fill the memory together
-        return game.derived("plans", lambda: Problem(root, first))
-    return root.derived("plans", lambda: Problem(root, 0))
+    # Of the rests of a game only the latest is kept, since all together would fill the memory.
+    kept: dict[int, Problem] = root.derived(("plans", first > 0), dict)
+    if (problem := kept.get(first)) is None:
+        kept.clear()
+        kept[first] = problem = Problem(root, first)
+    return problem
 
 
 def _units(game: ContinuousGame, whole: Transcript) -> tuple[Units, Floats]:

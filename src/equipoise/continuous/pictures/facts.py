@@ -30,6 +30,10 @@ def facts(solution: ContinuousSolution, rows: int) -> Facts:
             ("Gain", f"the best other policy found gains {certificate.gain:.3g} in potential"),
             *_validity_lines(certificate),
         ]
+    elif solution.plan is not None:
+        if np.isfinite(certificate.gain):
+            lines += [("Gap", gap_text(certificate)), ("Gain", _gain_text(certificate, players))]
+        lines += _validity_lines(certificate)
     else:
         lines += certificate_lines(certificate, players, game)
     if solution.objective is not None:
@@ -54,6 +58,9 @@ def facts(solution: ContinuousSolution, rows: int) -> Facts:
         "value": list(map(figure, solution.values)),
         "standard error": [figure(error, 2) for error in solution.value_errors],
     }
+    if solution.plan is not None:
+        del columns["standard error"]
+        gains = certificate.gains if np.isfinite(certificate.gain) else None
     if gains is not None:
         columns["could gain"] = [figure(gain, 3) for gain in gains]
     if game is not None:

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from equipoise.continuous.pictures.facts import players_of
-from equipoise.core.concepts import Nash
 from equipoise.core.errors import InputError
 from equipoise.core.verbs import simulate
 from equipoise.report import style
@@ -32,6 +31,16 @@ def figure(solution: ContinuousSolution) -> Figure:
     if game is None:  # a loaded solution has no game to play in
         picture = style.new_figure(6, 3.6, picture_title(solution), tone)
         _draw_gains(picture.subplots(), solution)
+        return picture
+    if solution.plan is not None:
+        from equipoise.continuous.pictures.plans import panels
+
+        drawn = [*panels(game, solution.plan), lambda axes: _draw_gains(axes, solution)]
+        across = 2 if len(drawn) <= 4 else 3
+        down = -(-len(drawn) // across)
+        picture = style.new_figure(1 + 5 * across, 3.4 * down, picture_title(solution), tone)
+        for k, draw in enumerate(drawn):
+            draw(picture.add_subplot(down, across, k + 1))
         return picture
     picture = style.new_figure(11, 6.6, picture_title(solution), tone)
     (states, actions), (policy, gains) = picture.subplots(2, 2)
@@ -97,7 +106,7 @@ def _draw_policy(axes: Any, game: ContinuousGame, policy: Policy, typical: np.nd
 
 
 def _draw_gains(axes: Any, solution: ContinuousSolution) -> None:
-    is_nash = isinstance(solution.concept, Nash)
+    is_nash = solution.concept.independent
     closed = solution.certificate if is_nash else solution.at_hand("closed_loop")
     certificate = solution.certificate if closed is None else closed
     names = ["the potential"] if closed is None else list(map(player_name, players_of(solution)))
@@ -114,5 +123,6 @@ def _draw_gains(axes: Any, solution: ContinuousSolution) -> None:
     axes.margins(x=0.18)
     axes.set_xlim(left=0)
     verdict = "certified" if certificate.holds else "not certified"
-    verdict += " as a Nash equilibrium" * (closed is not None)
-    dress(axes, f"Who could gain: {verdict}", "best gain found from the start", grid="x")
+    verdict += " as a Nash equilibrium" * (closed is not None and solution.plan is None)
+    part = f"; the {len(order)} largest of {len(names):,} players" * (len(order) < len(names))
+    dress(axes, f"Who could gain: {verdict}", f"best gain found from the start{part}", grid="x")

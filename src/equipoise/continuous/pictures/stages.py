@@ -1,4 +1,4 @@
-"""Stages for continuous games: a network of relays, or else a bar for each action."""
+"""Stages for continuous games: relays, paths in the plane, or a bar for each action."""
 
 from __future__ import annotations
 
@@ -36,6 +36,12 @@ def show(axes: Any, solution: ContinuousSolution, steps: int, seed: int) -> Show
     if (game.scene or {}).get("kind") == "network":
         names = [f"relay {k + 1}" for k in range(game.states.size)]
         return Show(_network(axes, game, states, actions), 4, states, names, "Batteries", 0.25)
+    if solution.plan is not None:
+        from equipoise.continuous.pictures.plans import plane
+
+        if (points := plane(game)) is not None:
+            pose, names = _driving(axes, game, states[:, points]), action_names(game)
+            return Show(pose, 3, np.vstack([actions, actions[-1]]), names, "Actions", 1 / 3)
     return Show(_bars(axes, game, actions), 1, states, state_names(game), "States", 0.5)
 
 
@@ -80,6 +86,21 @@ def _network(axes: Any, game: ContinuousGame, charges: np.ndarray, flows: np.nda
         for (_, level), share in zip(cells, charge / game.states.high, strict=True):
             level.set_height(height * share)
         return [links, packets, *(part for cell in cells for part in cell)]
+
+    return pose
+
+
+def _driving(axes: Any, game: ContinuousGame, tracks: np.ndarray) -> Pose:
+    """A disc for each of the `tracks` (steps + 1, K, 2)."""
+    from equipoise.continuous.pictures.plans import draw_paths
+
+    axes.set_axis_on()
+    draw_paths(axes, game, tracks)
+    discs = axes.scatter(*tracks[0].T, s=90, c=list(map(colour, range(tracks.shape[1]))), zorder=3)
+
+    def pose(step: int, part: float) -> list[Any]:
+        discs.set_offsets(tracks[step] + part * (tracks[step + 1] - tracks[step]))
+        return [discs]
 
     return pose
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from equipoise.continuous.open_loop import passes
 from equipoise.continuous.open_loop.optimiser import SETTINGS, Optimiser, Outcome
-from equipoise.continuous.open_loop.players import NOBODY, SEVERAL, passed_on
+from equipoise.continuous.open_loop.players import SEVERAL
 from equipoise.continuous.open_loop.problem import Problem
 from equipoise.continuous.open_loop.tape import ACTION, COST, Tape
 from equipoise.core.arrays import Floats
@@ -32,7 +32,7 @@ class Planner:
 
     def __init__(self, problem: Problem) -> None:
         self._problem, program = problem, problem.tape
-        self.potential = _shared_out(program, problem.owners)
+        self.potential = _shared_out(problem)
         self.linear = not (program.bent & (program.kinds != COST)).any()
 
     @cached_property
@@ -94,9 +94,10 @@ class Planner:
         return Optimiser(self._problem.tape, self._problem.players.tape)
 
 
-def _shared_out(program: Tape, owners: np.ndarray) -> Tape:
+def _shared_out(problem: Problem) -> Tape:
+    program, owners = problem.tape, problem.owners
     readers, read = program.edges
-    movers = passed_on(read, readers, np.where(program.kinds == ACTION, owners, NOBODY))[read]
+    movers = problem.movers[read]
     paid = program.kinds[readers] == COST
     payers = np.bincount(read[paid], minlength=len(program))[read]
     shares = np.where(movers == SEVERAL, 1 / payers.clip(2), movers == owners[readers])

@@ -24,7 +24,7 @@ class OpenLoopNash(Concept):
     """
 
     name = "open-loop"
-    title = "open-loop Nash equilibrium"
+    title = "Nash equilibrium (open-loop)"
     kinds = ("continuous",)
     independent = True
 

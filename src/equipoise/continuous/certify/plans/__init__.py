@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from equipoise.continuous.certify.certificate import ContinuousCertificate
+from equipoise.continuous.certify.certificate import PlanCertificate
 from equipoise.continuous.certify.plans import search
 from equipoise.continuous.certify.plans.duality import Prover
 from equipoise.continuous.certify.survey import ROUNDING
@@ -22,21 +21,6 @@ from equipoise.core.errors import InputError
 from equipoise.core.progress import Budget, out_of_time
 
 _FLOOR = 1e-3  # the least share of its stake, and of its smallest term, that is a player's scale
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class PlanCertificate(ContinuousCertificate):
-    """The verdict on a plan. `deviation` is a plan too, and `values` (N,) are what play earns.
-
-    The `gains` of a plan that is not `feasible` are infinite, since none was sought.
-    """
-
-    values: Floats = field(repr=False)
-    feasible: bool
-
-    @property
-    def covers(self) -> str:
-        return "the initial state, while the others keep to the plan" if self.holds else "no state"
 
 
 class _Gains(NamedTuple):
