@@ -29,15 +29,18 @@ _SETTINGS = _Settings()
 
 def action_units(stage: Stage, actions: Floats) -> Floats:
     """(A,): the size of the actions in play, or of their range where they are all but 0."""
-    span, size = stage.game.feasible.span, np.abs(actions).mean(axis=0) + actions.std(axis=0)
-    width = stage.game.action_box.span
+    span, width = stage.game.feasible.span, stage.game.action_box.span
+    roles = stage.space.symmetry.columns(stage.space.symmetry.kinds)
+    alike = roles[:, None] == roles
+    size = alike @ (np.abs(actions).mean(axis=0) + actions.std(axis=0)) / alike.sum(axis=1)
     return np.asarray(np.where(size > 1e-4 * span, np.minimum(size, width), span))
 
 
 class Replies:
     """The search of one `player` against the others' `actions` (n, A).
 
-    Gains below `resolution` are not pursued, and `density` multiplies the points of a scan.
+    Gains below `resolution` are not pursued, and `density` multiplies the points of a scan. No
+    action changes by much more than its `reach` (A,).
     """
 
     def __init__(
@@ -54,7 +57,10 @@ class Replies:
         limits = np.array([box.low, box.high])
         self._far = np.where(np.isfinite(limits), limits, around + np.outer([-3, 3], self._units))
         powers = np.interp(np.arange(TRIES * density) / density, range(TRIES), _SETTINGS.scales)
+        if (np.isinf(box.width) & (self._units <= game.feasible.span))[self._own].any():
+            powers += np.maximum(powers, 0)  # neither a box nor play shows the actions' size
         self._ladder = np.concatenate([-(10**powers), 10**powers])
+        self.reach = self._ladder[-1] * self._units
         self._marks = {entry: self._branch_points(entry, actions) for entry in self._own}
 
     def best(self, actions: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:

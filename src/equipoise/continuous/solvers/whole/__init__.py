@@ -117,10 +117,11 @@ class _Search:
             best = actions.copy()
             for i, free in enumerate(stage.controls):
                 search = Replies(stage, i, actions, _COARSE * stage.model.payoffs.scales[i])
-                best[:, free] = search.best(actions, values)[0][:, free]
-            # A payoff that rises without end is held back only by what follows.
-            sane = np.abs(best - actions) < 1e5 * action_units(stage, actions)
-            return allowed(np.where(sane, best + 1e-3 * (actions - best), space.usable))
+                found = search.best(actions, values)[0]
+                # A payoff that rises without end is held back only by what follows.
+                sane = np.abs(found - actions) < search.reach / 100
+                best[:, free] = np.where(sane, found, space.usable)[:, free]
+            return allowed(best + 1e-3 * (actions - best))
 
         small = allowed(least + 0.01 * (space.usable - least))
         myopic = replies(small, np.zeros(space.heads.sum()))

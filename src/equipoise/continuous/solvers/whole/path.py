@@ -64,7 +64,8 @@ def follow_path(stage: Stage, point: Point, goal: float) -> tuple[Point, bool]:
 class _Path:
     def __init__(self, stage: Stage, point: Point) -> None:
         self.origin, self._stage = Conditions(stage, point), stage
-        self._anchor = Anchor(point, self.origin.curvature)
+        stiffness = self.origin.curvature + self.origin.curvature.mean(axis=0)
+        self._anchor = Anchor(point, stage.space.tied(stiffness))
         self.end = math.log(_SETTINGS.floor / stage.game.duration.length)
 
     def pull(self, level: float) -> float:
