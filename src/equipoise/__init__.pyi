@@ -15,6 +15,7 @@ from .continuous.methods.gradient import Gradient as Gradient
 from .continuous.methods.gradient import Penalty as Penalty
 from .continuous.methods.grid import Grid as Grid
 from .continuous.methods.riccati import Riccati as Riccati
+from .continuous.methods.tabular import Tabular as Tabular
 from .continuous.methods.trajectory import Trajectory as Trajectory
 from .continuous.plan import convex_plan as convex_plan
 from .continuous.potential import potential as potential

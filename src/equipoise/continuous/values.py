@@ -34,7 +34,8 @@ def policy_values(
 ) -> tuple[Floats, Floats]:
     """The players' values and then any potential's, with their standard errors.
 
-    They are exact where Riccati equations have `proven` the policy. Otherwise it is simulated.
+    They are exact where Riccati equations have `proven` the policy, and sums where all states are
+    whole. Otherwise the policy is simulated.
     """
     each = [payoffs_for(game, asked) for asked in dict.fromkeys([Nash(), concept])]
     if proven and isinstance(rule := getattr(policy, "rule", None), Affine | Switched):
@@ -47,6 +48,12 @@ def policy_values(
             x = game.inner.initial[None]
             values = np.hstack([m.values_at(m.evaluate(m.feedback(rule)), x)[0] for m in models])
             return values, np.zeros_like(values)
+    if not game.real_size:
+        from equipoise.continuous.certify.whole import whole_values
+
+        summed = [own for payoffs in each if (own := whole_values(payoffs, policy)) is not None]
+        if len(summed) == len(each):
+            return (values := np.hstack(summed)), np.zeros_like(values)
     with Budget.by_default(DEFAULT_SECONDS):
         return _estimated(each, policy)
 

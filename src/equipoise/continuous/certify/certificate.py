@@ -99,6 +99,8 @@ class Finding(NamedTuple):
         What the search takes the policy to earn from the start, if it has a figure of its own.
     blind
         Whether noise enters through steps that the search could not follow.
+    complete
+        Whether the search met every state and summed over every value of the noise.
     """
 
     states: Floats
@@ -109,6 +111,7 @@ class Finding(NamedTuple):
     value: float | None = None
     blind: bool = False
     kind: Literal["exact", "bound", "estimate"] = "estimate"
+    complete: bool = False
 
     @property
     def gain(self) -> float:

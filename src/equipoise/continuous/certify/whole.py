@@ -185,6 +185,7 @@ def _findings(seen: Survey, space: Space, defect: str | None) -> list[Finding]:
             defect,
             float(held[start[i]]),
             space.model.blind,
+            complete=space.model.exact,
         )
         for i in players
         for own in [np.append(start[i], slots[judged, i])]

@@ -14,7 +14,7 @@ from equipoise.continuous.control.whole.space import Space, space_of
 from equipoise.continuous.control.whole.stage import Stage
 from equipoise.continuous.game.policies import AnyPolicy
 from equipoise.continuous.game.symmetry import Lookup, Symmetry
-from equipoise.continuous.solvers.whole.conditions import Point, inner_limits
+from equipoise.continuous.solvers.whole.conditions import Conditions, Point, inner_limits
 from equipoise.continuous.solvers.whole.iteration import iterate_replies
 from equipoise.continuous.solvers.whole.newton import newton
 from equipoise.continuous.solvers.whole.path import follow_path
@@ -95,7 +95,7 @@ class _Search:
         multipliers = np.zeros((len(actions), len(stage.game.feasible.scale)))
         first = Point(values, actions.clip(*inner_limits(stage)), multipliers)
         for damping in [0.0] * self._warm + [_DAMPING]:
-            point, found = newton(stage, first, goal, damping)
+            point, found = newton(Conditions(stage, first), goal, damping)
             if found:
                 yield point
         point, found = follow_path(stage, first, goal)

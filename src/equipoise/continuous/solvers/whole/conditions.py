@@ -97,6 +97,7 @@ class Conditions:
             self._radius = wanted.clip(_SHORTEST * self._radius, self._radius)
         least = np.maximum(np.abs(slope) / self._radius, _FLAT * scales / self.units**2)
         self.curvature, self._slope = np.maximum(np.abs(bend), least), slope
+        self._convex = bend > least
         wanted = u + slope / self.curvature
         allowed = wanted.clip(*inner_limits(stage))
         self._free, self._to_limit = allowed == wanted, allowed - u
@@ -112,6 +113,10 @@ class Conditions:
         self.typical = float(np.sqrt(sum(own.mean() for own in parts)))
         self.worst = float(np.sqrt(np.max([own.max() for own in parts])))
 
+    def at(self, point: Point) -> Conditions:
+        """The same conditions after a step to this point."""
+        return Conditions(self.stage, point, self, self._anchor, self._pull)
+
     def moved(self, change: Point) -> Point:
         """The point after a change, cut down to short steps that are feasible."""
         (values, u, y), (low, high) = self.point, inner_limits(self.stage)
@@ -125,8 +130,8 @@ class Conditions:
         multipliers = np.maximum(y + change.multipliers, 0)
         return Point(values + change.values, self.stage.space.tied(u), multipliers)
 
-    def steps(self, damping: float, accuracy: float) -> list[Point]:
-        """Newton's step; and with an anchor, how the solution moves for one more unit of pull.
+    def steps(self, damping: float, accuracy: float, tangent: bool = False) -> list[Point]:
+        """Newton's step; and with `tangent`, how the solution moves for one more unit of pull.
 
         With `damping` it is a step of the length 1 / damping in time, by the implicit Euler rule,
         of the adjustment that Pakes and McGuire's iteration follows in small explicit steps.
@@ -135,7 +140,9 @@ class Conditions:
         discount, (rows, players), size = stage.game.discount, np.nonzero(space.heads), u.shape[1]
         free, eye, normals = self._free, np.eye(size), self._normals
         firm = np.divide(self._binds, (damping + _SOFT) * self._give, where=self._binds, out=0 * y)
-        local = np.where(eye, (1 + damping) * self.curvature[:, None], -self._hessian)
+        # A path may pass through stationary points that are no peaks; other steps must climb.
+        signs = np.where(self._convex & tangent, -1, 1 + damping)
+        local = np.where(eye, (signs * self.curvature)[:, None], -self._hessian)
         local += (normals * firm[:, None]) @ normals.transpose(0, 2, 1)
         local = np.where(free[..., None], local / self.curvature[..., None], eye)
         try:
@@ -164,7 +171,7 @@ class Conditions:
 
         dual = np.where(self._binds, firm * self._margins, -y)
         steps = [step(self._shortfall, self._slope, self._to_limit, dual)]
-        if (anchor := self._anchor) is not None:
+        if tangent and (anchor := self._anchor) is not None:
             drawn = anchor.stiffness * (anchor.point.actions - u)
             steps.append(step(anchor.point.values - values, drawn, 0, 0 * y))
         return steps

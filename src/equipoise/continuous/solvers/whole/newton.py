@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from equipoise.continuous.control.whole.stage import Stage
 from equipoise.continuous.solvers.whole.conditions import Conditions, Point
 from equipoise.core.progress import out_of_time, report
 
@@ -26,13 +25,13 @@ class _Settings(NamedTuple):
 _SETTINGS = _Settings()
 
 
-def newton(stage: Stage, point: Point, goal: float, damping: float) -> tuple[Point, bool]:
+def newton(here: Conditions, goal: float, damping: float) -> tuple[Point, bool]:
     """The best point, and whether its residual is near enough to the goal.
 
     The damping falls with the residual (pseudo-transient continuation; Kelley and Keyes, SIAM
     Journal on Numerical Analysis, 1998). Without any, this finds unstable equilibria too.
     """
-    here, damped, near = Conditions(stage, point), damping > 0, 0
+    stage, point, damped, near = here.stage, here.point, damping > 0, 0
     least, stalled = here.worst, damped * _SETTINGS.stalled / stage.game.duration.length
     for count in range(_SETTINGS.steps if damped else _SETTINGS.plain_steps):
         near += least <= _SETTINGS.near * goal
@@ -40,7 +39,7 @@ def newton(stage: Stage, point: Point, goal: float, damping: float) -> tuple[Poi
             break
         report(f"Newton step {count + 1}: residual {here.typical:.1e}")
         step = here.steps(damping, np.clip(here.typical, *_SETTINGS.accuracy))[0]
-        there = Conditions(stage, here.moved(step), here)
+        there = here.at(here.moved(step))
         ratio = there.typical / here.typical
         if ratio < (_SETTINGS.setback if damped or count > 1 else math.inf):
             here, damping = there, damping * _SETTINGS.easing * ratio * max(1, ratio / 1.3)

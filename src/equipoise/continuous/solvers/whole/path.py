@@ -18,12 +18,13 @@ from equipoise.core.progress import out_of_time, report
 
 class _Settings(NamedTuple):
     first_pull: float = 10.0
+    stiffness: float = 0.1  # in curvatures; a stiff pull gives a quasi-concave payoff two peaks
     floor: float = 0.03  # over the length of play
     weight: float = 25  # of the mean square of relative changes, in the arc length
-    arcs: int = 600
+    arcs: int = 300
     lengths: tuple[float, float, float] = 1e-5, 0.3, 1.0  # the least, the first and the most
-    corrections: int = 7  # of each arc
-    residual: float = 1e-4  # that counts as on the path
+    corrections: int = 8  # of each arc
+    residual: float = 1e-6  # that counts as on the path
 
 
 _SETTINGS = _Settings()
@@ -42,19 +43,22 @@ def follow_path(stage: Stage, point: Point, goal: float) -> tuple[Point, bool]:
     """The last point, and whether it is the path's end, with a residual within the goal."""
     path, (least, length, most) = _Path(stage, point), _SETTINGS.lengths
     top = math.log(_SETTINGS.first_pull)
-    start = _Place(path.origin, top, point.times(0), -1.0)
-    place = path.corrected(start, 0.0, 8 * _SETTINGS.corrections)[0]
+    pulled = Conditions(stage, point, None, path.anchor, path.pull(top))
+    first = pulled.at(newton(pulled, _SETTINGS.residual, 1.0)[0])
+    place = path.corrected(_Place(first, top, point.times(0), -1.0), 0.0)[0]
     for _ in range(_SETTINGS.arcs):
         if place is None or length < least or place.level > 2 * top or out_of_time():
             break
         if place.level + length * place.rise > path.end:
-            ahead, corrections = path.corrected(place, length, _SETTINGS.corrections)
+            ahead, corrections = path.corrected(place, length)
             place, easy = ahead or place, corrections <= _SETTINGS.corrections // 2
             length = min(length * (1.6 if easy else 1), most) if ahead else length / 2.5
             report(f"following a path: pull {path.pull(place.level):.3g}")
             continue
         length = (path.end - place.level) / place.rise
-        last, found = newton(stage, place.here.moved(place.heading.times(length)), goal, 0.0)
+        last, found = newton(
+            Conditions(stage, place.here.moved(place.heading.times(length))), goal, 0.0
+        )
         if found:
             return last, True
         length /= 2.5
@@ -63,16 +67,16 @@ def follow_path(stage: Stage, point: Point, goal: float) -> tuple[Point, bool]:
 
 class _Path:
     def __init__(self, stage: Stage, point: Point) -> None:
-        self.origin, self._stage = Conditions(stage, point), stage
-        stiffness = self.origin.curvature + self.origin.curvature.mean(axis=0)
-        self._anchor = Anchor(point, stage.space.tied(stiffness))
+        self._stage = stage
+        stiffness = _SETTINGS.stiffness * stage.space.tied(Conditions(stage, point).curvature)
+        self.anchor = Anchor(point, stiffness)
         self.end = math.log(_SETTINGS.floor / stage.game.duration.length)
 
     def pull(self, level: float) -> float:
         return math.exp(level) - math.exp(self.end)
 
-    def corrected(self, last: _Place, length: float, most: int) -> tuple[_Place | None, int]:
-        """The place so much further on, unless `most` steps miss it; and the steps taken."""
+    def corrected(self, last: _Place, length: float) -> tuple[_Place | None, int]:
+        """The place so much further on, unless the corrections miss it; and the steps taken."""
         before, heading, rise = last.here, last.heading, last.rise
         units = before.value_units * self._stage.game.duration.length, before.units
 
@@ -80,11 +84,12 @@ class _Path:
             return _SETTINGS.weight * sum((a[k] * b[k] / units[k] ** 2).mean() for k in range(2))
 
         point, level = before.moved(heading.times(length)), last.level + length * rise
-        for count in range(most):
-            here = Conditions(self._stage, point, None, self._anchor, self.pull(level))
+        here = None
+        for count in range(_SETTINGS.corrections):
+            here = Conditions(self._stage, point, here, self.anchor, self.pull(level))
             if not math.isfinite(here.worst):
                 break
-            step, drift = here.steps(0.0, 1e-6)
+            step, drift = here.steps(0.0, 1e-6, tangent=True)
             drift = drift.times(math.exp(level))
             if not math.isfinite(along := dot(heading, drift) + rise):
                 break
@@ -93,4 +98,4 @@ class _Path:
                 return _Place(here, level, drift.times(1 / norm), 1 / norm), count
             shift = min(max(-dot(heading, step) / along, -1, (self.end - level) / 2), 1)
             point, level = here.moved(step.plus(drift.times(shift))), level + shift
-        return None, most
+        return None, _SETTINGS.corrections
