@@ -52,6 +52,7 @@ from .finite.game.game import FiniteGame as FiniteGame
 from .finite.learning.methods import DensityLimit as DensityLimit
 from .finite.learning.methods import RewardPenalty as RewardPenalty
 from .finite.methods import DBCPI as DBCPI
+from .finite.methods import BackwardInduction as BackwardInduction
 from .finite.methods import LogitResponse as LogitResponse
 from .finite.methods import MultiplierPath as MultiplierPath
 from .finite.methods import NashSweeps as NashSweeps

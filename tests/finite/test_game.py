@@ -43,7 +43,7 @@ def with_entry(name, place, value):
         ({"rewards": np.zeros((2, 2, 2, 2), complex)}, "complex"),
         ({"transitions": np.zeros((2, 2, 2, 3))}, r"transitions\[0\] has the shape"),
         ({"transitions": sparse.csr_array((7, 2))}, r"\(7, 2\), not \(8, 2\)"),
-        ({"discount": 1}, r"discount must lie in \[0, 1\)"),
+        ({"discount": 1.5}, r"discount must lie in \[0, 1\)"),
         ({"discount": [0.5, -0.1]}, "player 'column'"),
         ({"discount": [0.5] * 3}, "one per player"),
         ({"discount": "high"}, "discount"),

@@ -35,6 +35,8 @@ class Judge(ABC, Generic[G, P, C]):
 
     Attributes
     ----------
+    given, game
+        The game as the user gave it; and as the built-in methods take it, if that differs.
     policy, certificate, method, rank
         Of the best candidate. There is no `certificate` before the first.
     latest
@@ -48,6 +50,7 @@ class Judge(ABC, Generic[G, P, C]):
 
     def __init__(self, game: G, concept: Concept, tolerance: float, budget: Budget) -> None:
         self.game, self.concept, self.tolerance, self.budget = game, concept, tolerance, budget
+        self.given = game
         self.certificate: C | None = None
         self.latest: C | None = None
         self.method, self.rank = "", Rank(True, math.inf, math.inf, math.inf)
@@ -79,7 +82,7 @@ class Judge(ABC, Generic[G, P, C]):
         self.latest, merit = None, self.merit(policy)
         if Rank(False, 0.0, *merit) >= self.rank:
             return False
-        verdict = self.concept.certify(self.game, policy, self.tolerance, self.budget)
+        verdict = self.concept.certify(self.given, policy, self.tolerance, self.budget)
         self.latest = certificate = cast(C, verdict)
         rank = Rank(not certificate.holds, self.shortfall(certificate), *merit)
         if self.certificate is not None and not rank < self.rank:
@@ -125,6 +128,6 @@ class Judge(ABC, Generic[G, P, C]):
     def _candidates(self, method: Method, seed: int) -> Candidates:
         if isinstance(method, Solver):
             return method.propose(self, seed)
-        given = method.candidates(self.game, self.concept, tolerance=self.tolerance, seed=seed)
+        given = method.candidates(self.given, self.concept, tolerance=self.tolerance, seed=seed)
         check, name = back_end(self.game).checked_policy, type(method).__name__
-        return ((name, check(self.game, policy)) for policy in given)
+        return ((name, check(self.given, policy)) for policy in given)

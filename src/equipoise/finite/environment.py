@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from bisect import bisect
 from typing import Any
@@ -14,9 +15,14 @@ from equipoise.core.digests import digest
 from equipoise.core.errors import InputError
 from equipoise.finite.game.game import FiniteGame
 
+_LONG_RUN = 50  # times the longest mean length of play
+
 
 class FiniteEnv(GameEnv):
     def __init__(self, game: FiniteGame, length: int | None, _shared_reward: bool) -> None:
+        """With a horizon, an observation is the state and then the step."""
+        if not length and game.longest < math.inf:  # a truncation would then be a rare accident
+            length = game.horizon or math.ceil(_LONG_RUN * game.longest)
         super().__init__(game, game.discount, length)
         self._game = game
         self._most = game.action_counts.max(axis=0).tolist()
@@ -25,8 +31,9 @@ class FiniteEnv(GameEnv):
         self._offsets = game.offsets.tolist()
         self._initial = game.initial.cumsum()
         self._rows: dict[int, tuple[list[float], list[int], list[float]]] = {}
-        self._state = 0
-        self.observation_space = Discrete(len(game.states))
+        self._state = self._step = 0
+        states, steps = len(game.states), game.horizon
+        self.observation_space = MultiDiscrete([states, steps + 1]) if steps else Discrete(states)
         self.player_spaces = [Discrete(count) for count in self._most]
         self.action_space = (
             MultiDiscrete(self._most) if len(self._most) > 1 else Discrete(self._most[0])
@@ -34,10 +41,11 @@ class FiniteEnv(GameEnv):
         self.metadata["states"] = game.states
         moves = game.transitions
         self._sign(game.reward_table, game.initial, moves.data, moves.indices, moves.indptr)
-        self.metadata["rules"] = digest([game.states, game.noise_table])
+        timing = [steps, game.terminal] if steps else []
+        self.metadata["rules"] = digest([game.states, game.noise_table, *timing])
 
-    def observe(self) -> np.int64:
-        return np.int64(self._state)
+    def observe(self) -> Any:
+        return np.array([self._state, self._step]) if self._game.horizon else np.int64(self._state)
 
     def info(self, player: int | None) -> dict[str, Any]:
         if not self._masked:
@@ -49,6 +57,7 @@ class FiniteEnv(GameEnv):
         return {"action_mask": masks if player is None and len(masks) > 1 else masks[player or 0]}
 
     def _start(self, rng: np.random.Generator) -> None:
+        self._step = 0
         self._state = int(self._initial.searchsorted(rng.random() * self._initial[-1], "right"))
 
     def _move(self, joint_action: Any, rng: np.random.Generator) -> Payout:
@@ -61,7 +70,10 @@ class FiniteEnv(GameEnv):
         drawn = bisect(thresholds, rng.random())
         if not (terminated := drawn == len(successors)):
             self._state = successors[drawn]
-        return rewards, sum(rewards) / len(rewards), terminated
+        self._step, game = self._step + 1, self._game
+        if self._step == game.horizon and game.terminal is not None and not terminated:
+            rewards = (rewards + game.discounts * game.terminal[self._state]).tolist()
+        return rewards, sum(rewards) / len(rewards), terminated or self._step == game.horizon
 
     def _row(self, joint_action: Any) -> int:
         actions = joint_action if isinstance(joint_action, list) else np.ravel(joint_action)

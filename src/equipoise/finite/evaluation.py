@@ -162,7 +162,10 @@ def values(game: FiniteGame, policy: Floats, rewards: Floats | None = None) -> F
 
 
 def visitation(game: FiniteGame, policy: Floats, discount: float | None = None) -> Floats:
-    """(S,): each state's share of discounted time, by default at the first player's discount."""
+    """(S,): each state's discounted visits times the game's `rate`, which sum to 1 at most.
+
+    The discount is by default the first player's.
+    """
     discount = float(game.discounts[0]) if discount is None else discount
     play = chain(game, policy)
     # An absorbing state is counted once, on arrival: its 1 / (1 - discount) visits would drown
@@ -170,9 +173,20 @@ def visitation(game: FiniteGame, policy: Floats, discount: float | None = None) 
     firsts = play.indptr[alone := np.flatnonzero(np.diff(play.indptr) == 1)]
     stays = (play.indices[firsts] == alone) & (play.data[firsts] > 1 - _ROUNDING)
     play.data[firsts[stays]] = 0
-    shares = (1 - discount) * discounted_sum(play.T, discount, game.initial).clip(0)
+    shares = game.rate(discount) * discounted_sum(play.T, discount, game.initial).clip(0)
     shares[alone[stays]] /= 1 - discount
     return shares
+
+
+def time_shares(game: FiniteGame, policy: Floats, discount: float) -> Floats:
+    """(S,): each state's share of time as objectives count it. A horizon takes one pass."""
+    given, unit = game.given, game.share_of_a_visit(discount)
+    if given is game:
+        return visitation(game, policy, discount) * (unit / game.rate(discount))
+    shares = [unit * given.initial]
+    for step in policy.reshape(given.horizon or 1, -1)[:-1]:
+        shares.append(discount * (shares[-1][given.row_states] * step) @ given.transitions)
+    return np.concatenate(shares)
 
 
 def occupancy(game: FiniteGame, policy: Floats, discount: float) -> Floats:
@@ -243,7 +257,9 @@ def evaluate(policy: Play, rewards: Floats, discount: float, aim: float = _SETTL
     A value is held as its mean reward, in two floats. Every term is a difference of rewards or of
     means, so neither a shift nor a discount near 1 costs digits.
     """
-    (game, weights, play, ending), patience = policy, discount / (1 - discount)
+    game, weights, play, ending = policy
+    rate = game.rate(discount)
+    patience, decay = discount / rate, (1 - discount) / rate
     states = np.arange(len(ending))
     owners, played = np.repeat(states, np.diff(play.indptr)), rewards[weights.indices]
     earners = game.row_states[weights.indices]
@@ -255,11 +271,11 @@ def evaluate(policy: Play, rewards: Floats, discount: float, aim: float = _SETTL
         later = np.bincount(owners, play.data * moves, len(states)) + ending * ends
         return np.bincount(earners, weights.data * rows, len(states)) + patience * later
 
-    coarse, fine = (1 - discount) * solve(weights @ rewards), np.zeros(len(states))
-    negligible = 1e-30 * (1 - discount) * np.abs(rewards).min(where=rewards != 0, initial=np.inf)
+    coarse, fine = rate * solve(weights @ rewards), np.zeros(len(states))
+    negligible = 1e-30 * rate * np.abs(rewards).min(where=rewards != 0, initial=np.inf)
     for left in reversed(range(_REFINEMENTS)):
         terms = (
-            (played - coarse[earners]) - fine[earners],
+            (played - decay * coarse[earners]) - decay * fine[earners],
             (coarse[play.indices] - coarse[owners]) + (fine[play.indices] - fine[owners]),
             -coarse - fine,
         )
@@ -267,30 +283,31 @@ def evaluate(policy: Play, rewards: Floats, discount: float, aim: float = _SETTL
         room = aim * swings + negligible
         if not left or (np.abs(residual) <= room).all():
             break
-        fine += (1 - discount) * solve(residual * (np.abs(residual) > 0.01 * room), 1e-12)
+        fine += rate * solve(residual * (np.abs(residual) > 0.01 * room), 1e-12)
         coarse, fine = _exact_sum(coarse, fine)
     # The last term is what two floats cannot hold.
     unsettled = np.abs(residual) > room + _SETTLED * swings + 1e-31 * patience * np.abs(coarse)
     moves = game.transitions.indptr, game.transitions.indices, game.transitions.data
-    advantages = (rewards - coarse[game.row_states]) - fine[game.row_states]
+    advantages = (rewards - (decay * coarse)[game.row_states]) - (decay * fine)[game.row_states]
     for part in coarse, fine:
         if discount and part.any():
             advantages += patience * _changes(*moves, game.row_states, game.ending, part)
     return Evaluation(
-        values=coarse / (1 - discount),
+        values=coarse / rate,
         advantages=advantages,
         swings=swings,
-        stakes=stakes_of(play, discount, swings),
-        error=float(np.abs(residual * unsettled).max() / (1 - discount)),
+        stakes=stakes_of(policy, discount, swings),
+        error=float(np.abs(residual * unsettled).max() / rate),
     )
 
 
-def stakes_of(play: sparse.csr_array, discount: float, swings: Floats) -> Floats:
+def stakes_of(policy: Play, discount: float, swings: Floats) -> Floats:
     """The discounted sums of `swings`, to a few digits in each state."""
-    stakes = discounted_sum(play, discount, swings, accuracy=1e-6 * (1 - discount) + 1e-14)
+    play, rate = policy.moves, policy.game.rate(discount)
+    stakes = discounted_sum(play, discount, swings, accuracy=1e-6 * rate + 1e-14)
     for _ in range(_REFINEMENTS if len(swings) > _DENSE_STATES else 0):
         residual = swings + discount * (play @ stakes) - stakes
-        residual[np.abs(residual) <= (1e-3 * (1 - discount) + 1e-14) * np.abs(stakes)] = 0
+        residual[np.abs(residual) <= (1e-3 * rate + 1e-14) * np.abs(stakes)] = 0
         if np.abs(residual).max() <= 1e-30 * swings.max():
             break
         stakes += discounted_sum(play, discount, residual, accuracy=1e-14)

@@ -1,7 +1,7 @@
 """An objective and its limits, turned into numbers for one finite game.
 
-A *measure* is the mean of a cost per row under the discounted occupancy of a policy: a share, a
-mean cost or a mean reward. The *loss* to minimise and each limit's *excess* are sums of terms,
+A *measure* is the mean of a cost per row under the discounted occupancy of a policy: its sum
+times the game's `rate`. The *loss* to minimise and each limit's *excess* are sums of terms,
 and a term is the largest of a few linear pieces of the measures. The certifier takes all in their
 own units, and solvers take them scaled to a range of about 1.
 """
@@ -155,27 +155,29 @@ class _Measures:
 
     def _cost(self, term: kinds.Cost) -> _Piece:
         game, costs, discount = self.game, term.costs, self.one_discount("a Cost")
-        if len(costs) == len(game.states) and not all(block.ndim for block in costs):
-            shapes = zip(costs, game.action_counts, strict=True)
+        counts = game.given.action_counts
+        if len(costs) == len(counts) and not all(block.ndim for block in costs):
+            shapes = zip(costs, counts, strict=True)
             costs = [block if block.ndim else np.full(shape, block) for block, shape in shapes]
-        self.costs[term] = stacked("Cost's costs", costs, game.action_counts), discount
-        return _Piece({term: 1 / (1 - discount)})
+        table = np.resize(stacked("Cost's costs", costs, counts), len(game.reward_table))
+        self.costs[term] = table, discount
+        return _Piece({term: 1 / game.rate(discount)})
 
     def _share(self, states: kinds.States, less: kinds.States = ()) -> _Piece:
         game, discount = self.game, self.one_discount("a share of discounted time")
         marks = np.zeros((2, len(game.states)))
         for mark, named in zip(marks, (states, less), strict=True):
-            mark[[game.state_index(state) for state in cast(Iterable[Hashable], named)]] = 1
+            mark[game.states_named(cast(Iterable[Hashable], named))] = 1
         key = marks.tobytes()
         self.costs[key] = (marks[0] - marks[1])[game.row_states], discount
-        return _Piece({key: 1.0})
+        return _Piece({key: game.share_of_a_visit(discount) / game.rate(discount)})
 
     def _values(self, players: Iterable[int]) -> _Piece:
         game, slopes = self.game, dict[Hashable, float]()
         for player in players:
             discount = float(game.discounts[player])
             self.costs[player] = game.reward_table[:, player], discount
-            slopes[player] = 1 / (1 - discount)
+            slopes[player] = 1 / game.rate(discount)
         return _Piece(slopes)
 
 
@@ -200,7 +202,7 @@ def exact_goal(game: FiniteGame, concept: Chosen) -> Goal:
             intercepts += [piece.intercept for piece in term]
             starts.append(len(intercepts))
             owners.append(index)
-    costs = np.empty((len(game.reward_table), len(names)))
+    costs = np.empty((game.offsets[-1], len(names)))
     for column, (cost, _) in enumerate(measures.costs.values()):
         costs[:, column] = cost
     # A one-shot game has the same occupancy at every discount.

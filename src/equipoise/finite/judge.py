@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from equipoise.finite.certify.bounds import Duals, Floor, verified_floor
 from equipoise.finite.certify.certificate import FiniteCertificate
 from equipoise.finite.certify.goals import Standing, standing_of
 from equipoise.finite.game.game import ByState, FiniteGame
+from equipoise.finite.game.unrolled import unrolled
 from equipoise.finite.goals import exact_goal
 from equipoise.finite.solution import FiniteSolution, Offer, Reading
 
@@ -39,7 +40,7 @@ _WORTHWHILE = 0.1  # of the way to the bound
 
 
 class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
-    """Policies here have one probability for each row of the game as it was given.
+    """Policies here have one probability for each row of `game`, in which a horizon is unrolled.
 
     Attributes
     ----------
@@ -58,7 +59,8 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
     def __init__(
         self, game: FiniteGame, concept: Concept, tolerance: float, budget: Budget
     ) -> None:
-        super().__init__(game, concept, tolerance, budget)
+        super().__init__(game.given, concept, tolerance, budget)
+        self.game = game = unrolled(game)
         chosen = concept if isinstance(concept, Chosen) else Chosen()
         self.asked = Chosen(chosen.objective, (*chosen.subject_to, *constraints_of(concept)))
         self.goal = exact_goal(game, self.asked)
@@ -119,7 +121,7 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
         return super().status(certificate) + objective * self.has_objective
 
     def published(self, policy: Floats) -> ByState:
-        return self.game.by_state(policy)
+        return cast(ByState, self.given.published(policy))
 
     def prove(self, duals: Duals, start: Floats) -> None:
         """Raise the floor to what these duals prove; `start` is a policy that they make cheap."""
@@ -158,7 +160,7 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
         game, found, spares = self.game, [first], list[FiniteSolution]()
         plays, repeats, alike = [self._play(self.policy)], 0, 0
         apart = _DISTINCT if len(game.states) == 1 else _OTHER_PLAY
-        scales = _OTHER_VALUES * (game.initial @ first.certificate.scales)
+        scales = _OTHER_VALUES * (game.initial @ first.certificate.unrolled.scales)
         while len(found) < self.wanted and repeats < _REPEATS + 5 * len(plays):
             if self.budget.spent or (len(plays) >= self.wanted and alike >= _SPARES):
                 break
@@ -180,7 +182,8 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
 
     def _play(self, policy: Floats) -> Floats:
         """(rows,): each row's share of all play from the start."""
-        shares = evaluation.occupancy(self.game, policy, float(self.game.discounts.max()))
+        shares = evaluation.time_shares(self.game, policy, float(self.game.discounts.max()))
+        shares = np.repeat(shares, np.diff(self.game.offsets)) * policy
         return np.asarray(shares / shares.sum())
 
     def refusal(self, solution: Solution) -> NotCertified:
@@ -208,13 +211,16 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
                 optimal = bool(abs(standing.loss - least) <= standing.precision)
             bound = goal.objective(least * (abs(least) > 1e-6 * standing.precision))  # not -1e-17
             duals = self.floor.duals
-        shared = isinstance(game.discount, float)
+        shares = None
+        if isinstance(game.discount, float):
+            by_step = evaluation.time_shares(game, played, game.discount)
+            shares = frozen(by_step.reshape(-1, len(self.given.states)).sum(axis=0))
         return FiniteSolution(
-            game=game,
+            game=self.given,
             concept=self.concept,
             policy_table=self.policy,
             values=self.certificate.values,
-            visitation=frozen(evaluation.visitation(game, played)) if shared else None,
+            visitation=shares,
             objective=goal.objective(standing.loss) if self.has_objective else None,
             bound=bound,
             optimal=optimal,

@@ -109,10 +109,10 @@ def read(path: Path) -> FiniteGame:
 
 
 def write(game: FiniteGame, file: IO[bytes]) -> None:
-    if len(game.states) > 1 or game.discounts.any() or game.noise_table is not None:
+    if len(game.states) > 1 or game.discounts.any() or game.noise_table is not None or game.horizon:
         raise InputError(
-            f"an .nfg file holds only a one-shot game (one state, discount 0, no reward noise), "
-            f"not {game!r}; use .csv or .eqp"
+            f"an .nfg file holds only a one-shot game (one state, discount 0, no horizon or "
+            f"reward noise), not {game!r}; use .csv or .eqp"
         )
     if not all(all(labels) for labels in (game.players, *(a for a in game.actions[0] if a[1:]))):
         raise InputError("an .nfg file cannot hold a blank name; rename it, or save as .eqp")

@@ -24,7 +24,7 @@ _DUALS = "dual_pieces", "dual_deviations", "dual_prices", "dual_strategies"
 
 def encode_game(game: FiniteGame) -> tuple[Record, Arrays]:
     menus = {menu: number for number, menu in enumerate(dict.fromkeys(game.actions))}
-    record = {
+    record: Record = {
         "name": game.name,
         "players": game.players,
         "discounts": game.discounts.tolist(),
@@ -42,6 +42,10 @@ def encode_game(game: FiniteGame) -> tuple[Record, Arrays]:
     }
     if game.noise_table is not None:
         arrays["reward_noise"] = game.noise_table
+    if game.horizon:
+        record["horizon"] = game.horizon
+    if game.terminal is not None:
+        arrays["terminal_rewards"] = game.terminal
     return record, arrays
 
 
@@ -54,6 +58,8 @@ def decode_game(record: Record, arrays: Arrays) -> FiniteGame:
         noise=arrays.get("reward_noise"),
         transitions=sparse.csr_array(tuple(parts), shape=(len(arrays["rewards"]), len(chosen))),
         discount=record["discounts"],
+        horizon=record.get("horizon"),
+        terminal=arrays.get("terminal_rewards"),
         initial=arrays["initial"],
         states=record["states"],
         players=record["players"],
@@ -90,11 +96,11 @@ def decode(record: Record, arrays: Arrays) -> FiniteSolution:
     concept.check(game.kind)
     tolerance = positive_number("tolerance", record["tolerance"])
     judge = FiniteJudge(game, concept, tolerance, Budget(default_time_limit(game)))
-    policy = game.by_state(arrays["policy"].reshape(len(game.reward_table)))
+    policy = game.published(arrays["policy"].reshape(judge.game.offsets[-1]))
     judge.consider(str(record["method"]), game.policy_table(policy))
     if "dual_pieces" in arrays:
         duals = Duals(*(arrays[name] for name in _DUALS))
-        judge.prove(duals, game.uniform_policy())
+        judge.prove(duals, judge.game.uniform_policy())
     elif record["bound"] is not None and judge.has_objective:  # version 1 kept no duals
         from equipoise.finite.solvers.correlated.bounds import bound_again
 

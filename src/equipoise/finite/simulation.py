@@ -9,10 +9,12 @@ from equipoise.core.errors import InputError
 from equipoise.core.kernels import inner_kernel, kernel
 from equipoise.core.paths import Paths
 from equipoise.finite.game.game import FiniteGame
+from equipoise.finite.game.unrolled import unrolled
 
 
 def simulate_play(game: FiniteGame, table: Floats, steps: int, runs: int, seed: int) -> Paths:
-    if fault := game.distribution_fault(table):
+    """With a horizon, the `returns` include the terminal rewards."""
+    if fault := unrolled(game).distribution_fault(table):
         raise InputError(fault[1])
     rng = np.random.default_rng(seed)
     states = np.full((runs, steps + 1), -1)
@@ -20,8 +22,8 @@ def simulate_play(game: FiniteGame, table: Floats, steps: int, runs: int, seed: 
     rows = np.full((runs, steps), -1)
     moves = game.transitions
     _play(
-        table, game.offsets, moves.indptr, moves.indices, moves.data, game.ending,
-        rng.random((runs, steps, 2)), states, rows,
+        table.reshape(game.horizon or 1, -1), game.offsets, moves.indptr, moves.indices, moves.data,
+        game.ending, rng.random((runs, min(steps, game.horizon or steps), 2)), states, rows,
     )  # fmt: skip
     rewards = game.reward_table[rows]
     if game.noise_table is not None:
@@ -29,6 +31,9 @@ def simulate_play(game: FiniteGame, table: Floats, steps: int, runs: int, seed: 
     actions = game.row_actions[rows].astype(np.int64)
     rewards[rows < 0], actions[rows < 0] = 0, -1
     returns = np.einsum("rtn,tn->rn", rewards, game.discounts ** np.arange(steps)[:, None])
+    if game.terminal is not None and steps >= (horizon := game.horizon or 0):
+        reached = states[:, horizon]
+        returns[reached >= 0] += game.discounts**horizon * game.terminal[reached[reached >= 0]]
     return Paths(
         states=frozen(states),
         actions=frozen(actions),
@@ -63,9 +68,9 @@ def _play(
     rows: Integers,
 ) -> None:
     for run in range(len(rows)):
-        for step in range(rows.shape[1]):
-            state = states[run, step]
-            row = _pick(policy, offsets[state], offsets[state + 1], draws[run, step, 0])
+        for step in range(draws.shape[1]):
+            state, played = states[run, step], policy[step % len(policy)]
+            row = _pick(played, offsets[state], offsets[state + 1], draws[run, step, 0])
             rows[run, step] = row
             draw = draws[run, step, 1] - ending[row]
             if draw < 0:

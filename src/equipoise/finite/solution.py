@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
-from typing import NamedTuple
+from itertools import pairwise, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from equipoise.core.concepts import Logit, constraints_of
 from equipoise.core.objectives import Limit
 from equipoise.core.records import Record, plain
 from equipoise.core.solution import Solution
+from equipoise.finite import evaluation
 from equipoise.finite.certify.bounds import Duals
 from equipoise.finite.certify.certificate import FiniteCertificate
-from equipoise.finite.game.game import ByState, FiniteGame
+from equipoise.finite.game.game import FiniteGame
+from equipoise.finite.game.unrolled import unrolled
 
 
 class Reading(NamedTuple):
@@ -34,14 +36,14 @@ class Offer(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FiniteSolution(Solution):
-    """A stationary joint policy of a finite game.
+    """A joint policy of a finite game, which is stationary unless the game has a horizon.
 
     Attributes
     ----------
     policy_table
-        (rows,): the probability of each of the game's rows, given its state.
+        (rows,): the probability of each of the game's rows, given its state; step after step.
     values
-        (S, N), plain discounted sums.
+        (S, N), plain discounted sums; with a horizon (T, S, N), from each step on.
     visitation
         (S,), shares of discounted time; None where the players' discounts differ.
     optimal
@@ -85,12 +87,16 @@ class FiniteSolution(Solution):
 
     @property
     def start_values(self) -> Floats:
-        return np.asarray(self.game.initial @ self.values)
+        return np.asarray(
+            self.game.initial @ (self.values[0] if self.game.horizon else self.values)
+        )
 
     def verdict(self) -> Record:
         terms: Record = {"scale": self.concept.scale} if isinstance(self.concept, Logit) else {}
         if constraints := constraints_of(self.concept):
             terms["constraints"] = "; ".join(map(str, constraints))
+        if self.game.horizon:
+            terms |= {"step": self.certificate.step}
         return (
             super().verdict()
             | terms
@@ -104,8 +110,13 @@ class FiniteSolution(Solution):
         )
 
     def summary(self) -> Record:
+        def labelled(table: Floats) -> object:
+            if table.ndim == 3:
+                return list(map(labelled, table))
+            return dict(zip(self.game.states, plain(table), strict=True))
+
         by_label = {
-            name: None if table is None else dict(zip(self.game.states, plain(table), strict=True))
+            name: None if table is None else labelled(table)
             for name, table in (("values", self.values), ("visitation", self.visitation))
         }
         lists = {"players": list(self.game.players), "looser": [o._asdict() for o in self.looser]}
@@ -113,30 +124,47 @@ class FiniteSolution(Solution):
 
     def heading(self) -> Record:
         chances = iter(self.policy_table.tolist())
-        played = {
-            state: [
-                {"actions": list(joint), "probability": chance}
-                for joint, chance in zip(product(*menu), chances, strict=False)
-                if chance
-            ]
-            for state, menu in zip(self.game.states, self.game.actions, strict=True)
-        }
-        return super().heading() | {"policy": played}
+        played = [
+            {
+                state: [
+                    {"actions": list(joint), "probability": chance}
+                    for joint, chance in zip(product(*menu), chances, strict=False)
+                    if chance
+                ]
+                for state, menu in zip(self.game.states, self.game.actions, strict=True)
+            }
+            for _ in range(self.game.horizon or 1)
+        ]
+        return super().heading() | {"policy": played if self.game.horizon else played[0]}
+
+    def unrolled(self) -> FiniteSolution:
+        """For pictures and tables: with each step's states as states of their own."""
+        if not self.game.horizon:
+            return self
+        game, certificate, shares = unrolled(self.game), self.certificate.unrolled, None
+        if isinstance(game.discount, float):
+            shares = evaluation.time_shares(game, self.policy_table, game.discount)
+        return replace(
+            self, game=game, certificate=certificate, values=certificate.values, visitation=shares
+        )
 
     @cached_property
-    def policy(self) -> ByState:
-        """`policy[s]` holds the joint probabilities, in the shape (A1, ..., AN)."""
-        return self.game.by_state(self.policy_table)
+    def policy(self) -> Any:
+        """`policy[s]`, or `policy[t][s]`, holds joint probabilities in the shape (A1, ..., AN)."""
+        return self.game.published(self.policy_table)
 
     @cached_property
-    def strategies(self) -> tuple[tuple[Floats, ...], ...]:
-        """`strategies[s][i]` is player i's mixed strategy in state s (Nash and logit only)."""
+    def strategies(self) -> tuple[Any, ...]:
+        """`strategies[s][i]`, or `[t][s][i]`, is player i's mixture (Nash and logit only)."""
         if not self.concept.independent:
             raise AttributeError(
                 "only a Nash or logit solution has independent strategies; use policy"
             )
-        axes = range(len(self.game.players))
-        return tuple(
-            tuple(frozen(np.sum(joint, tuple(j for j in axes if j != i))) for i in axes)
-            for joint in self.policy
-        )
+        game, steps = self.game, self.policy_table.reshape(self.game.horizon or 1, -1)
+        mixtures = []
+        for player, counts in enumerate(game.action_counts.T):
+            moves, edges = game.row_moves(player), list(pairwise([0, *counts.cumsum().tolist()]))
+            tables = (frozen(np.bincount(moves, played)) for played in steps)
+            mixtures.append([[own[first:last] for first, last in edges] for own in tables])
+        by_step = tuple(tuple(zip(*own, strict=True)) for own in zip(*mixtures, strict=True))
+        return by_step if game.horizon else by_step[0]

@@ -29,6 +29,8 @@ def from_rule(
     actions: Choices | Callable[[Any], Choices],
     discount: ArrayLike,
     *,
+    horizon: int | None = None,
+    terminal: Callable[[Any], Any] | None = None,
     players: Iterable[Any] | None = None,
     label: Callable[[Any], str] = str,
     max_states: int = 200_000,
@@ -49,6 +51,8 @@ def from_rule(
         those of `start` first.
     actions
         One list of actions per player, or a function that gives such lists for a state.
+    horizon, terminal
+        As for `FiniteGame`, but `terminal(state)` gives one reward per player.
     label
         Turns a state into its label.
     max_states
@@ -59,6 +63,8 @@ def from_rule(
     max_states = whole_number("max_states", max_states)
     if not callable(step):
         raise InputError(f"step must be a function of (state, actions), not {step!r}")
+    if terminal is not None and not callable(terminal):
+        raise InputError(f"terminal must be a function of the state, not {terminal!r}")
     fixed = None if callable(actions) else _choices("actions", actions)
     walk = _Walk(_chances(start))
     menus: list[list[list[Any]]] = []
@@ -87,6 +93,8 @@ def from_rule(
             shape=(walk.rows, len(menus)),
         ),
         discount=discount,
+        horizon=horizon,
+        terminal=terminal and [_terminal(terminal, state, count) for state in walk.states],
         initial=np.bincount(walk.starts, walk.start_weights, len(menus)),
         states=map(label, walk.states),
         players=players,
@@ -149,6 +157,17 @@ class _Walk:
         if number == len(self.states):
             self.states.append(state)
         return number
+
+
+def _terminal(terminal: Callable[[Any], Any], state: Any, players: int) -> array[float]:
+    rewards = terminal(state)
+    try:
+        return array("d", _per_player(rewards, players))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"terminal({state!r}) returned {rewards!r}; it must return one reward per player "
+            f"({error})"
+        ) from error
 
 
 def _chances(given: Any) -> Iterable[tuple[Any, float]]:

@@ -63,7 +63,7 @@ class Floor(NamedTuple):
             gains = evaluation.evaluate(
                 evaluation.play_of(game, policy), self.weighted_gains, discount
             ).values
-            used += (1 - discount) * game.initial @ gains
+            used += game.rate(discount) * game.initial @ gains
         return self.loss - max(float(used), 0.0)
 
 
@@ -82,7 +82,7 @@ def verified_floor(
         costs = goal.costs @ slopes + gains
         costs -= ROUNDING * (np.abs(goal.costs) @ np.abs(slopes) + np.abs(gains))
         least = -_most(game, -costs, discount, any_row(game), start, budget)
-        total += (1 - discount) * game.initial @ least
+        total += game.rate(discount) * game.initial @ least
     if not factors[0] or not np.isfinite(total):
         total = np.inf if 0 < total < np.inf else -np.inf
     return Floor(float(total), duals, factors[1:], gains)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +33,39 @@ class FiniteCertificate(Certificate):
 
     For a logit or constrained equilibrium, `deviation[s][a]` is instead the chance of action a.
     Constraints hold from the start, so there every state carries the gain and scale from the start.
+
+    With a horizon, `step` goes with `state`, and every array has the step as its first index.
     """
 
     gains: Floats = field(repr=False)
     scales: Floats = field(repr=False)
     values: Floats = field(repr=False)
+    step: int | None = None
+
+    def by_step(self, steps: int) -> FiniteCertificate:
+        """The verdict on an unrolled game, as that on the game that was given."""
+        states, replies = len(self.gains) // steps, self.deviation
+        if isinstance(replies, tuple):
+            replies = tuple(replies[t * states : (t + 1) * states] for t in range(steps))
+        elif replies is not None:
+            replies = replies.reshape(steps, states, -1)
+        step, state = divmod(self.state, states)
+        return replace(self._shaped(steps, states), step=step, state=state, deviation=replies)
+
+    @property
+    def unrolled(self) -> FiniteCertificate:
+        """The other way round, for solvers and pictures."""
+        if self.step is None:
+            return self
+        state = self.step * self.gains.shape[1] + self.state
+        if isinstance(replies := self.deviation, tuple):
+            replies = tuple(chain.from_iterable(replies))
+        elif replies is not None:
+            replies = replies.reshape(-1, replies.shape[-1])
+        return replace(self._shaped(-1), step=None, state=state, deviation=replies)
+
+    def _shaped(self, *shape: int) -> FiniteCertificate:
+        gains, scales, values = (
+            own.reshape(*shape, own.shape[-1]) for own in (self.gains, self.scales, self.values)
+        )
+        return replace(self, gains=gains, scales=scales, values=values)

@@ -107,6 +107,7 @@ def best_gain(
     Each state is held to the size of its own terms, and to the amount that is `negligible` there.
     """
     gains, onward = np.zeros(len(game.states)), np.zeros(len(advantages))
+    rate = game.rate(discount)
     for iteration in itertools.count(1):
         payoffs = advantages + onward
         policy, firsts = choose(-payoffs), game.offsets[:-1]
@@ -114,19 +115,19 @@ def best_gain(
         residual, sizes = improved - gains, np.abs(improved)
         terms = np.abs(advantages) + (game.transitions @ np.abs(gains) if iteration > 1 else 0)
         rounding = 2e-15 * (np.add.reduceat(policy * terms, firsts) + sizes)
-        # The true gains lie within residual / (1 - discount) of these.
-        room = rounding + (1 - discount) * (1e-9 * sizes + negligible)
+        # The true gains lie within residual / rate of these.
+        room = rounding + rate * (1e-9 * sizes + negligible)
         if discount == 0 or (np.abs(residual) <= room).all():
             return Gain(improved, 1e-9 * sizes + negligible, policy, exact=True)
         if iteration == _MAX_ITERATIONS or (iteration > _GRACE and budget.spent):
             break
         residual[np.abs(residual) <= 0.1 * room] = 0
         # The next iteration corrects what a rough evaluation leaves.
-        accuracy = max(1e-14, 0.02 * (1 - discount))
+        accuracy = max(1e-14, 0.02 * rate)
         play = evaluation.chain(game, policy)
         gains += evaluation.discounted_sum(play, discount, residual, residual, accuracy)
         onward = game.transitions @ (discount * gains)
-    error = np.full(len(gains), residual.max(initial=0) / (1 - discount))
+    error = np.full(len(gains), residual.max(initial=0) / rate)
     return Gain(improved, error, policy, exact=False)
 
 

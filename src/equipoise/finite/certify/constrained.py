@@ -57,10 +57,10 @@ def best_within(
     discount, spread = float(game.discounts[player]), game.reward_spreads[player]
     evaluated = evaluation.evaluate(play, game.reward_table[:, player], discount)
     stakes = open_stakes(play, evaluated, spread, discount)
-    unit = (1 - discount) * float(game.initial @ scales_of(game, spread, discount, stakes))
+    unit = game.rate(discount) * float(game.initial @ scales_of(game, spread, discount, stakes))
     deviator, constraints = Deviator(game, policy, player, False), inequalities(game, limits)
     found = best_mixture(game, policy, deviator, evaluated.advantages, unit, constraints, budget)
-    gain = max(found.ceiling / (1 - discount) + evaluated.error, 0) * (spread.whole > 0)
+    gain = max(found.ceiling / game.rate(discount) + evaluated.error, 0) * (spread.whole > 0)
     scale = game.initial @ scales_of(game, spread, discount, np.maximum(stakes, gain))
     gains, scales = np.outer([gain, scale], np.ones(len(stakes)))
     replies = strategy_table(game, player, found.policy)
@@ -86,7 +86,7 @@ def best_mixture(
     from scipy.optimize import linprog
 
     (costs, levels), deepest, discount = constraints, advantages is None, float(game.discounts[0])
-    play, start = evaluation.play_of(game, policy), (1 - discount) * game.initial
+    play, start = evaluation.play_of(game, policy), game.rate(discount) * game.initial
     each = [evaluation.evaluate(play, own, discount, aim=10 * ROUNDING) for own in costs.T]
     rates = np.stack([own.advantages for own in each], axis=1)
     room = levels - [start @ own.values for own in each]

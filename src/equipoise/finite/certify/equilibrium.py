@@ -19,10 +19,12 @@ from equipoise.finite import evaluation
 from equipoise.finite.certify.certificate import Deviation, FiniteCertificate
 from equipoise.finite.certify.choices import Deviator, best_gain
 from equipoise.finite.certify.constrained import best_within, broken_constraint
+from equipoise.finite.certify.induction import best_by_induction
 from equipoise.finite.certify.logit import best_with_shocks
 from equipoise.finite.certify.scale import open_stakes, scales_of
 from equipoise.finite.game.checks import SUM_TOLERANCE
 from equipoise.finite.game.game import FiniteGame
+from equipoise.finite.game.unrolled import unrolled
 
 DEFAULT_TOLERANCE = 1e-7
 _PARALLEL_ROWS = 20_000
@@ -30,14 +32,21 @@ _PARALLEL_ROWS = 20_000
 
 def default_time_limit(game: FiniteGame) -> float:
     """A minute, which covers a first call's compilation, and more for a large game."""
-    size = game.reward_table.size + game.transitions.nnz
+    size = (game.reward_table.size + game.transitions.nnz) * (game.horizon or 1)
     return min(60 + size / 2000, 3600)
 
 
 def certify_policy(
     game: FiniteGame, policy: Floats, concept: Concept, tolerance: float, budget: Budget
 ) -> FiniteCertificate:
-    """The verdict on a joint policy with one probability per row of the game."""
+    """The verdict on a joint policy with one probability per row of the game, step after step."""
+    verdict = _certify_unrolled(unrolled(game), policy, concept, tolerance, budget)
+    return verdict.by_step(steps) if (steps := game.given.horizon) else verdict
+
+
+def _certify_unrolled(
+    game: FiniteGame, policy: Floats, concept: Concept, tolerance: float, budget: Budget
+) -> FiniteCertificate:
     if fault := game.distribution_fault(policy):
         return _refusal(game, tolerance, *fault)
     policies, defect = [game.normalised(policy.clip(0))], None
@@ -62,9 +71,12 @@ def _verdict(
     defect: str | None,
     budget: Budget,
 ) -> FiniteCertificate:
-    play, informed = evaluation.play_of(game, policy), concept.informed
+    steps, informed = game.given.horizon, concept.informed
+    play = None if steps and not constraints_of(concept) else evaluation.play_of(game, policy)
 
     def deviate(player: int) -> Deviation:
+        if play is None:
+            return best_by_induction(game.given, policy.reshape(steps or 1, -1), player, concept)
         if isinstance(concept, Logit):
             return best_with_shocks(play, policy, player, concept.scale, budget)
         if constraints := constraints_of(concept):
@@ -116,11 +128,12 @@ def _best_deviation(
 
 def _product(game: FiniteGame, policy: Floats) -> Floats:
     """Independent play with the same chance of each action."""
-    product = np.ones(len(policy))
+    product = np.ones(len(policy)).reshape(game.given.horizon or 1, -1)
     for player in range(len(game.players)):
-        own = game.row_moves(player)
-        product *= np.bincount(own, policy)[own]
-    return product
+        own = game.given.row_moves(player)
+        for chances, played in zip(product, policy.reshape(product.shape), strict=True):
+            chances *= np.bincount(own, played)[own]
+    return product.ravel()
 
 
 def _refusal(game: FiniteGame, tolerance: float, state: int, defect: str) -> FiniteCertificate:

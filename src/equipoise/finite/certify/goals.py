@@ -41,9 +41,10 @@ class Standing(NamedTuple):
 def standing_of(game: FiniteGame, goal: Goal, policy: Floats) -> Standing:
     """`goal` is in its own units, as `exact_goal` gives it."""
     measures, stakes, sizes, scales = np.empty((4, len(goal.group)))
-    play = evaluation.play_of(game, policy)
     for measure, discount in enumerate(goal.discounts[goal.group]):
-        costs, weights = goal.costs[:, measure], (1 - discount) * game.initial
+        if not measure:  # with no measure, an unrolled game need not be written out
+            play = evaluation.play_of(game, policy)
+        costs, weights = goal.costs[:, measure], game.rate(discount) * game.initial
         evaluated = evaluation.evaluate(play, costs, discount, aim=10 * ROUNDING)
         measures[measure] = weights @ evaluated.values
         stakes[measure] = weights @ evaluated.stakes
@@ -53,7 +54,7 @@ def standing_of(game: FiniteGame, goal: Goal, policy: Floats) -> Standing:
         spread = spread_of(costs, ends=game.can_end and discount > 0)
         at_stake = open_stakes(play, evaluated, spread, discount)
         least = scales_of(game, spread, discount, at_stake).min()
-        scales[measure] = (1 - discount) * least if spread.whole else 1e-6 * sizes[measure]
+        scales[measure] = game.rate(discount) * least if spread.whole else 1e-6 * sizes[measure]
     levels, slopes = goal.functions(measures), np.abs(goal.gradients(measures))
     rounding = ROUNDING * slopes @ sizes
     room = slopes @ (

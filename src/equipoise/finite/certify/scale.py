@@ -22,16 +22,21 @@ _SURE_MOST, _SURE_SHARE = 100, 1e-5
 def open_stakes(
     play: evaluation.Play, evaluated: Evaluation, spread: Spread, discount: float
 ) -> Floats:
-    """(S,): the stakes, with little weight on a big amount that play gets for sure.
-
-    Such a bonus or sunk cost would hide the choices beside it. It counts in full where it depends
-    on which of its actions play draws.
-    """
-    most = _SURE_MOST * spread.ordinary / (1 - discount)
-    if evaluated.stakes.max() <= most:
+    """(S,): the stakes `without_sure_amounts`."""
+    ordinary = spread.ordinary / play.game.rate(discount)
+    if evaluated.stakes.max() <= _SURE_MOST * ordinary:
         return evaluated.stakes
-    drawn = evaluation.stakes_of(play.moves, discount, play.weights @ np.abs(evaluated.advantages))
-    return np.minimum(evaluated.stakes, np.maximum(most + drawn, _SURE_SHARE * evaluated.stakes))
+    drawn = evaluation.stakes_of(play, discount, play.weights @ np.abs(evaluated.advantages))
+    return without_sure_amounts(evaluated.stakes, drawn, ordinary)
+
+
+def without_sure_amounts(stakes: Floats, drawn: Floats, ordinary: float) -> Floats:
+    """The stakes, with little weight on an amount far above `ordinary` that play gets for sure.
+
+    Such a bonus or sunk cost would hide the choices beside it. It counts in full as far as it
+    depends on which of its actions play has `drawn`.
+    """
+    return np.minimum(stakes, np.maximum(_SURE_MOST * ordinary + drawn, _SURE_SHARE * stakes))
 
 
 def scales_of(game: FiniteGame, spread: Spread, discount: float, stakes: Floats) -> Floats:
@@ -44,5 +49,6 @@ def scales_of(game: FiniteGame, spread: Spread, discount: float, stakes: Floats)
     # So does a typical state's stake, which crash states may inflate, but not past small rewards.
     typical = np.partition(stakes, middle := (len(stakes) - 1) // 2)[middle]
     least = max(spread.finest * rarity, min(typical / _STAKES, spread.small))
-    scales = np.minimum(spread.ordinary / (1 - discount), _STAKES * np.maximum(stakes, least))
-    return np.asarray(np.minimum(np.maximum(scales, stakes), spread.whole / (1 - discount)))
+    rate = game.rate(discount)
+    scales = np.minimum(spread.ordinary / rate, _STAKES * np.maximum(stakes, least))
+    return np.asarray(np.minimum(np.maximum(scales, stakes), spread.whole / rate))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from equipoise.core.arguments import discount_factor
+from equipoise.core.arguments import finite_number, whole_number
 from equipoise.core.arrays import Floats, frozen
 from equipoise.core.errors import InputError
 from equipoise.finite.game import tables
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 SUM_TOLERANCE = 1e-9
 MAX_REWARD = 1e100
+MAX_POLICY = 100_000_000  # probabilities, over all steps
 
 
 def checked_rewards(game: FiniteGame, what: str, table: Floats) -> Floats:
@@ -42,8 +43,40 @@ def checked_discounts(game: FiniteGame, given: ArrayLike) -> Floats:
     if each.shape not in ((), (len(game.players),)):
         raise InputError(f"discount must be one number, or {len(game.players)}: one per player")
     for player, value in zip(game.players, each.ravel().tolist(), strict=False):
-        discount_factor(f"the discount of player {player!r}" if each.ndim else "discount", value)
+        name = f"the discount of player {player!r}" if each.ndim else "discount"
+        if not 0 <= finite_number(name, value) <= 1:
+            raise InputError(f"{name} must lie in [0, 1), or be 1 where play ends, not {value}")
     return frozen(np.full(len(game.players), each))
+
+
+def checked_horizon(game: FiniteGame, given: object) -> int | None:
+    if given is None:
+        return None
+    steps, rows = whole_number("horizon", given), int(game.offsets[-1])
+    if steps * rows > MAX_POLICY:
+        raise InputError(
+            f"a policy for {steps:,} steps of {rows:,} pairs of a state and a joint action has "
+            f"{steps * rows:,} probabilities; the limit is {MAX_POLICY:,}"
+        )
+    return steps
+
+
+def checked_terminal(game: FiniteGame, given: ArrayLike) -> Floats:
+    if game.horizon is None:
+        raise InputError("terminal is paid after the last step, so give the game a horizon")
+    table, shape = tables.as_floats("terminal", given).copy(), game.action_counts.shape
+    if table.shape != shape:
+        raise InputError(
+            f"terminal has the shape {table.shape}, not {shape}: "
+            f"a row per state and a column per player"
+        )
+    if not (sound := np.abs(table) <= MAX_REWARD).all():
+        state, player = np.argwhere(~sound)[0]
+        raise InputError(
+            f"the terminal reward of player {game.players[player]!r} is {table[state, player]} in "
+            f"state {game.states[state]!r}; it must be finite and at most {MAX_REWARD:g} in size"
+        )
+    return frozen(table)
 
 
 def checked_transitions(game: FiniteGame, matrix: sparse.csr_array) -> sparse.csr_array:

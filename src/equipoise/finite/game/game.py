@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class FiniteGame(Game["FiniteSolution"]):
-    """A discounted Markov game with S states and N players.
+    """A Markov game with S states and N players.
 
     Parameters
     ----------
@@ -35,11 +36,15 @@ class FiniteGame(Game["FiniteSolution"]):
         `transitions[s]` has the shape (A1, ..., AN, S); or one SciPy sparse matrix with a row per
         (state, joint action) in C order. A row that sums under 1 may end play.
     discount
-        One number in [0, 1), or one per player.
+        One number in [0, 1), or one per player. It may be 1 with a horizon, or where play surely
+        ends whatever the players do.
     initial
         The distribution of the first state; uniform by default.
     states, players, actions
         Labels, kept as text. `actions` is one list per player, or such lists for each state.
+    horizon, terminal
+        Play has the steps 0 to `horizon` - 1, and then player i is paid `terminal[s][i]` in the
+        state s that it has reached. Policies are then given as `policy[t][s]`.
     reward_noise
         Stakes, shaped like `rewards`. In simulation only, one fair coin a step decides whether
         all players' stakes are added to their rewards or taken from them.
@@ -52,6 +57,9 @@ class FiniteGame(Game["FiniteSolution"]):
         (S, N), and (S + 1,): state s owns the rows from `offsets[s]` up to `offsets[s + 1]`.
     discounts
         (N,), also where `discount` is one number.
+    longest
+        A limit on the expected number of steps, whatever is played. It is left infinite where
+        there is neither a horizon nor a discount of 1.
     """
 
     kind = "finite"
@@ -61,8 +69,11 @@ class FiniteGame(Game["FiniteSolution"]):
     action_counts: Integers
     offsets: Integers
     discounts: Floats
+    horizon: int | None = None
+    terminal: Floats | None = None
+    longest: float = math.inf
     initial: Floats
-    states: Labels
+    states: Sequence[str]
     actions: tuple[tuple[Labels, ...], ...]
 
     def __init__(
@@ -75,6 +86,8 @@ class FiniteGame(Game["FiniteSolution"]):
         players: Iterable[Any] | None = None,
         actions: Sequence[Any] | None = None,
         *,
+        horizon: int | None = None,
+        terminal: ArrayLike | None = None,
         reward_noise: ArrayLike | Sequence[ArrayLike] | None = None,
         name: str | None = None,
         scene: Mapping[str, Any] | None = None,
@@ -97,7 +110,16 @@ class FiniteGame(Game["FiniteSolution"]):
                 self, tables.transition_matrix(transitions, counts)
             ),
             initial=checks.checked_initial(self, initial),
+            horizon=checks.checked_horizon(self, horizon),
         )
+        if terminal is not None:
+            self._set(terminal=checks.checked_terminal(self, terminal))
+        if self.horizon:
+            self._set(longest=float(self.horizon))
+        elif self.discounts.max() == 1:
+            from equipoise.finite.game.ending import longest_play
+
+            self._set(longest=longest_play(self))
 
     @classmethod
     def normal_form(
@@ -120,6 +142,32 @@ class FiniteGame(Game["FiniteSolution"]):
         """One number where the players agree, else one per player."""
         each = tuple(self.discounts.tolist())
         return each[0] if len(set(each)) == 1 else each
+
+    def rate(self, discount: float) -> float:
+        """One over a limit on the discounted steps of play: 1 - discount, unless it ends sooner.
+
+        It turns a discounted sum into a mean, and an error in each step into one of the sum.
+        """
+        return max(1 - float(discount), 1 / self.longest)
+
+    @cached_property
+    def rates(self) -> Floats:
+        """(N,): each player's `rate`."""
+        return frozen(np.array([self.rate(discount) for discount in self.discounts]))
+
+    @property
+    def state_rates(self) -> Floats:
+        """(S, N) or (1, N): the same for play from each state."""
+        return self.rates[None]
+
+    def share_of_a_visit(self, discount: float) -> float:
+        """What one discounted visit adds to a state's share of time."""
+        return 1 - discount if discount < 1 else 1 / (self.given.horizon or 1)
+
+    @property
+    def given(self) -> FiniteGame:
+        """The game as the user gave it, where this one is unrolled from it."""
+        return self
 
     @property
     def numbers_a_step(self) -> int:
@@ -193,12 +241,26 @@ class FiniteGame(Game["FiniteSolution"]):
         return tables.blocks(table, self.action_counts)
 
     def policy_table(self, policy: Any) -> Floats:
-        """A (rows,) copy of a joint policy whose `policy[s]` has the shape (A1, ..., AN)."""
-        table = np.array(tables.stacked("policy", policy, self.action_counts))
+        """A (rows,) copy of a joint policy whose `policy[s]` has the shape (A1, ..., AN).
+
+        With a horizon it is given as `policy[t][s]`, and the steps' tables follow one another.
+        """
+        parts = tables.steps_of(policy, self.horizon) if self.horizon else {"policy": policy}
+        table = np.concatenate([tables.stacked(*own, self.action_counts) for own in parts.items()])
         if not np.isfinite(table).all():
-            row = int(np.argmin(np.isfinite(table)))
-            raise InputError(f"the policy is {table[row]} in {self.describe_row(row)}")
+            step, row = divmod(place := int(np.argmin(np.isfinite(table))), len(self.row_states))
+            raise InputError(
+                f"the {list(parts)[step]} is {table[place]} in {self.describe_row(row)}"
+            )
         return table
+
+    def published(self, table: Floats) -> Any:
+        """The policy that `policy_table` turns into this table."""
+        if not self.horizon:
+            return self.by_state(table)
+        if (self.action_counts == self.action_counts[0]).all():
+            return table.reshape(self.horizon, len(self.states), *self.action_counts[0])
+        return tuple(map(self.by_state, table.reshape(self.horizon, -1)))
 
     def distribution_fault(self, policy: Floats) -> tuple[int, str] | None:
         """A state in which the policy is no distribution, and why."""
@@ -217,15 +279,20 @@ class FiniteGame(Game["FiniteSolution"]):
 
     def uniform_policy(self) -> Floats:
         """(rows,): every joint action of a state is as likely as any other."""
-        return self.normalised(np.ones(len(self.reward_table)))
+        return self.normalised(np.ones(self.offsets[-1]))
 
     def normalised(self, weights: Floats) -> Floats:
         """The policy that is proportional, in each state, to these (rows,) weights."""
-        return np.asarray(weights / np.add.reduceat(weights, self.offsets[:-1])[self.row_states])
+        totals = np.repeat(np.add.reduceat(weights, self.offsets[:-1]), np.diff(self.offsets))
+        return np.asarray(weights / totals)
 
     def state_index(self, state: Hashable) -> int:
         """The index of a state that is given by index or label."""
         return labels.find("state", state, self._state_positions)
+
+    def states_named(self, states: Iterable[Hashable]) -> list[int]:
+        """The indices of the states that an objective names, in order."""
+        return sorted({self.state_index(state) for state in states})
 
     def player_index(self, player: Hashable) -> int:
         """The index of a player that is given by index or label."""
@@ -242,7 +309,7 @@ class FiniteGame(Game["FiniteSolution"]):
         return f"state {state!r} under the actions ({', '.join(self.joint_action(row))})"
 
     def __repr__(self) -> str:
-        ends = ", play can end" if self.can_end else ""
+        ends = f", horizon {self.horizon}" * bool(self.horizon) + ", play can end" * self.can_end
         return (
             f"FiniteGame({len(self.states)} states, {len(self.players)} players, "
             f"discount {self.discount}{ends})"
@@ -268,4 +335,5 @@ class FiniteGame(Game["FiniteSolution"]):
         return np.where(ends, np.minimum(low, 0), low), np.where(ends, np.maximum(high, 0), high)
 
 
-checked_policy = FiniteGame.policy_table
+def checked_policy(game: FiniteGame, policy: object) -> Floats:
+    return game.given.policy_table(policy)

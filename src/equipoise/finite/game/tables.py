@@ -70,6 +70,17 @@ def stacked(place: str, given: Any, counts: Integers, tail: tuple[int, ...] = ()
     return np.concatenate([block.reshape(-1, *tail) for block in blocks])
 
 
+def steps_of(policy: Any, horizon: int) -> dict[str, Any]:
+    """Each step's policy, by its name in messages."""
+    listed = isinstance(policy, Sequence) or getattr(policy, "ndim", 0) > 0
+    if not listed or len(policy) != horizon:
+        raise InputError(
+            f"the game has a horizon of {horizon}, so give the policy as policy[t][s] for each "
+            f"step t" + (f"; this one has {len(policy)} entries" if listed else "")
+        )
+    return {f"policy[{step}]": own for step, own in enumerate(policy)}
+
+
 def transition_matrix(given: Any, counts: Integers) -> sparse.csr_array:
     """A private copy, with repeated entries summed and 32-bit indices."""
     shape = int(counts.prod(axis=1).sum()), len(counts)

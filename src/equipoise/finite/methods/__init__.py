@@ -1,5 +1,9 @@
 """Methods for finite games, one to a file. Each loads its solver only when it is first run."""
 
+from typing import Any
+
+from equipoise.core.methods import Solver
+from equipoise.finite.methods.backward_induction import BackwardInduction
 from equipoise.finite.methods.dbcpi import DBCPI
 from equipoise.finite.methods.logit_response import LogitResponse
 from equipoise.finite.methods.multiplier_path import MultiplierPath
@@ -8,6 +12,7 @@ from equipoise.finite.methods.proximal_sweeps import ProximalSweeps
 
 __all__ = [
     "DBCPI",
+    "BackwardInduction",
     "LogitResponse",
     "MultiplierPath",
     "NashSweeps",
@@ -16,5 +21,5 @@ __all__ = [
 ]
 
 
-def built_in_methods() -> tuple[ProximalSweeps, NashSweeps, MultiplierPath, LogitResponse]:
-    return ProximalSweeps(), NashSweeps(), MultiplierPath(), LogitResponse()
+def built_in_methods() -> tuple[Solver[Any], ...]:
+    return BackwardInduction(), ProximalSweeps(), NashSweeps(), MultiplierPath(), LogitResponse()

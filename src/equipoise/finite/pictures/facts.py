@@ -15,8 +15,8 @@ _ACTIONS_OF_A_STATE = 4
 
 
 def facts(solution: FiniteSolution, rows: int) -> Facts:
+    lines, solution = [("Game", game_text(solution.game))], solution.unrolled()
     game, certificate = solution.game, solution.certificate
-    lines = [("Game", game_text(game))]
     if certificate.defect:
         lines.append(("Defect", certificate.defect))
     if not np.isfinite(certificate.gain):  # what is no distribution has no values either
@@ -37,7 +37,8 @@ def facts(solution: FiniteSolution, rows: int) -> Facts:
 def game_text(game: FiniteGame) -> str:
     discounts = ", ".join(map(figure, np.atleast_1d(game.discount), [12] * len(game.players)))
     text = f"{counted(len(game.states), 'state')}, {counted(len(game.players), 'player')}, "
-    text += f"discount {discounts}"
+    text += f"discount {discounts}" + f", horizon {game.horizon}" * bool(game.horizon)
+    text += " with terminal rewards" * (game.terminal is not None)
     if game.can_end:
         row = int(game.ending.argmax())
         text += (
@@ -107,7 +108,7 @@ def _objective_lines(solution: FiniteSolution) -> list[tuple[str, str]]:
 def _values(solution: FiniteSolution, states: list[int]) -> tuple[list[str], list[list[str]]]:
     game, shares = solution.game, solution.visitation
     # Rounding errors far below a player's least scale would only clutter the table.
-    noise = 1e-12 * solution.certificate.scales.min(axis=0) * (game.reward_ranges > 0)
+    noise = 1e-12 * solution.certificate.scales.min(axis=0) * (game.given.reward_ranges > 0)
 
     def row(label: str, share: str, values: np.ndarray) -> list[str]:
         cleaned = np.where(np.abs(values) < noise, 0.0, values)

@@ -17,7 +17,6 @@ from equipoise.finite.pictures.wording import (
     joint_text,
     likely_rows,
     shown_states,
-    state_indices,
     state_set,
 )
 from equipoise.finite.solution import FiniteSolution
@@ -40,7 +39,7 @@ class _Requirement(NamedTuple):
 
 
 def figure(solution: FiniteSolution) -> Figure:
-    game = solution.game
+    game = (solution := solution.unrolled()).game
     title = picture_title(solution)
     tone = GOOD if solution.certified else BAD
     if len(game.states) == 1:
@@ -86,7 +85,7 @@ def _requirements(solution: FiniteSolution) -> Iterator[_Requirement]:
 
 def _share(solution: FiniteSolution, states: Any) -> float:
     assert solution.visitation is not None
-    return float(solution.visitation[state_indices(solution.game, states)].sum())
+    return float(solution.visitation[solution.game.states_named(states)].sum())
 
 
 def _draw_requirements(axes: Any, solution: FiniteSolution, asked: list[_Requirement]) -> None:
@@ -111,7 +110,7 @@ def _draw_shares(
     game, visitation = solution.game, solution.visitation
     tones = np.full(len(game.states), style.COLOURS[0], object)
     for place, own in reversed(list(enumerate(asked))):
-        tones[state_indices(game, own.states)] = _MARKED[place % len(_MARKED)]
+        tones[game.states_named(own.states)] = _MARKED[place % len(_MARKED)]
     shares = (game.initial if visitation is None else visitation)[states]
     bars = axes.barh(range(len(states)), shares, 0.7, color=tones[states].tolist())
     axes.bar_label(bars, [f"{share:.3f}" for share in shares], padding=3, size=8, color=MUTED)

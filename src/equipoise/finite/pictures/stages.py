@@ -90,9 +90,10 @@ def _run(
     game = solution.game
     paths = simulate(game, solution.policy, steps=steps, runs=steps, seed=seed)
     # A state that play never leaves is shown once.
-    final = evaluation.chain(game, solution.policy_table).diagonal() > 1 - 1e-9
+    final = evaluation.chain(game, _mean_policy(solution)).diagonal() > 1 - 1e-9
     visited = paths.states.copy()
     visited[:, 1:][final[visited[:, :-1]] & (len(final) > 1)] = -1
+    visited[:, game.horizon or steps + 1 :] = -1
     runs, times = (index[:steps] for index in np.nonzero(visited[:, :-1] >= 0))
     states = visited[runs, times].tolist()
     rows = [
@@ -100,6 +101,11 @@ def _run(
         for state, actions in zip(states, paths.actions[runs, times], strict=True)
     ]
     return states, visited[runs, times + 1].tolist(), rows, paths.rewards[runs, times]
+
+
+def _mean_policy(solution: FiniteSolution) -> np.ndarray:
+    """(rows,), over the steps of a horizon."""
+    return np.asarray(solution.policy_table.reshape(solution.game.horizon or 1, -1).mean(axis=0))
 
 
 def _players(game: FiniteGame, size: float) -> list[tuple[str, str, float]]:
@@ -187,10 +193,10 @@ def _graph(axes: Any, solution: FiniteSolution, visited: list[int]) -> _Stage:
     angles = np.pi - 2 * np.pi * np.arange(len(nodes)) / len(nodes)
     ring = np.column_stack([1.35 * np.cos(angles), np.sin(angles)]) * (len(nodes) > 1)
     spots = dict(zip(nodes, ring, strict=True))
-    size = min(26, 260 / len(nodes))
+    size, policy = min(26, 260 / len(nodes)), _mean_policy(solution)
     for state, (x, y) in spots.items():
         rows = slice(*game.offsets[state : state + 2])
-        chances = (solution.policy_table[rows] @ game.transitions[rows])[nodes]
+        chances = (policy[rows] @ game.transitions[rows])[nodes]
         for place in np.argsort(-chances)[:4]:
             if chances[place] >= 0.01 and nodes[place] != state:
                 axes.add_patch(

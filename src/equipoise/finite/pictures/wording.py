@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,8 @@ from equipoise.finite.solution import FiniteSolution
 _NAMED_STATES = 6
 
 
-def state_indices(game: FiniteGame, states: Iterable[Any] | int) -> list[int]:
-    return sorted({game.state_index(state) for state in states})  # type: ignore[union-attr]
-
-
 def state_set(game: FiniteGame, states: Any) -> str:
-    labels = [game.states[state] for state in state_indices(game, states)]
+    labels = [game.given.states[state] for state in game.given.states_named(states)]
     if len(labels) > _NAMED_STATES:
         return f"{len(labels):,} states ({', '.join(labels[:2])}, ...)"
     return ", ".join(labels)
@@ -65,7 +60,7 @@ def shown_states(solution: FiniteSolution, most: int) -> Integers:
     chosen = np.argsort(-weights, kind="stable")[:most]
     if not solution.certificate.holds and solution.certificate.state not in chosen:
         chosen[-1] = solution.certificate.state
-    return chosen
+    return np.sort(chosen) if game.given.horizon else chosen
 
 
 def likely_rows(solution: FiniteSolution, state: int, most: int) -> Integers:

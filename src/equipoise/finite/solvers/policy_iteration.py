@@ -41,4 +41,4 @@ def cheapest(
         if not improves.any() or stalled or enough or budget.spent:
             break
         policy = np.where(improves[game.row_states], better, policy)
-    return policy, to_go - max(saving.max(), 0) / (1 - discount)
+    return policy, to_go - max(saving.max(), 0) / game.rate(discount)

@@ -81,7 +81,10 @@ class Satisficer:
         self._movers, self.settled = SATISFICING.movers, False
         discount = float((goal.discounts if len(goal.discounts) else game.discounts).max())
         values = evaluation.values(game, policy, game.unit_rewards)
-        states, visits = len(values), evaluation.visitation(game, policy, discount) / (1 - discount)
+        states, visits = (
+            len(values),
+            evaluation.visitation(game, policy, discount) / game.rate(discount),
+        )
         self.tables = tables = Tables(
             policy=policy.copy(),
             costs=np.zeros(len(policy)) if costs is None else costs.copy(),
@@ -102,7 +105,7 @@ class Satisficer:
     def proposals(self, tolerance: float) -> Proposals:
         """Cool and settle, and cut the slack for as long as only the gap is in the way."""
         search, tables, floor = self._search, self.tables, 0.9 * tolerance
-        steps = min(1 / (1 - search.game.discounts.max()), SATISFICING.longest)
+        steps = min(1 / search.game.rates.min(), SATISFICING.longest)
         self.cool(max(SATISFICING.spend * steps * tolerance, floor))
         for _ in range(SATISFICING.cuts):
             self.settle(tolerance)
@@ -178,7 +181,7 @@ class Satisficer:
         if not self._steered or not len(goal.group):
             return
         self._steered = len(goal.intercepts) > len(goal.function) or self._search.has_limits
-        shares = (1 - tables.discounts[-1]) * tables.flows[:, -1]
+        shares = self._search.game.rate(tables.discounts[-1]) * tables.flows[:, -1]
         measures = (shares[self._search.game.row_states] * tables.policy) @ goal.costs
         excesses = goal.functions(measures) + SATISFICING.inside
         excesses[0] = 0 if self._search.judge.has_objective else -np.inf

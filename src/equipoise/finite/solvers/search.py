@@ -145,9 +145,9 @@ class Search:
         if self.view.rows is None and sharp and self._fineness(judge.certificate) >= VIEWS.blurred:
             yield self.view
             return
-        scales = evaluation.visitation(game, judge.policy) @ judge.certificate.scales
+        scales = evaluation.visitation(game, judge.policy) @ judge.certificate.unrolled.scales
         ordinary = np.array([spread.ordinary or np.inf for spread in game.reward_spreads])
-        if (scales * (1 - game.discounts) > 10 * ordinary).any():
+        if (scales * game.rates > 10 * ordinary).any():
             # Play meets big amounts, and equilibria may differ in those first of all.
             self._look(whole_view(game, judge.goal))
             yield self.view
@@ -160,7 +160,7 @@ class Search:
         costs, discount = -game.unit_rewards.sum(axis=1), float(game.discounts.max())
         plan = cheapest(game, costs, discount, choice, choice(costs), self.budget)[0]
         certificate = certify_policy(game, plan, judge.concept, judge.tolerance, self.budget)
-        if discount > VIEWS.most_patient or self._fineness(certificate) < VIEWS.blurred:
+        if 1 - game.rates.min() > VIEWS.most_patient or self._fineness(certificate) < VIEWS.blurred:
             self._centre = plan, certificate
             self._look_closely(*self._centre)
 
@@ -170,7 +170,8 @@ class Search:
         coarseness = 1.0 if self._views % 3 else self._views * 0.2 % 1
         self._views += 1
         judge, reach = self.judge, VIEWS.reaches[self._reach]
-        self._look(close_view(judge.game, judge.goal, policy, certificate, reach, coarseness))
+        verdict = certificate.unrolled
+        self._look(close_view(judge.game, judge.goal, policy, verdict, reach, coarseness))
 
     def _look(self, view: View) -> None:
         if view is not self.carried.view:
@@ -195,9 +196,9 @@ class Search:
         return (self.judge.goal.unit * loss - self.goal.origin) / self.goal.unit
 
     def _fineness(self, certificate: FiniteCertificate) -> float:
-        """The least scale, as a share of one unit reward for ever."""
+        """The least scale, as a share of one unit reward in each step that is left."""
         game = self.judge.game
-        shares = certificate.scales.min(axis=0) * (1 - game.discounts) / self.view.units
+        shares = (certificate.unrolled.scales * game.state_rates).min(axis=0) / self.view.units
         return float(shares.min(where=game.reward_ranges > 0, initial=1.0))
 
     def _regret(self, policy: Floats) -> float:

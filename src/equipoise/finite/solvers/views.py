@@ -15,13 +15,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from equipoise.core.arrays import Floats, Integers
+from equipoise.core.arrays import Floats, Integers, frozen
 from equipoise.finite import evaluation
 from equipoise.finite.certify.certificate import FiniteCertificate
 from equipoise.finite.evaluation import Evaluation
 from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.game.spreads import Spread, spread_of
-from equipoise.finite.game.tables import blocks
+from equipoise.finite.game.tables import ByState, blocks
 from equipoise.finite.goals import Goal
 
 
@@ -73,6 +73,13 @@ class View(NamedTuple):
 class _InUnits(FiniteGame):
     """A game whose rewards are already in the units that solvers should use."""
 
+    def __init__(self, rewards: ByState, moves: sparse.csr_array, like: FiniteGame) -> None:
+        super().__init__(rewards, moves, 0.0, like.initial)
+        discounts = np.where(
+            1 - like.rates > VIEWS.most_patient, VIEWS.most_patient, like.discounts
+        )
+        self._set(discounts=frozen(discounts), longest=like.longest)
+
     @cached_property
     def unit_rewards(self) -> Floats:
         return self.reward_table
@@ -81,7 +88,7 @@ class _InUnits(FiniteGame):
 def is_extreme(game: FiniteGame) -> bool:
     """Whether the whole view is likely to blur what matters."""
     outliers = any(spread.ordinary < spread.whole for spread in game.reward_spreads)
-    return outliers or bool(game.discounts.max() > VIEWS.patient)
+    return outliers or bool(1 - game.rates.min() > VIEWS.patient)
 
 
 def whole_view(game: FiniteGame, goal: Goal) -> View:
@@ -111,7 +118,8 @@ def close_view(
         game.reward_ranges > 0
     )
     advantages -= (play.weights @ advantages)[game.row_states]  # rounding
-    each = zip(evaluations, certificate.scales.T, game.reward_spreads, game.discounts, strict=True)
+    rates = game.state_rates.T
+    each = zip(evaluations, certificate.scales.T, game.reward_spreads, rates, strict=True)
     sizes = np.stack([_step_sizes(*own) for own in each], axis=1)
     active, sizes = _active_states(game, policy, advantages, sizes, certificate, coarseness)
     rows, counts = _rows_kept(game, policy, active, advantages < -reach * sizes)
@@ -122,8 +130,7 @@ def close_view(
     costs = rows @ wide_goal.costs
     paid = np.abs(np.hstack([rewards, costs])).max(axis=1) > VIEWS.nothing
     moves = _ending_where_spent(rows @ game.transitions, owners, paid)
-    discounts = game.discounts.clip(0, VIEWS.most_patient)
-    seen = _InUnits(blocks(_softened(rewards, reach), counts), moves, discounts, game.initial)
+    seen = _InUnits(blocks(_softened(rewards, reach), counts), moves, game)
     near = wide_goal._replace(costs=_softened(costs, reach))
     return View(seen, near, rows, units, wide_goal, (np.abs(rewards) > reach).any(axis=1))
 
@@ -144,7 +151,7 @@ def _ending_where_spent(
     return moves
 
 
-def _step_sizes(evaluated: Evaluation, scales: Floats, spread: Spread, discount: float) -> Floats:
+def _step_sizes(evaluated: Evaluation, scales: Floats, spread: Spread, rates: Floats) -> Floats:
     """(S,): the size of the steps that make up each state's scale.
 
     They are ordinary rewards or, if larger, the swings of states with about as much at stake.
@@ -152,7 +159,7 @@ def _step_sizes(evaluated: Evaluation, scales: Floats, spread: Spread, discount:
     order = evaluated.stakes.argsort()
     peers = np.searchsorted(evaluated.stakes[order], 10 * evaluated.stakes, side="right") - 1
     sizes = np.maximum.accumulate(evaluated.swings[order])[peers].clip(spread.ordinary)
-    return np.asarray(sizes.clip(scales * (1 - discount), scales * max(1 - discount, 0.01)))
+    return np.asarray(sizes.clip(scales * rates, scales * rates.clip(0.01)))
 
 
 def _active_states(
@@ -230,12 +237,12 @@ def _close_goal(game: FiniteGame, goal: Goal, policy: Floats, rows: sparse.csr_a
         )
         spread = spread_of(goal.costs[:, measure], ends=game.can_end and discount > 0)
         typical = np.quantile(evaluated.stakes, 0.5, method="lower")
-        size = np.array([max(spread.ordinary, (1 - discount) * typical) or 1.0])
+        size = np.array([max(spread.ordinary, game.rate(discount) * typical) or 1.0])
         units[measure] = _units((rows @ evaluated.advantages)[:, None], size)[0]
         costs[:, measure] = evaluated.advantages / units[measure]
-        origins[measure] = (1 - discount) * game.initial @ evaluated.values
+        origins[measure] = game.rate(discount) * game.initial @ evaluated.values
         # Where choices matter for a few steps only, a mean over all of time moves that much less.
         matters = _largest(game, np.abs(costs[:, measure])) > 1e-9
         spans[measure] = evaluation.visitation(game, policy, discount) @ matters
-        spans[measure] = max(spans[measure], 1 - discount)
+        spans[measure] = max(spans[measure], game.rate(discount))
     return goal.rescaled(costs, origins, units, spans)

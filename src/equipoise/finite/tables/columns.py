@@ -26,8 +26,12 @@ def game_columns(game: FiniteGame) -> Columns:
     columns["to_state"] = ["", *to_state_cells(game.transitions, game.states)]
     if (game.initial != 1 / len(game.states)).any():
         columns["initial"] = np.concatenate([[np.nan], game.initial[game.row_states]])
+    blank = np.full(len(game.players), np.nan)
+    if game.horizon:
+        columns["horizon"] = [str(game.horizon), *[""] * len(states)]
+    if game.terminal is not None:
+        columns |= _by_player("terminal", game, np.vstack([blank, game.terminal[game.row_states]]))
     if game.noise_table is not None:
-        blank = np.full(len(game.players), np.nan)
         columns |= _by_player("reward_noise", game, np.vstack([blank, game.noise_table]))
     if any(map(cells.have_twins, {game.states, *chain(*set(game.actions))})):
         columns[EXACT_LABELS] = ["yes", *[""] * len(states)]
@@ -35,9 +39,13 @@ def game_columns(game: FiniteGame) -> Columns:
 
 
 def columns(solution: FiniteSolution) -> Columns:
-    """A row per state and joint action. Each row carries the verdict, so that no copy loses it."""
-    game, rows = solution.game, solution.game.row_states
-    columns: Columns = {**_key_columns(game), "probability": solution.policy_table}
+    """A row per state and joint action, and per step of a horizon.
+
+    Each row carries the verdict, so that no copy loses it.
+    """
+    game, solution = solution.game, solution.unrolled()
+    rows = solution.game.row_states
+    columns: Columns = {**_step_columns(game), "probability": solution.policy_table}
     if solution.visitation is not None:
         columns["visitation"] = solution.visitation[rows]
     columns |= _by_player("value", game, solution.values[rows])
@@ -48,7 +56,16 @@ def columns(solution: FiniteSolution) -> Columns:
 def policy_columns(game: FiniteGame, policy: ByState, values: Floats) -> Columns:
     """A row per state and joint action, for a policy without a verdict."""
     chances: Columns = {"probability": game.policy_table(policy)}
-    return {**_key_columns(game), **chances} | _by_player("value", game, values[game.row_states])
+    by_row = values[..., game.row_states, :].reshape(-1, len(game.players))
+    return {**_step_columns(game), **chances} | _by_player("value", game, by_row)
+
+
+def _step_columns(game: FiniteGame) -> Columns:
+    keys = _key_columns(game)
+    if not (steps := game.horizon):
+        return {**keys}
+    numbers = np.repeat(np.arange(steps), len(game.row_states))
+    return {"step": numbers, **{name: column * steps for name, column in keys.items()}}
 
 
 def _key_columns(game: FiniteGame) -> dict[str, list[str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -15,7 +16,7 @@ from equipoise.core.errors import InputError
 from equipoise.finite.game.checks import MAX_REWARD
 from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.game.rows import from_rows
-from equipoise.finite.tables import successors
+from equipoise.finite.tables import successors, timing
 from equipoise.finite.tables.joint_actions import joint_actions
 from equipoise.finite.tables.layout import Layout, layout_of
 from equipoise.finite.tables.notation import with_percent_signs, without_thousands
@@ -35,7 +36,7 @@ from equipoise.tables.sheet import Faults, Sheet, loose, quoted
 
 def read_game(sheet: Sheet, name: str | None) -> FiniteGame:
     """The game in a sheet, or an `InputError` that lists what is wrong with it."""
-    layout, faults = layout_of(sheet.header), Faults()
+    layout, faults = layout_of(sheet.header, "horizon"), Faults()
     if "probability" in layout.single and not layout.family["u"]:
         raise InputError(
             "this is a policy's table, which holds no game; check it with `equipoise certify GAME "
@@ -43,17 +44,19 @@ def read_game(sheet: Sheet, name: str | None) -> FiniteGame:
         )
     rewards = layout.by_player("u", faults)
     stakes = layout.by_player("reward_noise", faults) if layout.family["reward_noise"] else []
+    finals = timing.terminal_columns(layout, faults)
     faults.raise_any()
 
     sheet = data_rows(sheet, layout)
     check_spill(sheet, faults)
     weights = [layout.single["initial"]] if "initial" in layout.single else []
-    sheet = without_thousands(sheet, rewards + stakes + weights, faults)
+    sheet = without_thousands(sheet, rewards + stakes + finals + weights, faults)
     sheet = without_totals(sheet, layout, rewards)
     check_calculated(sheet, layout)
     sheet = with_percent_signs(with_percent_signs(sheet, weights), layout.family["phi"].values())
     check_widths(sheet, layout, faults)
-    sheet, discounts = _take_discounts(sheet, layout, rewards, faults)
+    horizon = timing.horizon_in(sheet, layout, faults)
+    sheet, discounts, highest = _take_discounts(sheet, layout, rewards, faults)
     sheet = with_one_spelling(sheet, layout, faults)
     states, row_states = cells.labelled(sheet.columns[layout.single["state"]])
     if "" in states:
@@ -66,25 +69,33 @@ def read_game(sheet: Sheet, name: str | None) -> FiniteGame:
     noise = amounts(sheet, stakes, 0.0, faults) if stakes else None
     transitions = _transitions(sheet, layout, states, discounts, faults)
     initial = _initial(sheet, layout, states, row_states, faults)
+    terminal = timing.terminal_in(sheet, finals, states, row_states, faults)
     faults.raise_any()
-    return from_rows(
+    build = partial(
+        from_rows,
         table[order],
         np.array([[len(own) for own in menu] for menu in menus]),
         noise=None if noise is None else noise[order],
         transitions=transitions[order],
         discount=discounts,
+        horizon=horizon,
+        terminal=terminal,
         initial=initial,
         states=states,
         players=layout.players,
         actions=menus[0] if len(set(menus)) == 1 else menus,
         name=name,
     )
+    try:
+        return build()
+    except InputError as error:  # only the game can tell whether its play ends
+        raise InputError(str(error).replace("the discount is 1", highest, 1)) from None
 
 
 def _take_discounts(
     sheet: Sheet, layout: Layout, rewards: list[int], faults: Faults
-) -> tuple[Sheet, Floats]:
-    """The sheet without its row of discounts, and those."""
+) -> tuple[Sheet, Floats, str]:
+    """The sheet without its row of discounts, those, and the place of the highest in words."""
     texts, codes = cells.numbered(sheet.columns[layout.single["state"]])
     named = [code for code, text in enumerate(texts) if text.strip() == DISCOUNT_ROW] or [
         code for code, text in enumerate(texts) if text.strip().lower() == DISCOUNT_ROW
@@ -100,15 +111,16 @@ def _take_discounts(
     if is_discount.all():
         faults.add(f"there are no rows but {DISCOUNT_ROW}")
         faults.raise_any()
-    discounts = np.zeros(len(rewards))
+    discounts, words = np.zeros(len(rewards)), [""] * len(rewards)
     for row, (player, place) in product(rows[:1], enumerate(rewards)):
         discounts[player] = cells.number(cell := sheet.columns[place][row])
-        if not 0 <= discounts[player] < 1:
-            faults.add(
-                f"row {sheet.row_numbers[row]}: the discount in {sheet.header[place].strip()} is "
-                f"{quoted(cell)}; it must be a number from 0 to below 1"
-            )
-    return sheet.where(~is_discount), discounts
+        words[player] = (
+            f"row {sheet.row_numbers[row]}: the discount in {sheet.header[place].strip()} is "
+            f"{quoted(cell)}"
+        )
+        if not 0 <= discounts[player] <= 1:
+            faults.add(f"{words[player]}; it must be a number from 0 to 1")
+    return sheet.where(~is_discount), discounts, words[discounts.argmax()]
 
 
 def amounts(sheet: Sheet, places: list[int], blank: float, faults: Faults) -> Floats:

@@ -12,7 +12,7 @@ from equipoise.tables.sheet import Faults, loose, quoted
 EXACT_LABELS = "exact_labels"
 
 _SINGLE = "state", "to_state", "initial", "probability", "concept", EXACT_LABELS
-_FAMILIES = "a", "u", "phi", "reward_noise"
+_FAMILIES = "a", "u", "phi", "reward_noise", "terminal"
 _UNIT = re.compile(r"(?<=\S)\s*(?:\([^()]*\)|\[[^][]*\]|(?:[\s_]in)?[\s_]*%)\s*\Z")
 _WEIGHTS = r"(prob|probability|probabilities|weights?|shares?|chances?|dist|distribution|pct)"
 _INITIAL = re.compile(rf"init(ial)?(_state)?(_?{_WEIGHTS})?|start(ing)?_?{_WEIGHTS}")
@@ -73,7 +73,8 @@ def layout_of(header: Sequence[str], *also: str) -> Layout:
     """Read a header in any case and order; columns of other names are ignored."""
     # `a row` is an action column only in a header that parts all its words so.
     joint = "_" if any(re.match(r"(?i)\s*a\s*_", cell) for cell in header) else r"[_\s-]"
-    member = re.compile(rf"(?is)((?:a|u|phi)(?=\s*{joint})|reward[_\s-]noise)\s*[_\s-]\s*(.+)")
+    prefixes = rf"(?:a|u|phi)(?=\s*{joint})|reward[_\s-]noise|terminal"
+    member = re.compile(rf"(?is)({prefixes})\s*[_\s-]\s*(.+)")
     plainly_named = set(map(loose, header))
     layout = Layout({}, {prefix: {} for prefix in _FAMILIES})
     faults = Faults()

@@ -24,13 +24,16 @@ from equipoise.tables.sheet import Faults, Sheet, quoted
 def policy_in_result(game: FiniteGame, saved: Any) -> tuple[ByState, Concept | str]:
     learned = noun_of(saved) == "learned"
     if learned and not saved.from_log:  # an environment has no labels, only positions
-        return game.by_state(game.policy_table(saved.policy)), saved.concept
+        return game.published(game.policy_table(saved.policy)), saved.concept
     origin = saved.model if learned else saved.game
+    if origin.horizon != game.horizon:
+        raise InputError(f"the policy is for {origin!r}, whose horizon is not that of {game!r}")
     if (origin.players, origin.states, origin.actions) == (game.players, game.states, game.actions):
         return saved.policy, saved.concept
     # The objective's indices would mean other states now, so only the concept's name goes on.
     table = origin.policy_table(saved.policy) if learned else saved.policy_table
-    return game.by_state(_aligned(table, origin, game)), saved.concept.name
+    steps = [_aligned(own, origin, game) for own in table.reshape(game.horizon or 1, -1)]
+    return game.published(np.concatenate(steps)), saved.concept.name
 
 
 def _aligned(table: Floats, origin: FiniteGame, game: FiniteGame) -> Floats:
@@ -59,15 +62,21 @@ def _keys(game: FiniteGame) -> Iterator[tuple[str, ...]]:
 
 def policy_in_sheet(game: FiniteGame, sheet: Sheet) -> tuple[ByState, str | None]:
     """The policy in a sheet, and the concept that it names; absent rows count as 0."""
-    policy, concept = numbers_in_sheet(game, sheet, "probability", "policy")
+    policy, concept = numbers_in_sheet(game, sheet, "probability", "policy", game.horizon)
     return policy, concept.strip() or None
 
 
-def numbers_in_sheet(game: FiniteGame, sheet: Sheet, name: str, noun: str) -> tuple[ByState, str]:
-    """The column `name` by state and joint action, and the first cell of the column `concept`."""
-    layout, faults = layout_of(sheet.header, name), Faults()
-    if name not in layout.single:
-        raise InputError(f"a {noun}'s table needs a column named {name}")
+def numbers_in_sheet(
+    game: FiniteGame, sheet: Sheet, name: str, noun: str, steps: int | None = None
+) -> tuple[ByState, str]:
+    """The column `name` by state and joint action, and the first cell of the column `concept`.
+
+    Given `steps`, the numbers go by the column `step` first.
+    """
+    needed = [name, "step"] if steps else [name]
+    layout, faults = layout_of(sheet.header, *needed), Faults()
+    if missing := [own for own in needed if own not in layout.single]:
+        raise InputError(f"a {noun}'s table needs a column named {missing[0]}")
     owners = matches(layout.players, game.players)
     if sorted(owners) != list(range(len(game.players))):
         raise InputError(
@@ -93,10 +102,14 @@ def numbers_in_sheet(game: FiniteGame, sheet: Sheet, name: str, noun: str) -> tu
         places = np.where(places < 0, found, places)
     written = sheet.columns[layout.single[name]]
     numbers = cells.numbers(written)
-    repeated = places >= 0
+    times = cells.numbers(sheet.columns[layout.single["step"]]) if steps else np.zeros(len(keys))
+    timely = np.isin(times, np.arange(steps or 1))
+    places += len(rows) * np.where(timely & (places >= 0), times, 0).astype(int)
+    repeated = (places >= 0) & timely
     repeated[np.unique(places, return_index=True)[1]] = False
     for wrong, cause in (
         (places < 0, "is not in the game"),
+        (~timely, f"has no step from 0 to {(steps or 1) - 1}"),
         (repeated, "is repeated"),
         (~np.isfinite(numbers), f"has no number as its {name}"),
     ):
@@ -107,4 +120,5 @@ def numbers_in_sheet(game: FiniteGame, sheet: Sheet, name: str, noun: str) -> tu
             )
     faults.raise_any()
     concept = sheet.columns[layout.single["concept"]][0] if "concept" in layout.single else ""
-    return game.by_state(np.bincount(places, numbers, len(rows)).astype(float)), concept
+    table = np.bincount(places, numbers, len(rows) * (steps or 1)).astype(float)
+    return game.published(table) if steps else game.by_state(table), concept

@@ -58,8 +58,8 @@ def without_totals(sheet: Sheet, layout: Layout, amounts: list[int]) -> Sheet:
     if acts or len(sheet.row_numbers) < 4 or not any(map(TOTAL.fullmatch, names)):
         return sheet
     table = np.column_stack([cells.numbers(sheet.columns[place]) for place in amounts])
-    # The sum may or may not take in the discounts, each of which is under 1.
-    sums = table[-1].any() and (np.abs(table[-1] - table[:-1].sum(axis=0)) < 1).all()
+    # The sum may or may not take in the discounts, each of which is at most 1.
+    sums = table[-1].any() and (np.abs(table[-1] - table[:-1].sum(axis=0)) < 1 + 1e-9).all()
     if sums or all(sheet.columns[place][-1].upper().startswith("=SUM(") for place in amounts):
         return sheet.where(np.arange(len(table)) < len(table) - 1)
     return sheet

@@ -39,8 +39,8 @@ def random_strategies(layout, seed):
     return layout.normalised(np.random.default_rng(seed).uniform(0.1, 1, layout.slots[-1]))
 
 
-def path_point(layout, seed, barrier):
-    path = islice(follow_path(Barrier(layout, random_strategies(layout, seed))), 5000)
+def path_point(game, layout, seed, barrier):
+    path = islice(follow_path(Barrier(game, layout, random_strategies(layout, seed))), 5000)
     return next((np.exp(at[:-1]), values) for at, values in path if at[-1] < np.log(barrier))
 
 
@@ -76,15 +76,15 @@ def test_the_error_limits_the_gap_whatever_the_values(seed, noise):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_path_alone_reaches_an_equilibrium(seed):
     arrays = awkward_game(seed, 6, [(2, 2), (3, 4), (2, 2, 2)])
-    _, layout = prepared(arrays)
-    assert gap(arrays, layout, path_point(layout, seed, 1e-8)[0]) <= 1e-7
+    game, layout = prepared(arrays)
+    assert gap(arrays, layout, path_point(game, layout, seed, 1e-8)[0]) <= 1e-7
 
 
 @pytest.mark.parametrize("largest_factored", [0, 1000], ids=["iterative", "factored"])
 def test_newton_finishes_from_nearby(monkeypatch, largest_factored):
     arrays = random_game(15, (3, 2, 2), 1)
-    _, layout = prepared(arrays)
-    strategies, values = path_point(layout, 0, 1e-8)
+    game, layout = prepared(arrays)
+    strategies, values = path_point(game, layout, 0, 1e-8)
     noise = np.random.default_rng(0).normal(1, 1e-3, len(strategies))
     start = layout.normalised(strategies * noise * (strategies > 1e-4))
     assert gap(arrays, layout, start) > 1e-7

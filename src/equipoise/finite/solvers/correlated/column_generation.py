@@ -62,7 +62,7 @@ def best_mixture(search: Search, choose: Choice, start: Floats) -> Mixture:
             policy, lowest = cheapest(game, costs, discount, choose, policies[group], budget)
             policies[group], occupancy = policy, evaluation.occupancy(game, policy, discount)
             np.copyto(column, occupancy @ goal.costs, where=goal.group == group)
-            least += size * (1 - discount) * game.initial @ lowest
+            least += float(size * game.rate(discount) * game.initial @ lowest)
         if (reached := answer.value + least - answer.duals[0]) > floor:
             breaks = bool(answer.point[-len(goal.constants) :].any())
             floor, best = reached, Mixture(start, pieces, policies[0], breaks)

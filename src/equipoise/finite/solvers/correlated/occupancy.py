@@ -39,7 +39,7 @@ class OccupancyProgram:
         ]
         # Occupancies near 1 suit the solver's absolute tolerances.
         self._start = game.initial * len(game.states)
-        self._unit = (1 - discount) / len(game.states)
+        self._unit = game.rate(discount) / len(game.states)
         # A goal that magnifies its measures is counted in units that are as much larger.
         self._magnified = max(1.0, float(np.abs(goal.slopes).max(initial=0)))
         # Few of a large one-shot game's constraints bind, so they are added as they are broken.

@@ -73,7 +73,7 @@ def _harshest(search: CorrelatedSearch) -> Floats:
 def _can_deter(search: CorrelatedSearch, plan: Floats, path: np.ndarray) -> bool:
     """Whether the plan would be obeyed on the path if leaving it brought the worst for ever."""
     game = search.game
-    worst = game.unit_rewards.min(axis=0).clip(None, 0) / (1 - game.discounts)
+    worst = game.unit_rewards.min(axis=0).clip(None, 0) / game.state_rates
     values = np.where(path[:, None], evaluation.values(game, plan, game.unit_rewards), worst)
     return not path.all() and _regrets(search, plan, values)[path].max(initial=0) <= search.slack
 

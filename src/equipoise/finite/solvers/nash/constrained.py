@@ -108,7 +108,7 @@ class _Solver:
     def take_turns(self, policy: Floats, rounds: int) -> Floats:
         """Each player solves its linear program. Under a common interest this converges."""
         players, content, policy = len(self.game.players), 0, self.independent(policy)
-        enough = 1e-3 * self.judge.tolerance * (1 - self.discount)
+        enough = 1e-3 * self.judge.tolerance * self.game.rate(self.discount)
         first = int(self.rng.integers(players))
         for turn in range(first, first + rounds * players):
             choose = Deviator(self.game, policy, player := turn % players, informed=False)

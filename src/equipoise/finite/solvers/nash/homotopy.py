@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.core.arrays import Floats
+from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.solvers.layout import Layout
 from equipoise.finite.solvers.nash.newton import Linearisation
 from equipoise.finite.solvers.nash.symmetry import Symmetry
@@ -44,16 +45,21 @@ class Barrier:
     """
 
     def __init__(
-        self, layout: Layout, prior: Floats, symmetry: Symmetry | None = None, scale: float = 0.0
+        self,
+        game: FiniteGame,
+        layout: Layout,
+        prior: Floats,
+        symmetry: Symmetry | None = None,
+        scale: float = 0.0,
     ) -> None:
-        self.layout, self.prior, self.system = layout, prior, Linearisation(layout)
+        self.game, self.layout, self.prior, self.system = game, layout, prior, Linearisation(layout)
         self._symmetry, self._scale, self.orientation = symmetry, scale, 0
 
     def origin(self) -> tuple[Floats, Floats]:
         """A place and values near the beginning of the path."""
         layout = self.layout
         extent = max(1.0, float(np.abs(layout.rewards).max()), 3 * self._scale)
-        barrier = 30 * extent / (1 - layout.discounts.max())
+        barrier = 30 * extent / self.game.rates.min()
         return np.log(np.append(self.prior, barrier)), layout.zero_values()
 
     def strategies(self, place: Floats) -> Floats:

@@ -20,7 +20,7 @@ from equipoise.core.concepts import Logit
 from equipoise.core.methods import Candidates
 from equipoise.finite import evaluation
 from equipoise.finite.judge import FiniteJudge
-from equipoise.finite.solvers.layout import joint_policy, lay_out
+from equipoise.finite.solvers.layout import joint_policy
 from equipoise.finite.solvers.nash.homotopy import Barrier, follow_path
 from equipoise.finite.solvers.nash.logit_sweeps import logit_sweeps
 from equipoise.finite.solvers.nash.stage import advantages, ordinary_layout, paying, strategies_of
@@ -69,11 +69,11 @@ class _Solver:
         assert isinstance(judge.concept, Logit)
         self.game = game = judge.game
         self.budget, self.rng = judge.budget, np.random.default_rng([seed, judge.searches])
-        self.symmetry = symmetry_of(game, layout := lay_out(game))
+        layout, units = ordinary_layout(game)  # beside a big penalty, all else would look alike
+        self.symmetry = symmetry_of(game, layout)
         # In units of the shocks, which are the same for all players.
         centre = np.quantile(game.reward_table, 0.5, 0, method="lower") * (game.reward_shifts != 0)
         self.layout = paying(layout, (game.reward_table - centre) / judge.concept.scale)
-        units = game.reward_ranges
         if self.symmetry and not np.allclose(
             self.symmetry.tied(self._each(units)).T, units, 1e-9, 0
         ):
@@ -97,7 +97,7 @@ class _Solver:
     def iterate(self, strategies: Floats) -> Floats:
         """The response that lay nearest to what it answered."""
         pace = LOGIT.pace
-        layout, shortfall = self.layout, 1 - float(self.game.discounts.max())
+        layout, shortfall = self.layout, float(self.game.rates.min())
         best, least, mark, patience, size = strategies, np.inf, np.inf, LOGIT.patience, 1.0
         points, changes, fast = list[Floats](), list[Floats](), False
         while patience and least > LOGIT.settled:
@@ -139,7 +139,7 @@ class _Solver:
     def newton(self, strategies: Floats) -> Floats:
         strategies = self.layout.normalised(self._tied(strategies).clip(1e-300))
         self.respond(strategies)
-        barrier = Barrier(self.layout, strategies, self.symmetry, scale=1.0)
+        barrier = Barrier(self.game, self.layout, strategies, self.symmetry, scale=1.0)
         place = barrier.polished(np.append(np.log(strategies), -np.inf), self._values)[0]
         return self._answered(barrier.strategies(place))
 
@@ -148,7 +148,7 @@ class _Solver:
         layout, units = ordinary_layout(self.game)
         layout = paying(layout, layout.rewards * units / units.max())
         prior = layout.normalised(self._tied(0.5 + self.rng.random(layout.slots[-1])))
-        barrier = Barrier(layout, prior, self.symmetry, self._scale / units.max())
+        barrier = Barrier(self.game, layout, prior, self.symmetry, self._scale / units.max())
         place, values = barrier.origin()
         for ahead in itertools.islice(follow_path(barrier), steps * (2 + len(prior) // 50)):
             place, values = ahead

@@ -28,10 +28,14 @@ LOGIT_SWEEPS = LogitSweepSettings()
 
 
 def logit_sweeps(
-    layout: Layout, strategies: Floats, values: Floats, symmetry: Symmetry | None
+    layout: Layout,
+    strategies: Floats,
+    values: Floats,
+    symmetry: Symmetry | None,
+    settings: LogitSweepSettings = LOGIT_SWEEPS,
 ) -> Iterator[tuple[Floats, float]]:
     """Without end: the strategies, and about how far a chance or a value is from its response."""
-    (least, first, most), firsts = LOGIT_SWEEPS.inertia, layout.slots[:-1]
+    (least, first, most), firsts = settings.inertia, layout.slots[:-1]
     system, sizes = Linearisation(layout, coupled=False), np.diff(layout.slots)
     logarithms, inertia = np.log(strategies.clip(1e-300)), np.full(len(sizes), first)
     previous = np.zeros_like(strategies)
@@ -44,14 +48,13 @@ def logit_sweeps(
         yield strategies, float(max(np.abs(leads).max(), np.abs(earned).max()))
         # Where play never ends, a change that all states share is known to repeat for ever.
         shared = earned.mean(axis=0) * (not layout.can_end)
-        values = (
-            values + (LOGIT_SWEEPS.pace * (earned - shared) + shared / (1 - layout.discounts)).T
-        )
+        lasting = 0.0 if layout.can_end else shared / (1 - layout.discounts)
+        values = values + (settings.pace * (earned - shared) + lasting).T
         step = system.solve_apart(errors)
         if symmetry is not None:
             step, values = step[symmetry.slots], symmetry.tied(values)
         back = np.add.reduceat(strategies * previous * (step + 0.1 * previous), firsts) < 0
-        inertia = np.where(back, 2 * inertia + 0.5, LOGIT_SWEEPS.easing * inertia).clip(least, most)
+        inertia = np.where(back, 2 * inertia + 0.5, settings.easing * inertia).clip(least, most)
         # A rare action may move far, as long as it stays rare.
         reach = np.maximum(2 * np.abs(step) * np.sqrt(strategies), step + logarithms / 2)
         logarithms = logarithms + step / np.repeat(

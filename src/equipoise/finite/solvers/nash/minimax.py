@@ -46,7 +46,7 @@ def iterate_minimax(
 ) -> Iterator[Point]:
     """Points that converge to an equilibrium of a zero-sum game, without end."""
     states, rewards, discount = len(layout.bounds), layout.rewards[:, 1], layout.discounts[1]
-    total = layout.rewards[0].sum() / (1 - discount) * (not (game.can_end and discount))
+    total = layout.rewards[0].sum() / game.rate(discount) * (not (game.can_end and discount))
 
     def answer(second: Floats) -> Point:
         """The matrix games' solutions, at these values of the second player."""

@@ -40,8 +40,8 @@ class Multipliers(Barrier):
         room: Floats,
         rates: Floats,
     ) -> None:
-        super().__init__(layout, prior)
-        self._game, self._costs, self._levels, self._rates = game, costs, levels, rates
+        super().__init__(game, layout, prior)
+        self._costs, self._levels, self._rates = costs, levels, rates
         self._raise = (_LEAST_ROOM - room).clip(0)
         self._origin = super().origin()[0]
         self._weights = (room + self._raise) / math.exp(self._origin[-1])
@@ -84,13 +84,13 @@ class Multipliers(Barrier):
 
     def _means(self, strategies: Floats) -> tuple[Floats, Floats]:
         """Each cost's mean, and (K, slots): its derivatives by the logarithms of the chances."""
-        game, layout, discount = self._game, self.layout, float(self.layout.discounts[0])
+        game, layout, discount = self.game, self.layout, float(self.layout.discounts[0])
         if not np.isfinite(strategies).all():
             return self._levels * np.nan, np.outer(self._levels, strategies)
         weights = evaluation.weighing(game, joint_policy(layout, strategies))
         chain, stage = weights @ game.transitions, weights @ self._costs
         to_go = evaluation.discounted_sum(chain, discount, stage)
-        shares = (1 - discount) * evaluation.discounted_sum(chain.T, discount, game.initial)
+        shares = game.rate(discount) * evaluation.discounted_sum(chain.T, discount, game.initial)
         weighted = strategies * np.repeat(shares, np.diff(layout.slots))
         slopes = [
             weighted * advantages(paid, strategies, np.tile(own, (len(self._rates), 1)))

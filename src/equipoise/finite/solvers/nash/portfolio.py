@@ -168,8 +168,8 @@ class NashPortfolio:
             prior = self.random_prior()
             best = measured(layout, prior, layout.zero_values())[0]
             measure_below, finish_below = math.inf, 1e-4
-            path = itertools.islice(follow_path(Barrier(layout, prior, self.symmetry)), allowance)
-            for place, values in path:
+            path = follow_path(Barrier(self.game, layout, prior, self.symmetry))
+            for place, values in itertools.islice(path, allowance):
                 barrier, strategies = math.exp(place[-1]), np.exp(place[:-1])
                 if barrier < measure_below:
                     measure_below = 0.8 * barrier

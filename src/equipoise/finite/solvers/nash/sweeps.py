@@ -48,7 +48,7 @@ def sweep(
             longest = max(pace, 0.85 * longest)
         overshot = (change * previous).sum(axis=0) < -0.3 * (previous * previous).sum(axis=0)
         steps = np.where(overshot, 0.5 * steps, 1.1 * steps).clip(pace / 4, longest)
-        values = values + steps * change + shared / (1 - layout.discounts[:, None])
+        values = values + steps * change + shared / game.rates[:, None]
         previous = change
         slow_modes.add(selection.strategies, change)
         if count % _EPOCH == 0:

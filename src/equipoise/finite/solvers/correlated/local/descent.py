@@ -82,6 +82,7 @@ def descend(
     )
     ends = np.array([schedule.stiffness, schedule.step, schedule.weight], float)
     settings = np.geomspace(ends[:, 0], ends[:, 1], passes)
+    inflow = np.outer(game.initial, [states * game.rate(own) for own in goal.discounts])
     length = max(1, affordable(search, 10 * DESCENT.stretch, 1) // 10)
     for done in range(0, passes, length):
         if search.budget.spent:
@@ -94,5 +95,5 @@ def descend(
             state.to_go[:, group] = evaluation.cost_to_go(game, state.policy, costs, discount)[0]
             shares = evaluation.visitation(game, state.policy, discount)
             state.density[0, :, group] = states * shares
-        run_passes(layout, goal, game.initial, state, stretch, schedule.margin)
+        run_passes(layout, goal, inflow, state, stretch, schedule.margin)
     return state.policy

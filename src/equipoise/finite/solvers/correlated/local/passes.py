@@ -55,7 +55,7 @@ class Iterate(NamedTuple):
 
 @kernel
 def run_passes(
-    layout: Layout, goal: Goal, initial: Floats, at: Iterate, settings: Floats, margin: float
+    layout: Layout, goal: Goal, inflow: Floats, at: Iterate, settings: Floats, margin: float
 ) -> None:
     states, players = at.values.shape
     for index in range(len(settings)):
@@ -65,7 +65,7 @@ def run_passes(
             for player in range(players):
                 at.shadow[1, state, player] = 0.0
             for group in range(len(goal.discounts)):
-                at.density[1, state, group] = states * (1 - goal.discounts[group]) * initial[state]
+                at.density[1, state, group] = inflow[state, group]
         for state in range(states):
             fill_payoffs(layout, state, at.values, at.payoffs)
             _start_gradient(layout, goal, state, at)

@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 import threading
 from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 
 from equipoise.core import progress
 from equipoise.core.arrays import Floats, Integers
 from equipoise.core.kernels import in_parallel
+from equipoise.core.progress import Budget
 from equipoise.finite import evaluation
 from equipoise.finite.certify.choices import Choice
+from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.solvers.correlated.occupancy import policy_of
 from equipoise.finite.solvers.correlated.proximal.simplex import scratch_for
 from equipoise.finite.solvers.correlated.proximal.sweep import JUMPS, SWEEPS, Memory, Targets, sweep
@@ -20,10 +23,21 @@ from equipoise.finite.solvers.layout import Layout
 from equipoise.finite.solvers.search import Search
 
 
+class Setting(Protocol):
+    """What sweeps need of a search."""
+
+    @property
+    def game(self) -> FiniteGame: ...
+    @property
+    def layout(self) -> Layout: ...
+    @property
+    def budget(self) -> Budget: ...
+
+
 class Sweeper:
     """Values and a policy that sweeps bring into agreement."""
 
-    def __init__(self, search: Search, policy: Floats, values: Floats | None = None) -> None:
+    def __init__(self, search: Setting, policy: Floats, values: Floats | None = None) -> None:
         self.game, self.layout, self.budget = search.game, search.layout, search.budget
         if values is None:
             values = evaluation.values(self.game, policy, self.game.unit_rewards)
@@ -180,7 +194,7 @@ class Sweeper:
             free = (memory.strain[:, player] != 0) & (memory.step > 0.3)
             play.data = chances * np.repeat(free, np.diff(play.indptr))
             self.values[:, player] += evaluation.discounted_sum(
-                play, discount, residual[:, player] * free, accuracy=1e-3 * (1 - discount)
+                play, discount, residual[:, player] * free, accuracy=1e-3 * game.rate(discount)
             )
 
     def _visit(self, states: Integers, values: Floats, targets: Targets, alone: bool) -> None:

@@ -1,0 +1,1 @@
+"""Backward induction, on a game with a horizon as it was given."""
