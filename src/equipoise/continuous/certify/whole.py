@@ -55,10 +55,9 @@ def whole_findings(seen: Survey) -> list[Finding] | None:
     size = Modes.of(game.playing).total * model.outcomes * len(payoffs)
     if size > _SETTINGS.unsorted[not model.smooth] and not symmetry_of(model).trivial:
         space = space_of(model, symmetry_of(model))
-        slack = _SETTINGS.precision * seen.allowed.min() / game.duration.length
-        if space is not None and not _symmetric(space, seen.policy, slack):
+        if space is not None and not _symmetric(space, seen.policy, _resolution(seen)):
             defect = "the players are not alike in all states, and those are too many to search"
-    if space is None or defect:
+    if space is None or (defect and not out_of_time()):
         if (unsorted := space_of(model, plain)) is not None:
             space, defect = unsorted, None
         elif space is None:
@@ -73,7 +72,7 @@ def whole_values(payoffs: Payoffs, policy: AnyPolicy) -> Floats | None:
         return None
     known = _values.setdefault(policy, {})
     plain = Symmetry.none(payoffs.controls.argmax(axis=0))
-    if payoffs not in known and (space := space_of(model, plain)) is not None:
+    if payoffs not in known and not out_of_time() and (space := space_of(model, plain)):
         _evaluated(Stage(space), policy, _actions(space, policy))
     return known.get(payoffs)
 
@@ -85,6 +84,11 @@ def _evaluated(stage: Stage, policy: AnyPolicy, actions: Floats) -> tuple[Floats
     first = values[space.slots_of(space.game.initial)]
     _values.setdefault(policy, {})[stage.model.payoffs] = first if sound else None
     return values, missed
+
+
+def _resolution(seen: Survey) -> Floats:
+    """(P,): the regrets that do not matter. A gain is at most the regret times play's length."""
+    return _SETTINGS.precision * seen.allowed / seen.payoffs.game.duration.length
 
 
 def _relevant(space: Space) -> np.ndarray:
@@ -102,7 +106,7 @@ def _actions(space: Space, policy: AnyPolicy) -> Floats:
     return actions
 
 
-def _symmetric(space: Space, policy: AnyPolicy, slack: float) -> bool:
+def _symmetric(space: Space, policy: AnyPolicy, slack: Floats) -> bool:
     """Whether every state has the policy, the payoffs, the moves and the limits of its sorted one.
 
     They are compared at the policy's actions and at random ones. Smooth functions that agree at a
@@ -121,7 +125,7 @@ def _symmetric(space: Space, policy: AnyPolicy, slack: float) -> bool:
     prints = [model.fingerprints(space.states, u, sorted_weights) for u in tries]
     listed, relevant = space.numbers, _relevant(space)
     for _, x in all_states(space.modes):
-        ties = rng.random((len(x), len(symmetry.kinds)))
+        ties = rng.random(size=(len(x), len(symmetry.kinds)))
         numbers, places, _ = symmetry.sort(x, space.modes, ties)
         rows = np.searchsorted(listed[:-1], numbers)
         kept = (listed[rows] == numbers) & relevant[rows]
@@ -150,9 +154,10 @@ def _findings(seen: Survey, space: Space, defect: str | None) -> list[Finding]:
     game, stage, players = space.game, Stage(space), range(len(seen.payoffs))
     actions, judged = _actions(space, seen.policy), space.occurs
     held, missed = _evaluated(stage, seen.policy, actions)
+    if defect:
+        del _values[seen.policy][seen.payoffs]
     start = space.slots_of(game.initial)
-    # A gain is at most the regret of one step times the length of play.
-    resolution = _SETTINGS.precision * seen.allowed.min() / game.duration.length
+    resolution = _resolution(seen)
     replies, best, regret = _best_responses(stage, actions, held, resolution)
     x, rng = space.states[judged], np.random.default_rng(0)
     for u in replies:
@@ -193,13 +198,13 @@ def _findings(seen: Survey, space: Space, defect: str | None) -> list[Finding]:
 
 
 def _best_responses(
-    stage: Stage, actions: Floats, values: Floats, resolution: float
+    stage: Stage, actions: Floats, values: Floats, resolution: Floats
 ) -> tuple[list[Floats], Floats, Floats]:
     """Each player's actions, the values that they earn, and the regrets (n, P) that are left."""
     space, players = stage.space, range(len(stage.controls))
     size = space.slots.size * stage.model.outcomes * (1 if stage.model.fixed else 8)
     density = int(np.clip(_SETTINGS.effort / size, 1, _SETTINGS.density))
-    searches = [Replies(stage, i, actions, resolution / 4, density) for i in players]
+    searches = [Replies(stage, i, actions, resolution[i] / 4, density) for i in players]
     replies, relevant = [actions] * len(players), _relevant(space)
     for sweep in range(_SETTINGS.sweeps):
         report(f"searching deviations in {len(space):,} states, sweep {sweep + 1}")

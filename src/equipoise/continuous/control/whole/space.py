@@ -88,17 +88,18 @@ class Space:
             )
         return np.concatenate(parts).reshape(*x.shape[:-1], -1)
 
-    def _list(self, numbers: Integers) -> None:
+    def _list(self, numbers: Integers, others: int = BARRED) -> None:
         self.numbers, self.states = numbers, states_numbered(self.modes, numbers)
-        self._rows = np.full(int(self.modes.total), BARRED, np.int32)
+        self._rows = np.full(int(self.modes.total), others, np.int32)
         self._rows[numbers] = np.arange(len(numbers))
 
     def _probes(self) -> Iterator[tuple[Floats, np.ndarray]]:
         """Actions in each state, and which are feasible. The first are well inside."""
         game, x, rng = self.game, self.states, np.random.default_rng(0)
         usual, box = game.action_range, game.action_box
+        most = MOST_LINKS // (2 * len(x) * self.model.outcomes)
         yield (inner := probes.inner_actions(game, x))
-        for k in range(1, _PROBES[not self.model.smooth]):
+        for k in range(1, min(_PROBES[not self.model.smooth], max(most, 5))):
             shares = rng.random(inner[0].shape)
             u = usual.at(shares.round() if k % 4 == 3 else shares)
             if k % 8 == 4:  # far out, where the box allows
@@ -108,7 +109,7 @@ class Space:
 
     def _explore(self) -> Floats | None:
         """Drop dead ends and find what occurs. Gives the states past the box that occur, if any."""
-        game, x, count = self.game, self.states, len(self)
+        game, x, count, rough = self.game, self.states, len(self), not self.model.smooth
         actions, allowed, leads, past, rows = [], [], [], [], None
         for u, found in self._probes():
             payoffs, states, chances = self.model.at(x, u)
@@ -122,7 +123,9 @@ class Space:
             actions.append(u)
             allowed.append(found)
             leads.append(np.where(used, rows, count))
-            past.append((np.nonzero(beyond := used & (rows == BEYOND))[0], states[beyond]))
+            past.append(
+                (np.nonzero(beyond := (used | rough) & (rows == BEYOND))[0], states[beyond])
+            )
         lead, start = np.array(leads), int(self.rows_of(game.initial[None])[0][0])
         reached = reach(lead, start)
         if len(outside := np.vstack([states[reached[sources]] for sources, states in past])):
@@ -142,7 +145,7 @@ class Space:
             )
         self.occurs = reach(np.where(safe[..., None], lead, count), start)[alive]
         self.usable = np.array(actions)[safe.argmax(axis=0), np.arange(count)][alive]
-        self._list(self.numbers[alive])
+        self._list(self.numbers[alive], BEYOND if any(len(own) for own, _ in past) else BARRED)
         x, u = self.states[self.occurs], self.usable[self.occurs]
         check_outcomes(game, x, u, game.distribution.draw(np.random.default_rng(0), len(x)))
         return None

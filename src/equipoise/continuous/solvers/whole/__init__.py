@@ -23,6 +23,7 @@ from equipoise.core.errors import InputError
 from equipoise.core.progress import out_of_time
 
 _DAMPING = 0.3  # at first
+_PENALTY = 1e4  # a value of so many times the usual is as good as a step
 _COARSE = 0.01  # the gain, over a payoff's variation, that the opening replies leave
 _RESIDUAL, _REGRET = 1e-3, 0.01  # the goals of Newton's method and of best replies, in tolerances
 
@@ -77,30 +78,29 @@ class _Search:
     def candidates(self) -> Iterator[Floats]:
         """Each is asked for only if the last was refused."""
         model, actions, values = self._stage.model, self._actions, self._values
-        if not model.smooth:
-            actions, values = self._replied(actions, values)
-            yield actions
+        sizes = np.abs(values[self._stage.space.slots]) / model.game.duration.length
+        usual = np.median(sizes, axis=0) + model.payoffs.scales
+        smooth = model.smooth and (sizes < _PENALTY * usual).all()
+        if not smooth:
+            yield from self._replied(actions, values)
             if not model.fixed or model.game.structure.noise_branches:
                 return
-        for point in self._stationary(actions, values):
-            yield self._on_limits(point)
-            if model.smooth:  # so that point was no peak for some player
-                yield self._replied(point.actions, point.values)[0]
-            return
-        if model.smooth:
-            yield self._replied(actions, values)[0]
+        if (point := self._stationary(actions, values)) is not None:
+            yield (actions := self._on_limits(point))
+            values = point.values
+        if smooth:  # so there was no stationary point, or it was no peak for some player
+            yield from self._replied(actions, values)
 
-    def _stationary(self, actions: Floats, values: Floats) -> Iterator[Point]:
+    def _stationary(self, actions: Floats, values: Floats) -> Point | None:
         stage, goal = self._stage, _RESIDUAL * self._tolerance
         multipliers = np.zeros((len(actions), len(stage.game.feasible.scale)))
         first = Point(values, actions.clip(*inner_limits(stage)), multipliers)
         for damping in [0.0] * self._warm + [_DAMPING]:
             point, found = newton(Conditions(stage, first), goal, damping)
             if found:
-                yield point
+                return point
         point, found = follow_path(stage, first, goal)
-        if found:
-            yield point
+        return point if found else None
 
     def _opening(self) -> tuple[Floats, Floats]:
         """Myopic replies to small actions, their values, and the replies in view of those.
@@ -128,12 +128,17 @@ class _Search:
         values = stage.evaluate(stage.chain(myopic))[0]
         return replies(myopic, values), values
 
-    def _replied(self, actions: Floats, values: Floats) -> tuple[Floats, Floats]:
+    def _replied(self, actions: Floats, values: Floats) -> Iterator[Floats]:
+        """Best replies; and if they settled, finer ones, since play may have little at stake."""
         stage, slots = self._stage, self._stage.space.slots
         stakes = np.median(np.abs(values[slots]), axis=0) / stage.game.duration.length
         scales = stage.model.payoffs.scales
-        goals = _REGRET * self._tolerance * np.clip(stakes, 1e-2 * scales, scales)
-        return iterate_replies(stage, actions, values, goals)
+        for goals in np.clip(stakes, 1e-2 * scales, scales), 1e-4 * scales:
+            goals = _REGRET * self._tolerance * goals
+            actions, values, settled = iterate_replies(stage, actions, values, goals)
+            yield actions
+            if not settled:
+                return
 
     def _on_limits(self, point: Point) -> Floats:
         """The actions, exactly on the limits that they touch unless that changes a payoff."""

@@ -24,8 +24,8 @@ _SETTINGS = _Settings()
 
 def iterate_replies(
     stage: Stage, actions: Floats, values: Floats, goals: Floats
-) -> tuple[Floats, Floats]:
-    """Actions and values whose regrets in one step are within `goals` (P,), or else the nearest.
+) -> tuple[Floats, Floats, bool]:
+    """The best actions and values found, and whether their regrets are within `goals` (P,).
 
     At each pace, actions go a share of the way to their best replies, and values take one implicit
     step with some inertia. Like players reply at once, which keeps them alike; others in turn.
@@ -68,4 +68,4 @@ def iterate_replies(
         actions = space.tied(np.where(found[:, None], after, actions))
         pull = inertia * (stage.game.horizon is None) * min(1, worst / 100)
         values = stage.evaluate(stage.chain(actions), values, pull)[0]
-    return nearest
+    return *nearest, least <= 1

@@ -13,6 +13,7 @@ from equipoise.core.progress import out_of_time, report
 
 class _Settings(NamedTuple):
     steps: int = 200  # of the damped method
+    patience: int = 60  # of those, since the best point
     plain_steps: int = 25  # of the undamped one
     easing: float = 0.8  # the factor on the damping after a step that leaves the residual as it is
     setback: float = 3.0  # a step that raises the residual by this factor is taken back
@@ -33,9 +34,10 @@ def newton(here: Conditions, goal: float, damping: float) -> tuple[Point, bool]:
     """
     stage, point, damped, near = here.stage, here.point, damping > 0, 0
     least, stalled = here.worst, damped * _SETTINGS.stalled / stage.game.duration.length
+    last = _SETTINGS.patience
     for count in range(_SETTINGS.steps if damped else _SETTINGS.plain_steps):
         near += least <= _SETTINGS.near * goal
-        if not least > goal or near > _SETTINGS.polishing or out_of_time():
+        if not least > goal or near > _SETTINGS.polishing or count > last or out_of_time():
             break
         report(f"Newton step {count + 1}: residual {here.typical:.1e}")
         step = here.steps(damping, np.clip(here.typical, *_SETTINGS.accuracy))[0]
@@ -49,5 +51,5 @@ def newton(here: Conditions, goal: float, damping: float) -> tuple[Point, bool]:
         else:
             break
         if here.worst < least:
-            point, least = here.point, here.worst
+            point, least, last = here.point, here.worst, count + _SETTINGS.patience
     return point, least <= _SETTINGS.near * goal

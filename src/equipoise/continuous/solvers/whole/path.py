@@ -21,8 +21,10 @@ class _Settings(NamedTuple):
     stiffness: float = 0.1  # in curvatures; a stiff pull gives a quasi-concave payoff two peaks
     floor: float = 0.03  # over the length of play
     weight: float = 25  # of the mean square of relative changes, in the arc length
-    arcs: int = 300
-    lengths: tuple[float, float, float] = 1e-5, 0.3, 1.0  # the least, the first and the most
+    arcs: int = 600
+    lengths: tuple[float, float, float] = 1e-6, 0.3, 1.0  # the least, the first and the most
+    cosine: float = 0.95  # of the sharpest turn in one arc,
+    corner: float = 1e-4  # unless it is this short, as where a limit begins to bind
     corrections: int = 8  # of each arc
     residual: float = 1e-6  # that counts as on the path
 
@@ -95,6 +97,9 @@ class _Path:
                 break
             if here.worst <= _SETTINGS.residual:
                 norm = math.copysign(math.sqrt(dot(drift, drift) + 1), along)
+                # Past a sharp fold the way back looks like the way on, so turns must be gentle.
+                if along / norm < _SETTINGS.cosine and length > _SETTINGS.corner:
+                    break
                 return _Place(here, level, drift.times(1 / norm), 1 / norm), count
             shift = min(max(-dot(heading, step) / along, -1, (self.end - level) / 2), 1)
             point, level = here.moved(step.plus(drift.times(shift))), level + shift
