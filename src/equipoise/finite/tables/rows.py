@@ -85,7 +85,8 @@ def check_widths(sheet: Sheet, layout: Layout, faults: Faults) -> None:
     """A missing cell is no blank one: the others may have slipped, or the file may be cut."""
     if sheet.widths is None:
         return
-    optional = layout.single.get("initial"), layout.single.get(EXACT_LABELS)
+    optional = [*map(layout.single.get, ("initial", "horizon", EXACT_LABELS))]
+    optional += layout.family["terminal"].values()
     needed = max(place for place in layout.used if place not in optional)
     states = sheet.columns[layout.single["state"]]
     short = np.flatnonzero(sheet.widths <= needed).tolist()

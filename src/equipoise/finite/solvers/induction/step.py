@@ -8,7 +8,6 @@ together as a one-shot game, for the methods of a game without a horizon.
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,11 +23,11 @@ from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.game.rows import from_rows
 from equipoise.finite.judge import FiniteJudge
 from equipoise.finite.solvers.correlated.proximal.sweeper import Sweeper
-from equipoise.finite.solvers.layout import Layout, joint_policy, lay_out
-from equipoise.finite.solvers.nash.logit_sweeps import LogitSweepSettings, logit_sweeps
+from equipoise.finite.solvers.induction.logit import one_shot_logit
+from equipoise.finite.solvers.layout import joint_policy, lay_out
 from equipoise.finite.solvers.nash.portfolio import NashPortfolio
 from equipoise.finite.solvers.nash.selection import Taste
-from equipoise.finite.solvers.nash.stage import advantages, paying, strategies_of
+from equipoise.finite.solvers.nash.stage import paying, strategies_of
 from equipoise.finite.solvers.nash.symmetry import Symmetry
 
 
@@ -41,8 +40,6 @@ class StepSettings(NamedTuple):
     attempts: int = 6  # of the kernels; every third clips nothing
     rivals: int = 2  # mixed Nash equilibria that a state compares
     before_regrets: float = 100  # the weight of costs in a state's linear program
-    sweeps: int = 60  # towards a logit equilibrium
-    newton: LogitSweepSettings = LogitSweepSettings(1.0, (1e-9, 0.1, 30.0), 0.3)
 
 
 STEP = StepSettings()
@@ -102,7 +99,9 @@ class StepSolver:
                 elif judge.varied:
                     found = joint_policy(layout, portfolio.random_supports())
                 softened = np.maximum(regrets, -STEP.reach * np.maximum(sizes, self._scale))
-                found = self._logit(paying(layout, softened / self._scale), found, tied)
+                strategies = strategies_of(game, layout, found + 1e-300)
+                layout = paying(layout, softened / self._scale)
+                found = joint_policy(layout, one_shot_logit(layout, strategies, states, tied))
             elif concept.independent or attempt >= STEP.attempts // 2:  # which is correlated too
                 mixes = judge.has_objective or (judge.varied and portfolio.rng.random() < 0.5)
                 near = None if attempt else start
@@ -141,25 +140,6 @@ class StepSolver:
             earned = np.add.reduceat(policy * own, firsts)
             unsolved |= ~(best - earned <= within * ((self._scale or units[:, player]) - earned))
         return np.flatnonzero(unsolved)
-
-    def _logit(self, layout: Layout, policy: Floats, symmetry: Symmetry | None) -> Floats:
-        """Implicit steps from `policy`, which are Newton's until they turn back."""
-        values = layout.zero_values()
-
-        def answered(strategies: Floats) -> Floats:
-            """No step gets the tiny chances right, and a ruinous action must have none."""
-            earned = advantages(layout, strategies, values)
-            odds = np.exp(earned - layout.by_slot(layout.reduced(np.maximum, earned)))
-            replies = layout.normalised(odds)
-            return layout.normalised(np.where(replies < 1e-8, replies, strategies.clip(1e-9)))
-
-        strategies = answered(strategies_of(self._game, layout, policy + 1e-300))
-        run = logit_sweeps(layout, strategies, values, symmetry, STEP.newton)
-        with np.errstate(all="ignore"):
-            for strategies, distance in itertools.islice(run, STEP.sweeps):  # noqa: B007
-                if not distance > STEP.finest:
-                    break
-            return joint_policy(layout, answered(strategies))
 
     def _one_shot(self, regrets: Floats, counts: Integers) -> Floats:
         nowhere, asked = sparse.csr_array((len(regrets), len(counts))), self._concept
