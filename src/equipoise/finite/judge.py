@@ -42,6 +42,8 @@ _WORTHWHILE = 0.1  # of the way to the bound
 class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
     """Policies here have one probability for each row of `game`, in which a horizon is unrolled.
 
+    So it is in the certificates that solvers read here.
+
     Attributes
     ----------
     standing
@@ -107,9 +109,11 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
         return 0 if certificate.holds else certificate.gap + bool(certificate.defect)
 
     def consider(self, method: str, policy: Floats) -> bool:
-        if taken := super().consider(method, frozen(np.array(policy, float))):
+        taken = super().consider(method, frozen(np.array(policy, float)))
+        verdict = self.latest = None if self.latest is None else self.latest.unrolled
+        if taken:
             self.standing: Standing = self._standing
-        verdict = self.latest
+            self.certificate = verdict
         within = self._standing.met.all() and not (verdict is not None and verdict.defect)
         if verdict is not None and within and self.tolerance < verdict.gap <= _LOOSEST:
             passing = float(f"1e{math.ceil(math.log10(verdict.gap))}")
@@ -211,7 +215,9 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
                 optimal = bool(abs(standing.loss - least) <= standing.precision)
             bound = goal.objective(least * (abs(least) > 1e-6 * standing.precision))  # not -1e-17
             duals = self.floor.duals
-        shares = None
+        shares, certificate = None, self.certificate
+        if self.given.horizon:
+            certificate = certificate.by_step(self.given.horizon)
         if isinstance(game.discount, float):
             by_step = evaluation.time_shares(game, played, game.discount)
             shares = frozen(by_step.reshape(-1, len(self.given.states)).sum(axis=0))
@@ -219,7 +225,7 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
             game=self.given,
             concept=self.concept,
             policy_table=self.policy,
-            values=self.certificate.values,
+            values=certificate.values,
             visitation=shares,
             objective=goal.objective(standing.loss) if self.has_objective else None,
             bound=bound,
@@ -227,7 +233,7 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
             duals=duals,
             limits=limits,
             looser=tuple(self._offers()) if self.certified and bound is not None else (),
-            certificate=self.certificate,
+            certificate=certificate,
             method=self.method,
             stopped=None if self.finished else self.budget.stopped,
         )

@@ -41,7 +41,7 @@ def certify_policy(
 ) -> FiniteCertificate:
     """The verdict on a joint policy with one probability per row of the game, step after step."""
     verdict = _certify_unrolled(unrolled(game), policy, concept, tolerance, budget)
-    return verdict.by_step(steps) if (steps := game.given.horizon) else verdict
+    return verdict.by_step(game.horizon) if game.horizon else verdict
 
 
 def _certify_unrolled(

@@ -145,7 +145,7 @@ class Search:
         if self.view.rows is None and sharp and self._fineness(judge.certificate) >= VIEWS.blurred:
             yield self.view
             return
-        scales = evaluation.visitation(game, judge.policy) @ judge.certificate.unrolled.scales
+        scales = evaluation.visitation(game, judge.policy) @ judge.certificate.scales
         ordinary = np.array([spread.ordinary or np.inf for spread in game.reward_spreads])
         if (scales * game.rates > 10 * ordinary).any():
             # Play meets big amounts, and equilibria may differ in those first of all.
@@ -170,8 +170,7 @@ class Search:
         coarseness = 1.0 if self._views % 3 else self._views * 0.2 % 1
         self._views += 1
         judge, reach = self.judge, VIEWS.reaches[self._reach]
-        verdict = certificate.unrolled
-        self._look(close_view(judge.game, judge.goal, policy, verdict, reach, coarseness))
+        self._look(close_view(judge.game, judge.goal, policy, certificate, reach, coarseness))
 
     def _look(self, view: View) -> None:
         if view is not self.carried.view:
@@ -198,7 +197,7 @@ class Search:
     def _fineness(self, certificate: FiniteCertificate) -> float:
         """The least scale, as a share of one unit reward in each step that is left."""
         game = self.judge.game
-        shares = (certificate.unrolled.scales * game.state_rates).min(axis=0) / self.view.units
+        shares = (certificate.scales * game.state_rates).min(axis=0) / self.view.units
         return float(shares.min(where=game.reward_ranges > 0, initial=1.0))
 
     def _regret(self, policy: Floats) -> float:
