@@ -87,7 +87,8 @@ class ContinuousJudge(Judge[ContinuousGame, Policy, ContinuousCertificate]):
         if (certificate := self.certificate) is None:
             raise InputError(
                 "the method gave no policy; leave it out to have one chosen. Riccati() needs "
-                "quadratic rewards with a maximum, affine dynamics and constraints that never bind"
+                "quadratic rewards with a maximum, affine dynamics and constraints that never "
+                "bind, and Tabular() that play stays in few enough states to list"
             )
         stopped = None if certificate.holds else self.budget.stopped or self.searching.stopped
         players, planned = len(self.game.players), not self.concept.independent

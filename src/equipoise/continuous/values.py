@@ -11,10 +11,8 @@ from equipoise.continuous.certify import DEFAULT_SECONDS
 from equipoise.continuous.certify.audit.deviations import no_change
 from equipoise.continuous.certify.audit.draws import has_events
 from equipoise.continuous.certify.audit.rollouts import ROWS, rollouts_of, weighted_mean
-from equipoise.continuous.control.direct_search import DirectStage
 from equipoise.continuous.control.grids import side_for, suits_grid
 from equipoise.continuous.control.jumps import thresholds_of
-from equipoise.continuous.control.lattices import Lattice, first_reach
 from equipoise.continuous.control.payoffs import Payoffs, payoffs_for
 from equipoise.continuous.control.play import occupancy
 from equipoise.continuous.control.quadratic_model import quadratic_model
@@ -95,6 +93,9 @@ def _on_lattice(each: list[Payoffs], policy: Policy) -> tuple[Floats, Floats]:
 
     Rare events then count without having to happen.
     """
+    from equipoise.continuous.control.direct_search import DirectStage  # which loads Numba
+    from equipoise.continuous.control.lattices import Lattice, first_reach
+
     game = each[0].game
     path, means, errors = occupancy(game, policy, 4096, seed=100), [], []
     reach = first_reach(game, np.quantile(path.states, [0.001, 0.999], axis=0))
