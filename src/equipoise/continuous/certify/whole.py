@@ -127,7 +127,7 @@ def _symmetric(space: Space, policy: AnyPolicy, slack: Floats) -> bool:
     for _, x in all_states(space.modes):
         ties = rng.random(size=(len(x), len(symmetry.kinds)))
         numbers, places, _ = symmetry.sort(x, space.modes, ties)
-        rows = np.searchsorted(listed[:-1], numbers)
+        rows = np.asarray(np.searchsorted(listed[:-1], numbers))
         kept = (listed[rows] == numbers) & relevant[rows]
         x, rows, places = x[kept], rows[kept], places[kept]
         if not len(x):

@@ -46,6 +46,8 @@ class Space:
         (n, K, P): the slots that follow each outcome, if the model is fixed.
     """
 
+    usable: Floats
+
     def __init__(self, model: Model, symmetry: Symmetry, box: Box, numbers: Integers) -> None:
         self.model, self.game, self.symmetry = model, model.game, symmetry
         self.box, self.modes = box, Modes.of(box)
@@ -134,7 +136,7 @@ class Space:
         safe, alive = np.array(allowed), np.ones(count, bool)
         while True:  # the three more entries stand for no outcome, and for those past the box
             safe &= np.append(alive, [True, False, False])[lead].all(axis=2)
-            if safe.any(axis=0)[alive].all():
+            if safe[:, alive].any(axis=0).all():
                 break
             alive &= safe.any(axis=0)
         if not alive[start]:
