@@ -32,6 +32,7 @@ class _Settings(NamedTuple):
     width: int = 32  # of both networks
     steepest: float = 8.0  # the gain of the actor's first units, with one or two states
     rate: float = 0.005
+    few_states: int = 6  # with more, a step of each weight moves the output further
     trace: float = 0.95  # the λ of the critic's TD(λ) targets
     pull: float = 0.005  # draws infeasible proposals back, to where the gradient can move them
     deep: float = 0.5  # how far past a limit of the box a proposal may go before it is drawn back
@@ -141,9 +142,10 @@ class ActorCritic:
             seen = np.array([states.min(axis=0), states.max(axis=0)])
             fixed = jax.device_put((frames, fitted.model.padded(), seen))
         ends = np.full_like(starts[0, : _SETTINGS.carried], np.nan)
+        fastest = _SETTINGS.rate * min(_SETTINGS.few_states / states.shape[1], 1) ** 0.5
         blurs = np.geomspace(*_SETTINGS.blur, iterations)
         for done, (x, blur) in enumerate(zip(starts, blurs, strict=True)):
-            rate = _SETTINGS.rate * min((done + 1) / 10, 1, 0.02 + 1.5 * (1 - done / iterations))
+            rate = fastest * min((done + 1) / 10, 1, 0.02 + 1.5 * (1 - done / iterations))
             noise = fitted.draws.antithetic(rng, _SETTINGS.run_steps, 2 * len(x))
             jax.block_until_ready(ends)  # or the budget would see only queued work
             weights, moments, ends = self._step(

@@ -32,6 +32,7 @@ class _Settings(NamedTuple):
     round_trials: float = 0.1  # the share of a round that goes to its candidate's trial
     final_trials: float = 0.15  # and of all steps, to the last trials
     fewest_steps: int = 40  # with fewer, none can be spared for trials
+    fewest_episodes: int = 20
     remainder: float = 0.05  # of the discounted weight, at which an episode ends
     longest: int = 1000  # steps of an episode
 
@@ -66,19 +67,12 @@ class ContinuousLearner(Learner[Policy]):
                 "a continuous environment has the concepts PotentialOptimum() and Nash(), "
                 f"not a {task.concept.title}"
             )
-        self._env = FlatEnvironment(box, horizon=getattr(task, "horizon", None))
+        self._env = FlatEnvironment(box, horizon=task.horizon)
         self._safety = SafetyFilter(self._env, task.constraints)
         self._planner = Planner(self._safety, task, method)
-        # Episodes last as long as the discount looks ahead, if that leaves room for several.
-        ahead = getattr(task, "horizon", None) or min(
-            horizon(task.discount, _SETTINGS.remainder), _SETTINGS.longest
-        )
-        self._length = getattr(task, "horizon", None) or int(
-            np.clip(ahead, 10, max(box.limit // 20, 10))
-        )
-        length = getattr(task, "horizon", None) or min(
-            ahead, max(int(_SETTINGS.final_trials * box.limit), 1)
-        )
+        ahead = task.horizon or min(horizon(task.discount, _SETTINGS.remainder), _SETTINGS.longest)
+        length = task.horizon or min(ahead, max(int(_SETTINGS.final_trials * box.limit), 1))
+        self._ahead = ahead
         self._trials = Trials(self._safety, task.discount, length, task.seed)
         self._rivals: list[Candidate] = []
         self._conclusion: Conclusion | None = None
@@ -163,6 +157,20 @@ class ContinuousLearner(Learner[Policy]):
         episodes = max(round(_SETTINGS.final_trials * steps / length), 1)
         return 0 if steps < max(_SETTINGS.fewest_steps, 3 * length) else episodes * length
 
+    def _length(self) -> int:
+        """Episodes last as long as the discount looks ahead, if that leaves room for enough of them.
+
+        Starts that differ in many entries are worth as many episodes as a quadratic has terms.
+        """
+        samples = self._env.samples
+        varied = (
+            0
+            if samples is None
+            else np.count_nonzero(np.ptp(samples.states[samples.first], axis=0))
+        )
+        episodes = max(_SETTINGS.fewest_episodes, varied**2 // 2)
+        return self.task.horizon or max(min(self._ahead, self.box.limit // episodes), 10)
+
     def _explore(self, end: int, rng: np.random.Generator) -> None:
         box, rule = self.box, None
         self._conclusion, self._concluded_at, self._last_episodes = None, 0, []
@@ -180,8 +188,8 @@ class ContinuousLearner(Learner[Policy]):
             played = self._trials.returns(candidate)
             self._record((played.mean(axis=0) if len(played) else forecaster.values(rule)).sum())
             if box.open:
-                scout(forecaster, goal, max(self._length, self._trials.length), rng)
-        explore(self._safety, goal, self._length, rule, rng)
+                scout(forecaster, goal, max(self._length(), self._trials.length), rng)
+        explore(self._safety, goal, self._length(), rule, rng)
 
     def _confirm(self, end: int) -> None:
         """Try the final policy up to the step `end`, and any rival that seems better."""

@@ -153,6 +153,7 @@ class Planner:
         """Gradients only climb the nearest hill, so a random rule that does better gets a turn."""
         if isinstance(fitted := forecaster.fitted, TabularFit):
             return self._agent, fitted.optimum(self._safety, self._task.discount, rng)
+        forecaster = replace(forecaster, fitted=fitted.cautious())
         if self._trainer.feasible is not self._safety.feasible:
             self._trainer = ActorCritic(self._safety.feasible, self._task.discount)
         # More samples give a better model, which repays a closer optimum.

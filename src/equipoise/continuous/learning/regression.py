@@ -20,7 +20,12 @@ class _Settings(NamedTuple):
     spread_moves: int = 4
     fillings: int = 20  # of censored outputs, between two searches
     hurried_samples: int = 1000  # that a fit reads once the time is up
-    numbers: int = 250_000  # the most inputs times samples that a fit reads
+    sparse_inputs: tuple[int, int] = (
+        10,
+        40,
+    )  # from which samples begin to count as repeats, and do fully
+    block: int = 16  # steps over which repeats are counted
+    numbers: int = 300_000  # the most inputs times samples that a fit reads
     least_samples: int = 3000  # however many inputs there are
     least_spread: float = 0.3  # of the mean spread, when samples are weighted
     faint: float = 0.01  # the relative error under which samples are not weighted
@@ -86,7 +91,8 @@ def fit_with_spread(
 ) -> Fits:
     """`sides` marks the outputs that are `Censored`."""
     most = max(_SETTINGS.numbers // inputs.shape[1], _SETTINGS.least_samples)
-    rows = rng.permutation(len(inputs))[: _SETTINGS.hurried_samples if out_of_time() else most]
+    most = _SETTINGS.hurried_samples if out_of_time() else most
+    rows = np.sort(rng.permutation(len(inputs))[:most])
     inputs = inputs[rows]
     centre, scale = standard_units(inputs)
     # Measured from 0, true laws have fewer terms, and "no action, no change" comes out exactly.
@@ -111,6 +117,8 @@ def _fit_one(
     shift = output.mean() if abs(output.mean()) > 4 * unit else 0.0
     target, even = Censored((output - shift) / unit, sides, rng), np.ones(len(output))
     uncut = Problem(features[:, sides == 0], target.seen[sides == 0], even[sides == 0])
+    repeats = _repeats(uncut)
+    uncut = Problem(uncut.features, uncut.target, uncut.trust, repeats)
     mean = stepwise(uncut, scale, _SETTINGS.moves, rng)
     if sides.any():
         # Among the samples that were not cut off, noise alone bends a straight law a little.
@@ -118,19 +126,21 @@ def _fit_one(
             mean = straight
         mean = target.settle(features, mean.units, even, _SETTINGS.fillings)
         if abs(mean.errors).mean() > _SETTINGS.faint:
-            mean = stepwise(Problem(features, target.completed, even), scale, _SETTINGS.moves, rng)
+            mean = stepwise(
+                Problem(features, target.completed, even, repeats), scale, _SETTINGS.moves, rng
+            )
             mean = target.settle(features, mean.units, even, _SETTINGS.fillings)
     errors, size = mean.errors, abs(mean.errors).mean()
     if size < _SETTINGS.faint:
         flat = mean.units.where(np.array([0]))._replace(weights=np.eye(1, 2 * len(features) + 1))
         return _in_units(mean.units, unit, shift), _in_units(flat, 0, unit * size), unit * errors
     spread = stepwise(
-        Problem(features, abs(errors) / size, even), scale, _SETTINGS.spread_moves, rng
+        Problem(features, abs(errors) / size, even, repeats), scale, _SETTINGS.spread_moves, rng
     )
     if np.ptp(local := abs(errors) / size - spread.errors) > 1e-6:
         trust = np.hypot(local.clip(0), _SETTINGS.least_spread) ** -1
         trust /= np.sqrt(np.mean(trust**2))
-        problem = Problem(features, target.completed, trust)
+        problem = Problem(features, target.completed, trust, repeats)
         mean = problem.pruned(problem.descended(mean.units, 10))
         mean = grown(problem, mean, scale, _SETTINGS.moves // 4, rng)
         mean = target.settle(features, mean.units, trust, _SETTINGS.fillings)
@@ -141,6 +151,19 @@ def _fit_one(
         _in_units(spread.units, unit * size, 0),
         unit * errors,
     )
+
+
+def _repeats(problem: Problem) -> float:
+    """How many steps in a row tell no more than one, by the autocorrelation of a linear fit's errors.
+
+    That matters only with many inputs. With few, other paths pass close by and check the fit.
+    """
+    few, many = _SETTINGS.sparse_inputs
+    if problem.inputs <= few or problem.variance(line := linear_fit(problem)) < _SETTINGS.faint**2:
+        return 1.0
+    sums = np.add.reduceat(line.errors, np.arange(0, len(line.errors), _SETTINGS.block))
+    effect = max(sums @ sums / (line.errors @ line.errors), 1)
+    return float(effect ** min((problem.inputs - few) / (many - few), 1))
 
 
 def _in_units(units: Units, unit: float, shift: float) -> Units:

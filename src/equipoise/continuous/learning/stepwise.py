@@ -32,6 +32,7 @@ class _Settings(NamedTuple):
     shortlist: int = 48  # of the products with a feature, those that are scored exactly
     promising: float = 10.0  # the squared t statistic at which a term is worth fitting
     rival: float = 0.25  # and the share of the best one that it needs
+    breadth: float = 16.0  # the most samples, in effect, that a term must be good for
     misses: int = 2  # moves in a row without a gain, which end the search
     precise: float = 3e-4  # the relative error at which hinges have done enough
     samples_a_weight: int = 5
@@ -61,12 +62,20 @@ def grown(
         # After a miss the score test has promised too much, so its runners-up are fitted as well.
         proposals = _proposals(problem, best, scale, rng, 0 if misses else _SETTINGS.rival)
         trials = [problem.entered(own, 6) for own in proposals]
-        found = min(trials, key=lambda own: own.score, default=best)
+        broad = [own for own in trials if _is_broad(problem, best, own)]
+        found = min(broad, key=lambda own: own.score, default=best)
         found = problem.pruned(problem.descended(found.units, 12))
         best, misses = (found, 0) if found.score < best.score - 1 else (best, misses + 1)
         if misses >= (1 if rng is None else _SETTINGS.misses):
             break
     return best
+
+
+def _is_broad(problem: Problem, before: Fitted, after: Fitted) -> bool:
+    """Whether the gain rests on enough samples. Among many inputs, any few can be fenced off."""
+    gains = before.errors**2 - after.errors**2
+    needed = min(problem.inputs / 3, _SETTINGS.breadth)
+    return bool(gains.sum() ** 2 >= needed * (gains @ gains))
 
 
 def linear_fit(problem: Problem) -> Fitted:
@@ -80,7 +89,7 @@ def linear_fit(problem: Problem) -> Fitted:
         left = gram.diagonal()[:-1]
         gains = gram[-1, :-1] ** 2 / np.where(left > 1e-9 * lengths, left, np.inf)
         best = int(gains.argmax()) if step else 0
-        if step and gains[best] <= 4 * max(gram[-1, -1] / count, EXACT**2):
+        if step and gains[best] <= 4 * problem.repeats * max(gram[-1, -1] / count, EXACT**2):
             break
         gram = gram - np.outer(gram[best], gram[best]) / gram[best, best]
         free[0, size + 1 + best] = True
@@ -109,7 +118,7 @@ def _proposals(
     listed[old // 2] = ~closed[1][0]
     row, feature = np.nonzero(listed)
     gains = _gains(problem, fitted, problem.jacobian(fitted, slopes), rows[row] * features[feature])
-    gains /= np.where(feature > problem.inputs, 1.2, 1)
+    gains /= problem.repeats * np.where(feature > problem.inputs, 1.2, 1)
     groups = np.concatenate([np.full(old, -1), new.kinds])[row]
     for group in -1, LINE, HINGE, STEP:
         own = np.where(groups == group, gains, 0)

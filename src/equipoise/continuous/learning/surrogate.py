@@ -16,6 +16,7 @@ from equipoise.continuous.learning.regression import (
     fit_odds,
     fit_with_spread,
     nothing,
+    standard_units,
 )
 from equipoise.core.arrays import Floats
 
@@ -24,14 +25,29 @@ class _Settings(NamedTuple):
     reach: float = 2.0  # in their own range, by which states may pass those that were seen
     beyond: float = 0.25  # and rewards
     explained: float = 0.5  # the share of a reward's noise that the next state must explain
+    related: float = 0.25  # and that its shocks must explain linearly, for the fit to be tried
     noisy: float = 0.03  # the share of its spread under which a reward has no noise
     uncut: float = 0.2  # the least share of steps that must show the law behind a limit
+    trusted: float = 0.995  # the share of the samples within the ellipsoid of `Caution`
+    fine: float = 10.0  # at twice its radius, in standard errors of a reward
     scenarios: int = 32  # over which an expected reward is taken
     team: float = 0.5  # agents whose rewards differ by this share of their spread share one fit
     still: float = 1e-3  # dynamics whose errors are this small beside their steps have no noise
 
 
 _SETTINGS = _Settings()
+
+
+class Caution(NamedTuple):
+    """A fine on states beyond the ellipsoid of the samples, where a rough fit is a guess."""
+
+    centre: Floats
+    whitening: Floats  # (S, S), onto the unit ball
+    weight: Floats
+
+    def __call__(self, x: Any) -> Any:
+        xp, squares = x.__array_namespace__(), ((x - self.centre) @ self.whitening) ** 2
+        return self.weight * (xp.sqrt(xp.maximum(squares.sum(axis=-1, keepdims=True), 1)) - 1)
 
 
 class Surrogate(NamedTuple):
@@ -68,6 +84,7 @@ class Surrogate(NamedTuple):
     known_rewards: Batched | None
     known_dynamics: Batched | None
     parameters: Floats
+    caution: Caution | None = None
 
     def transition(self, x: Any, u: Any, noise: Any) -> Any:
         xp, inputs, (low, high) = x.__array_namespace__(), _joined(x, u), self.mean_limits
@@ -83,6 +100,8 @@ class Surrogate(NamedTuple):
         if self.known_rewards is not None:
             total += self.known_rewards(x, u, after)
         total = x.__array_namespace__().minimum(total, self.ceiling)
+        if self.caution is not None:
+            total -= self.caution(x)
         if self.parting is not None:
             total += (1 - self.survival(after))[..., None] * self.parting(whole)
         return total
@@ -159,14 +178,28 @@ class Fit(NamedTuple):
             after[None], self.model.survival(after)[None]
         )
 
+    def cautious(self) -> Fit:
+        """The same for an optimiser, with a fine in proportion to the errors of the rewards."""
+        x, u, paid, after = self.samples[:4]
+        errors = (paid - self.model.reward(x, u, after)).mean(axis=1).std()
+        centre, scale = standard_units(x)
+        scaled = (x - centre) / scale
+        variances, axes = np.linalg.eigh(scaled.T @ scaled / len(x))
+        whitening = axes / np.sqrt(variances.clip(0) + 0.01)
+        radius = np.quantile(np.linalg.norm(scaled @ whitening, axis=1), _SETTINGS.trusted)
+        whitening /= scale[:, None] * max(radius, 1)
+        caution = Caution(centre, whitening, np.array([_SETTINGS.fine * errors]))
+        return self._replace(model=self.model._replace(caution=caution))
+
     def paying(self, rewards: Regression) -> Fit:
         """The same dynamics with one other reward, of (x, u)."""
+        samples = self.samples._replace(rewards=rewards(self.samples.inputs))
         outcome = nothing(len(self.model.outcome.centre), 1)
         model = self.model._replace(rewards=rewards, outcome=outcome, ceiling=np.full(1, np.inf))
         if (parting := model.parting) is not None:
             mean = (own.mean(axis=1, keepdims=True) for own in (parting.linear, parting.outputs))
             parting = parting._replace(linear=next(mean), outputs=next(mean))
-        return self._replace(model=model._replace(parting=parting, known_rewards=None))
+        return Fit(model._replace(parting=parting, known_rewards=None), self.draws, samples)
 
 
 def fit_model(
@@ -225,8 +258,13 @@ def _with_rewards(fitted: Fit, rng: np.random.Generator) -> Surrogate:
         rest = paid - model.known_rewards(x, u, samples.next_state)
         return model._replace(rewards=_fit_rewards(inputs, rest, rng))
     plain = model._replace(rewards=_fit_rewards(inputs, paid, rng))
-    noise = (paid - plain.rewards(inputs)).var(axis=0).sum()
+    noise = (errors := paid - plain.rewards(inputs)).var(axis=0).sum()
     if noise <= _SETTINGS.noisy**2 * paid.var(axis=0).sum():
+        return plain
+    shocks = samples.next_state - model.transition(x, u, None)
+    signs = np.column_stack([np.ones(len(x)), shocks, abs(shocks)])
+    left = (errors - signs @ np.linalg.lstsq(signs, errors)[0]).var(axis=0).sum()
+    if left * len(x) > (1 - _SETTINGS.related) * noise * (len(x) - signs.shape[1]):
         return plain
     whole = _joined(x, u, samples.next_state)
     outcome = _fit_rewards(whole, paid, rng)

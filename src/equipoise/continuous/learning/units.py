@@ -71,18 +71,24 @@ class Fitted(NamedTuple):
 
 
 class Problem:
-    """Weighted least squares: `features` (F, n), and a `target` (n,) whose spread is near 1."""
+    """Weighted least squares: `features` (F, n), and a `target` (n,) whose spread is near 1.
 
-    def __init__(self, features: Floats, target: Floats, trust: Floats) -> None:
+    Each sample counts as one of so many `repeats`.
+    """
+
+    def __init__(self, features: Floats, target: Floats, trust: Floats, repeats: float = 1) -> None:
+        self.repeats = repeats
         self.features, self.trust, self.target = features, trust, target * trust
         self.weighted, self.inputs = features * trust, len(features) // 2
         plain = _SETTINGS.weight_cost + np.log(self.inputs)
         slight, sizes = _SETTINGS.slight_cost, [1, self.inputs, self.inputs]
         own = np.repeat([slight, plain, plain + slight], sizes)
-        self.costs = np.concatenate([own, [slight], own])
+        self.costs = repeats * np.concatenate([own, [slight], own])
 
     def unit_costs(self, units: Units) -> Floats:
-        return np.asarray(units.free @ self.costs + np.take(_SETTINGS.unit_costs, units.kinds))
+        return np.asarray(
+            units.free @ self.costs + self.repeats * np.take(_SETTINGS.unit_costs, units.kinds)
+        )
 
     def variance(self, fitted: Fitted) -> float:
         return max(float(fitted.errors @ fitted.errors) / len(self.target), EXACT**2)
