@@ -43,6 +43,7 @@ class Checkpoint:
             "environment": _RENDER_MODE.sub("", f"{_name_of(box.env)} with {spaces}"),
             "list of wrappers": [type(layer).__name__ for layer in _layers(box.env)][:-1],
             "discount": task.discount,
+            "horizon": task.horizon,
             "concept": repr(task.concept),
             "method": repr(task.method),
             "seed": task.seed,
@@ -87,7 +88,7 @@ class Checkpoint:
             self.save()
 
     def _difference(self, record: Mapping[str, Any]) -> str | None:
-        settings = dict(record["settings"])
+        settings = {"horizon": None, **record["settings"]}
         settings["environment"] = _RENDER_MODE.sub("", settings["environment"])
         for name, saved in settings.items():
             if saved != self._settings[name]:

@@ -42,6 +42,7 @@ class Task:
     tolerance: float | None
     confidence: float
     reward_range: tuple[float, float] | None
+    horizon: int | None = None
 
 
 class Learner(ABC, Generic[P]):

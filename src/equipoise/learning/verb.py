@@ -30,6 +30,7 @@ from equipoise.learning.result import EnvironmentFailed, Learned
 
 _PLAYING_SHARE = 0.7  # of a time limit; the rest is for the last fit and solve
 _SECONDS_AFTER_CTRL_C = 2.0
+_NO_HORIZON = "horizon is for environments with Box actions; elsewhere put the step in the state"
 
 
 def learn(
@@ -37,6 +38,7 @@ def learn(
     *,
     steps: int | None = None,
     discount: float,
+    horizon: int | None = None,
     concept: Concept | None = None,
     constraints: Constraints | None = None,
     method: Method | LearningMethod | None = None,
@@ -56,6 +58,8 @@ def learn(
         actions are `Discrete` (finite) or `Box` (continuous). Or else a log of a finite game, which
         takes no `steps`: a frame or table file with a row per step, and the columns `state`,
         `a_<player>`, `u_<player>` and `to_state` (blank where play ended).
+    horizon
+        Play has so many steps, and the result is a `policy(x, t)`. The discount may then be 1.
     concept
         By default `Correlated()` for a finite environment. For a continuous one it is
         `PotentialOptimum()` where the fitted game has a potential, and else `Nash()`.
@@ -64,6 +68,7 @@ def learn(
         default learner never breaks them. Without it, `info["constraints"]` is learned.
     method
         `DBCPI`, `DensityLimit`, `RewardPenalty` or `Exa`; by default a game is fitted and solved.
+        `ModelBased` tells the continuous default what is known of that game.
     tolerance, confidence
         The gap up to which the certificate holds, and the chance that a finite bound is right.
     time_limit
@@ -85,7 +90,8 @@ def learn(
     if constraints is not None and not callable(constraints):
         raise InputError(f"constraints must be a function of (x, u), not {constraints!r}")
     task = Task(
-        discount=discount_factor("discount", discount),
+        discount=1.0 if horizon and discount == 1 else discount_factor("discount", discount),
+        horizon=None if horizon is None else whole_number("horizon", horizon),
         concept=None if concept is None else checked_concept(concept),
         constraints=constraints,
         method=method,
@@ -104,6 +110,8 @@ def learn(
     if is_log(env):
         if steps is not None or checkpoint is not None:
             raise InputError("steps and checkpoint go with an environment; a log is used whole")
+        if horizon is not None:
+            raise InputError(_NO_HORIZON)
         return _from_log(env, task, time_limit)
     if steps is None:
         raise InputError("learning from an environment needs steps, the most that it may take")
@@ -111,6 +119,8 @@ def learn(
     from equipoise.learning.blackbox import BlackBox
 
     box = BlackBox(env, whole_number("steps", steps))
+    if horizon is not None and box.kind == "finite":
+        raise InputError(_NO_HORIZON)
     if isinstance(concept, Nash):
         concept.check(box.kind)
     return _run(package(box.kind).new_learner(box, task), checkpoint, time_limit)

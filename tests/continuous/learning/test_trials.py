@@ -119,6 +119,32 @@ def test_a_known_form_needs_few_steps():
     assert result.policy([1.0]) == pytest.approx([1 - 0.9 * 0.6], abs=0.02)
 
 
+class Tank(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (1,), np.float64)
+    action_space = gymnasium.spaces.Box(-1, 0.2, (1,), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        self.x, self.left = np.ones(1), 3
+        return self.x, {}
+
+    def step(self, action):
+        self.x, self.left = self.x + action, self.left - 1
+        reward = -(action[0] ** 2) - (self.x[0] ** 2 if not self.left else 0)
+        return self.x, reward, False, not self.left, {}
+
+
+def test_episodes_of_a_fixed_length_are_learned_as_a_horizon(tmp_path):
+    result = eq.learn(Tank(), steps=200, discount=1, horizon=3)
+    eq.save(result, tmp_path / "tank.eqp")
+    policy = eq.load(tmp_path / "tank.eqp").policy
+    # With k steps left, the best action is -x / (k + 1).
+    assert policy([[1], [0.75], [0.5]], np.arange(3)) == pytest.approx(-0.25, abs=0.02)
+    assert result.real_play.values == pytest.approx([-0.25], abs=0.002)
+    assert result.model.horizon == 3 and result.doubt is None
+    with pytest.raises(eq.InputError, match="the horizon is 4, but an episode was truncated at 3"):
+        eq.learn(Tank(), steps=200, discount=1, horizon=4)
+
+
 @pytest.mark.parametrize(
     ("env", "known", "message"),
     [

@@ -43,6 +43,8 @@ _SETTINGS = _Settings()
 def new_learner(box: BlackBox, task: Task) -> Learner[Policy]:
     if task.reward_range is not None:
         raise InputError("reward_range serves the confidence bound of a finite environment only")
+    if task.horizon is not None and (isinstance(task.method, Exa) or box.limit < task.horizon):
+        raise InputError("a horizon needs the default method, and steps for at least one episode")
     if isinstance(method := task.method, Exa):
         return ExaLearner(box, task, method)
     if method is None or isinstance(method, ModelBased):

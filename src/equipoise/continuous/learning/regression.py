@@ -154,7 +154,7 @@ def _fit_one(
 
 
 def _repeats(problem: Problem) -> float:
-    """How many steps in a row tell no more than one, by the autocorrelation of a linear fit's errors.
+    """How many steps in a row tell no more than one, by the errors of a linear fit.
 
     That matters only with many inputs. With few, other paths pass close by and check the fit.
     """
