@@ -160,7 +160,7 @@ class ContinuousLearner(Learner[Policy]):
         return 0 if steps < max(_SETTINGS.fewest_steps, 3 * length) else episodes * length
 
     def _length(self) -> int:
-        """Episodes last as long as the discount looks ahead, if that leaves room for enough of them.
+        """Episodes last as long as the discount looks ahead, if there is room for enough.
 
         Starts that differ in many entries are worth as many episodes as a quadratic has terms.
         """
