@@ -217,15 +217,6 @@ class ContinuousGame(Game["ContinuousSolution"]):
         return cast(Box, self._examined("action_range"))
 
     @property
-    def usual_actions(self) -> Box:
-        """`action_range`; or for a crowd, the action box with each open side near the other."""
-        if not self.is_crowd:
-            return self.action_range
-        box = self.action_box
-        ends, near = np.array([box.low, box.high]), np.array([box.least - 1, box.least + 1])
-        return Box(*np.where(np.isinf(ends), near, ends))
-
-    @property
     def is_crowd(self) -> bool:
         """Probes cost the square of the number of actions, and a plan needs none of them."""
         sure = self.noise is None and not self.stated.draws_lots

@@ -13,14 +13,11 @@ from equipoise.core.arrays import Floats, frozen
 from equipoise.core.concepts import Concept
 from equipoise.core.concepts.open_loop import OpenLoopNash
 from equipoise.core.methods import Candidates, Solver
-from equipoise.core.progress import out_of_time
 
 if TYPE_CHECKING:
     from equipoise.continuous.judge import PlanJudge
     from equipoise.continuous.open_loop.optimiser import Outcome
     from equipoise.continuous.open_loop.problem import Problem
-
-_ROUGH = 1e-3  # the barrier at which starts are compared
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,13 +58,12 @@ class Trajectory(Solver["PlanJudge"]):
                     return
             found, weight = latest
             duals = found.duals / np.where(problem.tape.kinds == LIMIT, weight, 1)
-            yield (
-                name,
-                Plan(frozen(problem.table(found.values)), judge.game.inner.states.size, duals),
-            )
-            verdict = judge.latest
-            if not found.settled and verdict is not None and verdict.feasible:
-                yield name, verdict.deviation
+            table = frozen(problem.table(found.values))
+            yield name, Plan(table, judge.game.inner.states.size, duals)
+            # Where Newton's method fails, or cannot land on a step, best replies may still settle.
+            for _ in range(self.replies if problem.stepped else not found.settled):
+                if (verdict := judge.latest) is not None and 0 < verdict.gain < np.inf:
+                    yield name, verdict.deviation
 
     def _outcomes(
         self, judge: PlanJudge, problem: Problem, rng: np.random.Generator
@@ -100,21 +96,14 @@ class Trajectory(Solver["PlanJudge"]):
         if judge.start is not None:
             yield improved(as_plan(game, judge.start).table, 10 * SETTINGS.warm)
             yield from replies()
-        if planner.linear:
+        if planner.linear and not problem.stepped:
             middle = np.where(game.action_box.low < rest, rest, rest + problem.units.actions)
             yield (first := improved(middle, SETTINGS.cold))
             if first[0].converged and first[0].breach > SETTINGS.breach:
                 return  # the least breach of linear constraints is the same from every start
             yield from replies()
-        roughs = []
-        for k in range(self.starts):
-            guess = rest + (0.01 if k == 0 else 1) * problem.wiggle(rng)
-            roughs.append(
-                planner.minimised(problem.inputs(game.initial, guess), SETTINGS.cold, _ROUGH)
-            )
-            if out_of_time():
-                break
-        roughs.sort(key=lambda own: (max(own.breach, _ROUGH), not own.converged, own.cost))
-        for rough in roughs:
+        sizes = [0.01] + [1.0] * (self.starts - 1)
+        guesses = [problem.inputs(game.initial, rest + own * problem.wiggle(rng)) for own in sizes]
+        for rough in planner.surveyed(guesses):
             yield planner.completed(rough)
             yield from replies()

@@ -18,11 +18,14 @@ from equipoise.continuous.open_loop.kkt import System, assemble, factorise, subs
 from equipoise.continuous.open_loop.passes import HELD, backward, forward
 from equipoise.continuous.open_loop.tape import ACTION, COST, LIMIT, STATE, Code
 from equipoise.core.arrays import Floats, Integers
-from equipoise.core.kernels import kernel
+from equipoise.core.kernels import inner_kernel, kernel
 
 RUNNING, CONVERGED, STUCK = range(3)
 REGULARISATION, LEAST_BLUR = 1e-9, 1e-8
-_HALVINGS, _MEMORY = 20, 8
+_SHORTEST, _MEMORY = 1e-6, 8  # share of a step; past errors of a game, of which it must beat one
+_FALL = 0.05  # the least share of the barrier that is left after one step
+_PATIENCE, _FINE = 40, 1e-8  # so many steps at so low a barrier only stir rounding errors
+Measures = tuple[float, float, float, float]
 
 
 class Barriers(NamedTuple):
@@ -38,6 +41,9 @@ class Barriers(NamedTuple):
     kinks: Integers
 
 
+Tapes = tuple[Code, Code, System, Barriers]  # the second is the choosers'
+
+
 class Point(NamedTuple):
     """An iterate: the slots' `values` and `local` derivatives, and the choosers' `weights`."""
 
@@ -50,21 +56,18 @@ class Point(NamedTuple):
 
 @kernel
 def _measure(
-    code: Code,
-    choosers: Code,
-    system: System,
-    barriers: Barriers,
+    tapes: Tapes,
     point: Point,
     barrier: float,
     penalty: float,
     residual: Floats,
     pulls: Floats,
-) -> tuple[float, float, float, float]:
+) -> Measures:
     """The infeasibility, the barrier objective, and the largest and Euclidean error.
 
     `residual` gets the conditions without the barriers' terms.
     """
-    values, local, weights, slacks, prices = point
+    (code, choosers, system, barriers), (values, local, weights, slacks, prices) = tapes, point
     forward(code, HELD, max(barrier, LEAST_BLUR), values, local)
     backward(choosers, HELD, local, system.origin, weights, pulls)
     kinds, equation, condition = code.kinds, system.equation, system.condition
@@ -141,10 +144,7 @@ def _newton(
 
 @kernel
 def _move(
-    code: Code,
-    choosers: Code,
-    system: System,
-    barriers: Barriers,
+    tapes: Tapes,
     old: Point,
     barrier: float,
     step: Floats,
@@ -152,6 +152,7 @@ def _move(
     new: Point,
 ) -> float:
     """Go this share of the longest step that keeps slacks and prices positive; give its length."""
+    code, choosers, system, barriers = tapes
     places, signs, slacks, prices = barriers.places, barriers.signs, old.slacks, old.prices
     primal = dual = fraction = max(0.99, 1 - barrier)
     for k in range(len(places)):
@@ -182,49 +183,72 @@ def _move(
         new.weights[k] = old.weights[k] + (
             length * step[multiplier[k]] if multiplier[k] >= 0 else 0
         )
-    return primal
+    return min(primal, dual)
+
+
+@inner_kernel
+def _improves(past: Floats, new: Measures, symmetric: bool, size: int) -> bool:
+    """Against `past` measures: the filter's test; in a game, less error than at one recent step."""
+    for k in range(len(past)):
+        if symmetric:
+            cheaper = new[1] <= past[k, 1] - 1e-8 * past[k, 0] + 1e-14 * abs(new[1])
+            if not (cheaper or (past[k, 0] > 1e-9 * size and new[0] < (1 - 1e-5) * past[k, 0])):
+                return False
+        elif k >= len(past) - _MEMORY and new[3] < past[k, 2]:
+            return True
+    return symmetric
+
+
+@inner_kernel
+def _eagerly(point: Point, length: float) -> float:
+    """A barrier that lies the further below the mean complementarity, the longer the last step."""
+    total = 0.0
+    for k in range(len(point.slacks)):
+        total += point.slacks[k] * point.prices[k]
+    return total / max(len(point.slacks), 1) * max((1 - length) * (1 - length), _FALL)
 
 
 @kernel
 def iterate(
-    code: Code,
-    choosers: Code,
-    system: System,
-    barriers: Barriers,
+    tapes: Tapes,
     point: Point,
     trial: Point,
     barrier: float,
     target: float,
     penalty: float,
     rounds: int,
+    eager: bool,
 ) -> tuple[int, float, int]:
     """Lower the barrier to `target`. Gives the status, the barrier reached and the steps taken.
 
+    If `eager`, it falls after each long step, and not only once its problem is solved.
     The two points change roles at each step, so the last is `trial` if that count is odd.
     """
+    code, _, system, barriers = tapes
     size, kinks = len(system.signs), barriers.kinks
     residual, step, pulls = np.empty(size), np.empty(size), np.empty(len(point.weights))
     numbers, leans = np.empty(len(system.constants)), np.zeros(len(kinks))
     past, remembered, last_shift, least_shift = np.empty((rounds + 1, 3)), 0, 0.0, 0.0
-    now = _measure(code, choosers, system, barriers, point, barrier, penalty, residual, pulls)
-    most_infeasible = 1e3 * max(1.0, now[0])
+    now = new = _measure(tapes, point, barrier, penalty, residual, pulls)
+    most_infeasible, polished, lower, length = 1e3 * max(1.0, now[0]), False, barrier, 0.0
     for count in range(rounds):
-        if not math.isfinite(now[1] + now[3]):
+        if not math.isfinite(now[1] + now[3]) or (remembered > _PATIENCE and barrier < _FINE):
             return STUCK, barrier, count
-        while now[2] <= 10 * barrier:
+        while now[2] <= 10 * barrier or lower < barrier:
             if barrier <= target:
-                return CONVERGED, barrier, count
-            lower = barrier / 5 if len(kinks) else min(barrier / 5, barrier**1.5)
-            barrier, remembered = max(target, lower), 0
-            now = _measure(
-                code, choosers, system, barriers, point, barrier, penalty, residual, pulls
-            )
-        blur = max(barrier, LEAST_BLUR)
-        for k in range(len(kinks)):
+                if polished or now[0] <= 1e-15 * size or barrier > _FINE:
+                    return CONVERGED, barrier, count
+                polished = True  # unstable dynamics magnify what is left of their residuals
+                break
+            if lower >= barrier:
+                lower = barrier / 5 if len(kinks) else min(barrier / 5, barrier**1.5)
+            barrier = lower = max(target, lower)
+            now, remembered = _measure(tapes, point, barrier, penalty, residual, pulls), 0
+        for k in range(len(kinks) if count else 0):
+            blur = max(barrier, LEAST_BLUR) / (1 + code.powers[kinks[k]])
             a = point.local[kinks[k], 3]
             radius = math.sqrt(a * a + blur * blur)
-            if count:
-                point.local[kinks[k], 2] = (1 - leans[k] * a / radius) / (2 * radius)
+            point.local[kinks[k], 2] = (1 - leans[k] * a / radius) / (2 * radius)
         shift = least_shift
         while not _newton(system, barriers, point, barrier, shift, residual, numbers, step):
             shift = 8 * shift if shift else max(last_shift / 3, 1e-8) if last_shift else 1e-3
@@ -233,25 +257,16 @@ def iterate(
         last_shift = shift if shift else last_shift
 
         past[remembered, 0], past[remembered, 1], past[remembered, 2] = now[0], now[1], now[3]
-        remembered, share, accepted = remembered + 1, 1.0, False
-        for _ in range(_HALVINGS):
-            _move(code, choosers, system, barriers, point, barrier, step, share, trial)
-            new = _measure(
-                code, choosers, system, barriers, trial, barrier, penalty, residual, pulls
-            )
-            if math.isfinite(new[1] + new[3]) and new[0] <= most_infeasible:
-                accepted = system.symmetric
-                for k in range(remembered):
-                    if system.symmetric:
-                        cheaper = new[1] <= past[k, 1] - 1e-8 * past[k, 0] + 1e-14 * abs(new[1])
-                        closer = past[k, 0] > 1e-9 * size and new[0] < (1 - 1e-5) * past[k, 0]
-                        accepted = accepted and (cheaper or closer)
-                    elif k >= remembered - _MEMORY:
-                        accepted = accepted or new[3] < past[k, 2]
-                accepted = accepted or (share == 1 and shift == 0 and new[3] < now[3] / 2)
-            if accepted:
-                break
+        remembered, share, accepted = remembered + 1, 2.0, False
+        while not accepted and share > _SHORTEST:
             share /= 2
+            length = _move(tapes, point, barrier, step, share, trial)
+            new = _measure(tapes, trial, barrier, penalty, residual, pulls)
+            if math.isfinite(new[1] + new[3]) and new[0] <= most_infeasible:
+                accepted = _improves(past[:remembered], new, system.symmetric, size)
+                # Near the answer, a full step may add a little to both (the Maratos effect).
+                if share == 1 and shift == 0 and new[3] < now[3] / 2:
+                    accepted = accepted or new[1] - now[1] < min(now[3], 0.01)
         if not accepted and (least_shift >= 1e4 or not math.isfinite(new[1] + new[3])):
             return STUCK, barrier, count
         # Steps that keep being cut come from a model that is trusted too far.
@@ -262,4 +277,6 @@ def iterate(
             lean = 2 * (point.local[kinks[k], 0] + point.local[kinks[k], 2] * change) - 1
             leans[k] = min(max(lean, -0.99 + 0.01 * leans[k]), 0.99 + 0.01 * leans[k])
         point, trial, now = trial, point, new
+        if eager and shift == 0 and share == 1:
+            lower = max(target, _eagerly(point, length))
     return RUNNING, barrier, rounds

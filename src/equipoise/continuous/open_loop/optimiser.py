@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 from equipoise.continuous.open_loop import interior_point, passes
 from equipoise.continuous.open_loop.interior_point import CONVERGED, RUNNING, Barriers, Point
 from equipoise.continuous.open_loop.kkt import system_of
-from equipoise.continuous.open_loop.tape import ACTION, COST, LIMIT, RAMP, STATE, Tape
+from equipoise.continuous.open_loop.tape import ACTION, COST, LIMIT, RAMP, STATE, STEP, Code, Tape
 from equipoise.core.arrays import Floats
 from equipoise.core.progress import out_of_time
 
@@ -23,8 +24,11 @@ class _Settings(NamedTuple):
     warm: float = 1e-4  # and that from a point near the answer
     exact: float = 1e-10  # the last
     enough: float = 1e-6  # a run that gets stuck below this barrier has still found the answer
-    penalties: tuple[float, ...] = (1e4, 1e7)  # of a breach; the next is tried if one is left
+    penalties: tuple[float, ...] = (1e4, 1e7, 1e10)  # of a breach; the next is tried if one is left
     breach: float = 1e-8
+    heavy: float = 100  # the weight of a kink
+    widths: tuple[float, ...] = (4, 2, 1, 0.5, 0.2, 0.05, 0.01)  # that let a far step be felt
+    retreats: tuple[float, ...] = (1, 0.99, 0.5, 0.1, 0.01, 1e-4)  # of a start that meets NaN
     steps: int = 400
     work: float = 3e7  # entries of the factor visited between looks at the clock
 
@@ -76,6 +80,9 @@ class Optimiser:
             len(floors) + len(caps),
             np.flatnonzero((program.kinds == RAMP) & program.moving),
         )
+        self._steps = np.flatnonzero((program.kinds == STEP) & program.moving)
+        self._eager = program.linear and not len(self._steps) + len(self._barriers.kinks)
+        self._paid = abs(program.arguments[2 * self._costs][:, self._barriers.kinks])
 
     def solve(
         self,
@@ -84,33 +91,71 @@ class Optimiser:
         weights: Floats | float = 1.0,
         barrier: float = SETTINGS.cold,
         target: float = SETTINGS.exact,
+        widths: Sequence[float] = (),
     ) -> Outcome:
-        """From the inputs in `inputs`, with the costs times their `weights`."""
-        found = None
-        for penalty in SETTINGS.penalties:
-            point = self._start(program, inputs, weights, barrier, penalty)
-            last = self._run(program, point, barrier, target, penalty)
-            found = last if found is None or last.breach < found.breach / 2 else found
-            if found.breach <= max(SETTINGS.breach, target) or out_of_time():
-                break
-            inputs = found.values if np.isfinite(found.values).all() else inputs
-        assert found is not None
-        return found
+        """From the inputs in `inputs`, with the costs times their `weights`.
+
+        Steps in the functions are first rounded off over each of the `widths` in turn.
+        """
+        for width in widths if len(self._steps) else ():
+            point = self._start(program, inputs, weights, barrier, SETTINGS.penalties[0], width)
+            inputs = self._run(
+                program, point, barrier, SETTINGS.warm, SETTINGS.penalties[0], width
+            ).values
+            barrier = SETTINGS.warm
+        point = self._start(program, inputs, weights, barrier, SETTINGS.penalties[0])
+        found = self._run(program, point, barrier, target, SETTINGS.penalties[0])
+        return self._insisting(program, found, target)
 
     def finish(self, program: Tape, rough: Outcome) -> Outcome:
         """Go on from an outcome that had a coarse target."""
         point = Point(*(part.copy() for part in rough.point))
-        return self._run(program, point, rough.barrier, SETTINGS.exact, rough.penalty)
+        found = self._run(program, point, rough.barrier, SETTINGS.exact, rough.penalty)
+        return self._insisting(program, found, SETTINGS.exact)
+
+    def _insisting(self, program: Tape, found: Outcome, target: float) -> Outcome:
+        """Raise the price of a breach while one is left, and that lessens it."""
+        weights = found.point.weights[self._own_costs]
+        for penalty in SETTINGS.penalties:
+            if found.breach <= max(SETTINGS.breach, target) or out_of_time():
+                break
+            if penalty > found.penalty:
+                point = self._start(program, found.values, weights, SETTINGS.cold, penalty)
+                last = self._run(program, point, SETTINGS.cold, target, penalty)
+                if not last.breach < 0.99 * found.breach:
+                    break
+                found = last
+        return found
+
+    def _code(self, program: Tape, weights: Floats, width: float) -> Code:
+        """A kink that a cost weighs heavily, as a penalty does, is rounded off the less."""
+        if not len(self._steps) and not len(self._barriers.kinks):
+            return program.code
+        powers, kinks = program.powers.copy(), self._barriers.kinks
+        powers[self._steps], powers[kinks] = width, weights @ self._paid / SETTINGS.heavy
+        return program.code._replace(powers=powers)
 
     def _start(
-        self, program: Tape, inputs: Floats, weights: Floats | float, barrier: float, penalty: float
+        self,
+        program: Tape,
+        inputs: Floats,
+        weights: Floats | float,
+        barrier: float,
+        penalty: float,
+        width: float = 0,
     ) -> Point:
         values, actions, own = inputs.copy(), self._actions, self._choosers or program
         low, high, room = program.low[actions], program.high[actions], math.sqrt(barrier) / 10
         inside = np.minimum(room, (high - low) / 4)
         values[actions] = np.clip(values[actions], low + inside, high - inside)
         local = np.zeros((len(program), 4))
-        passes.forward(program.code, passes.CLIPPED, barrier, values, local)
+        code = self._code(program, weights + np.zeros(len(self._costs)), width)
+        rest, wanted = np.clip(0, low, high), values[actions]
+        for share in SETTINGS.retreats:
+            values[actions] = rest + share * (wanted - rest)
+            passes.forward(code, passes.CLIPPED, barrier, values, local)
+            if np.isfinite(values.sum()):
+                break
         floors, caps, limits = self._floors, self._caps, self._limits
         rooms = np.fmax(np.abs(values[limits]), room)
         prices = barrier / rooms
@@ -126,26 +171,21 @@ class Optimiser:
         return Point(values, local, held, slacks, barrier / slacks)
 
     def _run(
-        self, program: Tape, point: Point, barrier: float, target: float, penalty: float
+        self,
+        program: Tape,
+        point: Point,
+        barrier: float,
+        target: float,
+        penalty: float,
+        width: float = 0,
     ) -> Outcome:
-        codes, status, left = (
-            (program.code, (self._choosers or program).code),
-            RUNNING,
-            SETTINGS.steps,
-        )
-        trial = Point(*(part.copy() for part in point))
+        code = self._code(program, point.weights[self._own_costs], width)
+        tapes = code, (self._choosers or program).code, self.system, self._barriers
+        trial, status, left = Point(*(part.copy() for part in point)), RUNNING, SETTINGS.steps
         rounds = int(max(SETTINGS.work / (1 + len(self.system.constants)), 20))
         while status == RUNNING and left > 0 and not (left < SETTINGS.steps and out_of_time()):
             status, barrier, taken = interior_point.iterate(
-                *codes,
-                self.system,
-                self._barriers,
-                point,
-                trial,
-                barrier,
-                target,
-                penalty,
-                min(rounds, left),
+                tapes, point, trial, barrier, target, penalty, min(rounds, left), self._eager
             )
             point, trial, left = *((trial, point) if taken % 2 else (point, trial)), left - taken
         duals, kinks = np.zeros(len(program)), self._barriers.kinks

@@ -24,7 +24,10 @@ HELD, PLAYED, CLIPPED = range(3)
 
 @inner_kernel
 def _atom(kind: int, a: float, power: float, blur: float) -> tuple[float, float, float]:
-    """The value and two derivatives. Kinks and steps are rounded off over the width `blur`."""
+    """The value and two derivatives. Kinks and steps are rounded off over the width `blur`.
+
+    The `power` of a ramp narrows that width, and that of a step is its least width.
+    """
     if kind == tape.POWER:
         if power == 2:
             return a * a, 2 * a, 2.0
@@ -41,6 +44,7 @@ def _atom(kind: int, a: float, power: float, blur: float) -> tuple[float, float,
         if blur == 0:
             on = 1.0 if a > 0 else 0.0
             return (max(a, 0.0), on, 0.0) if kind == tape.RAMP else (on, 0.0, 0.0)
+        blur = blur / (1 + power) if kind == tape.RAMP else max(blur, power)
         radius = math.sqrt(a * a + blur * blur)
         value = (a + radius) / 2 if a > 0 else blur * blur / (2 * (radius - a))
         bend = blur * blur / (2 * radius**3)

@@ -4,34 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.plans import first_step, require_plannable
-from equipoise.continuous.open_loop import passes
 from equipoise.continuous.open_loop.optimiser import Optimiser
 from equipoise.continuous.open_loop.players import NOBODY, SEVERAL, Players, passed_on, players_of
-from equipoise.continuous.open_loop.tape import ACTION, PRODUCT, RAMP, STATE, STEP, Tape
-from equipoise.continuous.open_loop.transcription import Transcriber, Transcript
+from equipoise.continuous.open_loop.tape import ACTION, FLOOR, PRODUCT, STATE, STEP, Tape
+from equipoise.continuous.open_loop.transcription import Transcriber
+from equipoise.continuous.open_loop.units import units_of
 from equipoise.core.arrays import Floats, Integers
 
 T = TypeVar("T")
-_SAMPLES, _EARLY, _KNOTS = 9, 10, 5  # plays and steps that set units; knots of a random plan
-
-
-class Units(NamedTuple):
-    """Typical changes of the `states` (S,), `actions` (A,) and `constraints` (T, C).
-
-    `costs` (N,) are for one action, and `least` (N,) of each player's smallest term in all steps.
-    """
-
-    states: Floats
-    actions: Floats
-    constraints: Floats
-    costs: Floats
-    least: Floats
+_KNOTS = 5  # of a random plan
 
 
 class Problem:
@@ -48,7 +35,7 @@ class Problem:
     def __init__(self, game: ContinuousGame, first: int) -> None:
         self._game, self.first = game, first
         whole = game.derived("transcriber", lambda: Transcriber(game)).from_step(first)
-        self.units, units = _units(game, whole)
+        self.units, units = units_of(game, whole)
         self.money = float(np.sqrt(self.units.costs.min() * self.units.costs.max()))
         units[whole.costs] = self.money
         program = whole.tape.scaled(units).pruned()
@@ -78,6 +65,10 @@ class Problem:
         """The player whose actions move each slot, or `SEVERAL` or `NOBODY`."""
         readers, read = self.tape.edges
         return passed_on(read, readers, np.where(self.tape.kinds == ACTION, self.owners, NOBODY))
+
+    @cached_property
+    def stepped(self) -> bool:
+        return bool((np.isin(self.tape.kinds, (STEP, FLOOR)) & self.tape.moving).any())
 
     @property
     def shared(self) -> np.ndarray:
@@ -129,51 +120,3 @@ def problem_of(game: ContinuousGame) -> Problem:
         kept.clear()
         kept[first] = problem = Problem(root, first)
     return problem
-
-
-def _units(game: ContinuousGame, whole: Transcript) -> tuple[Units, Floats]:
-    """Also each slot's unit. States are drawn afresh at each step, since play may run away."""
-    rng, program = np.random.default_rng(0), whole.tape
-    usual, limits = game.usual_actions, game.states
-    inputs = np.zeros((_SAMPLES, len(program)))
-    inputs[:, whole.states] = game.initial
-    inputs[:, whole.actions] = usual.at(rng.random((_SAMPLES, *whole.actions.shape)))
-    early = [passes.run(program, own)[0][whole.states[: _EARLY + 1]] for own in inputs]
-    states = _first_positive(_spread(np.array(early)).max(axis=0), np.abs(game.initial), 1)
-    states = np.minimum(states, limits.span)
-    reach = np.clip([game.initial - 2 * states, game.initial + 2 * states], limits.low, limits.high)
-    inputs[:, whole.states] = rng.uniform(reach[0], reach[1], (_SAMPLES, *whole.states.shape))
-    kinked = np.isin(program.kinds, (RAMP, STEP))
-    runs = (passes.run(program, own, passes.HELD) for own in inputs)
-    sizes = _spread(np.array([np.where(kinked, local[:, 3], values) for values, local in runs]))
-    sizes[whole.states], sizes[whole.actions] = states, usual.span / 4
-    terms = abs(program.arguments[::2]).multiply(np.where(program.kinds == STEP, 1, sizes)).tocsr()
-    units = _first_positive(sizes, terms.sum(axis=1), 1)
-
-    paid = terms[whole.costs].tocoo()
-    least, steps = np.full(len(whole.costs), np.inf), len(whole.actions)
-    np.minimum.at(least, paid.row[paid.data > 0], paid.data[paid.data > 0])
-    counts = steps * np.bincount(game.owners)
-    found = Units(
-        states,
-        units[whole.actions[0]],
-        units[whole.constraints],
-        units[whole.costs] / np.sqrt(counts),
-        _first_positive(steps * least, 1),
-    )
-    return found, np.where((program.kinds < PRODUCT) | kinked, units, 1)
-
-
-def _spread(samples: Floats) -> Floats:
-    """The median distance between successive samples, of those that are finite."""
-    with np.errstate(invalid="ignore"):
-        changes = np.sort(np.abs(np.diff(samples, axis=0)), axis=0)
-    middle = np.isfinite(changes).sum(axis=0, keepdims=True) // 2
-    return np.nan_to_num(np.take_along_axis(changes, middle, axis=0)[0], posinf=0)
-
-
-def _first_positive(*choices: Floats | float) -> Floats:
-    found = np.asarray(choices[-1], float)
-    for choice in choices[-2::-1]:
-        found = np.where(np.isfinite(choice) & (np.asarray(choice) > 0), choice, found)
-    return found

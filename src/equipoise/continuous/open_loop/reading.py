@@ -62,7 +62,8 @@ class _Reader:
             return [self._converted(equation, operands[0])]
         if name in ELEMENTWISE and (name != "select_n" or len(operands) == 3):
             settings = [params["y"]] if name == "integer_pow" else []
-            return [writer.spread(ELEMENTWISE[name](writer, *operands, *settings), shape)]
+            result = writer.spread(ELEMENTWISE[name](writer, *operands, *settings), shape)
+            return [writer.shortened(result)]
         if name == "reduce_sum" or name in _FOLDS:
             axes = params["axes"]
             rows = np.moveaxis(places(operands[0].shape), axes, range(len(axes)))

@@ -89,6 +89,11 @@ class Tape:
         curved = (self.kinds[read] >= PRODUCT) & self.moving[read]
         return np.bincount(readers[curved], minlength=len(self)) > 0
 
+    @property
+    def linear(self) -> bool:
+        """Whether atoms move nothing but costs."""
+        return not (self.bent & (self.kinds != COST)).any()
+
     def with_levels(self, levels: Floats) -> Tape:
         """The same slots with other constants. What is known of their structure is kept."""
         other = replace(self, levels=levels)

@@ -41,6 +41,7 @@ class Transcriber:
         self._next = read(
             writer, "dynamics", lambda x, u, t: stated.next_state(x, u, noise, t), *point
         )
+        writer.identify(self._next, writer.take(states, self._states[1:]))
         self._constraints = read(writer, "constraints", stated.constraints, *point)
         rewards = read(writer, "rewards", lambda x, u, t: stated.rewards(x, u, noise, t), *point)
         terminal: object = np.zeros(len(game.players))
@@ -57,7 +58,7 @@ class Transcriber:
         later = writer.take(self._next, places(self._next.shape)[first:])
         writer.define(0, writer.joined([np.zeros(self._states[: first + 1].size), later]))
         stated = writer.take(self._constraints, places(self._constraints.shape)[first:])
-        constraints = _slots(writer.slots(LIMIT, steps[:-1, None], stated))
+        constraints = _slots(writer.slots(LIMIT, None, stated))
         states, actions = self._states[first:], self._actions[first:]
         discounts = np.append(np.zeros(first), -(game.discount ** (steps - first + 0.0)))
         weights = sparse.kron(discounts[None], sparse.eye_array(players), "csr")

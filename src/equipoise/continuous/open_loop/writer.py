@@ -15,6 +15,7 @@ from equipoise.core.arrays import Floats, Integers
 from equipoise.core.errors import InputError
 
 MOST_TERMS = 20_000_000
+_ROUNDING = 1e-13
 
 
 @dataclass(eq=False)
@@ -53,6 +54,8 @@ class Writer:
 
     def __init__(self) -> None:
         self.kinds, self.steps = np.zeros(0, np.int8), np.zeros(0, np.int32)
+        self._marks = np.zeros(0, complex)  # equal expressions have equal marks
+        self._known: tuple[np.ndarray, Sums] | None = None
         self._blocks: list[tuple[Sums, Sums, Floats]] = []
 
     def slots(self, kind: int, steps: Any, first: Any, second: Any = 0.0, power: Any = 0.0) -> Sums:
@@ -67,13 +70,43 @@ class Writer:
                 np.maximum.at(steps, rows, self.steps[own.matrix.indices])
         else:
             steps = np.broadcast_to(steps, first.shape).ravel()
-        start = len(self.kinds)
+        start, a, b = len(self.kinds), self.marks(first), self.marks(second)
+        if kind < DEFINED:
+            marks = np.random.default_rng(start).uniform(1, 2, 2 * count).view(complex)
+        else:
+            mixed = np.sin((a + b * math.e + (kind + power / math.pi) * (1 + 1j)).view(float))
+            marks = a if kind == DEFINED else mixed.view(complex) + 2 * a / (1 + np.abs(a))
         self.kinds = np.append(self.kinds, np.full(count, kind, np.int8))
         self.steps = np.append(self.steps, steps)
+        self._marks = np.append(self._marks, marks)
         frozen = [Sums(own.matrix, own.level, own.shape) for own in (first, second)]
         self._blocks = [*self._blocks, (frozen[0], frozen[1], np.broadcast_to(power, count))]
         entries = np.ones(count), start + np.arange(count), np.arange(count + 1)
         return Sums(sparse.csr_array(entries, (count, start + count)), np.zeros(count), first.shape)
+
+    def marks(self, value: Sums) -> np.ndarray:
+        """Two pseudo-random numbers for each entry, as a complex one."""
+        return np.asarray(self.sums(value).matrix @ self._marks + value.level * (1 + 3j))
+
+    def identify(self, values: Sums, slots: Sums) -> None:
+        """From now on, `shortened` puts these `slots` for curved entries equal to the `values`."""
+        marks = self.marks(values)
+        if len(curved := np.flatnonzero(self._curved(values) & np.isfinite(marks))):
+            order = curved[np.argsort(marks[curved].real)]
+            self._known = marks[order], self.take(slots, order)
+
+    def shortened(self, value: Sums) -> Sums:
+        """A constraint often computes the next state again. Read as that, it stays sparse."""
+        if self._known is None:
+            return value
+        (known, slots), marks = self._known, self.marks(value)
+        rounding = _ROUNDING * np.abs(marks)
+        found = np.searchsorted(known.real, marks.real - rounding).clip(max=len(known) - 1)
+        if not (same := (np.abs(known[found] - marks) <= rounding) & np.isfinite(marks)).any():
+            return value
+        return self.choose(
+            same.reshape(value.shape), value, self.take(slots, found.reshape(value.shape))
+        )
 
     def define(self, block: int, value: Sums) -> None:
         """Give the slots of an earlier call of `slots` their first argument."""
@@ -175,15 +208,10 @@ class Writer:
         """A choice between two lines that meet where the condition turns is a kink, and no step."""
         change = self.spread(self.add(then, otherwise, -1), condition.shape)
         if condition.margin is not None:
-            probes = np.random.default_rng(0).uniform(1, 2, (len(self.kinds), 2))
-            lead, gain = (
-                self.sums(own).matrix @ probes + own.level[:, None] * [1, 3]
-                for own in (condition.margin, change)
-            )
-            slopes = gain / lead
-            if np.allclose(slopes[:, 0], slopes[:, 1], rtol=1e-12, atol=0):
+            slopes = self.marks(change) / self.marks(condition.margin)
+            if (np.abs(slopes.imag) <= _ROUNDING * np.abs(slopes)).all():
                 ramp = self.atom(RAMP, condition.margin)
-                return self.add(otherwise, self.times(ramp, slopes[:, 0].reshape(ramp.shape)))
+                return self.add(otherwise, self.times(ramp, slopes.real.reshape(ramp.shape)))
         return self.add(otherwise, self.times(condition, change))
 
     def fold(self, combine: Callable[[Sums, Sums], Sums], value: Sums, rows: Integers) -> Sums:
@@ -203,9 +231,11 @@ class Writer:
 
     def _plain(self, value: Sums) -> Sums:
         if value.plain is None:
-            curved = self.sums(value).matrix.astype(bool) @ (self.kinds >= PRODUCT)
-            value.plain = self._defined(value, curved | (value.widths > WIDE))
+            value.plain = self._defined(value, self._curved(value) | (value.widths > WIDE))
         return value.plain
+
+    def _curved(self, value: Sums) -> np.ndarray:
+        return np.asarray(self.sums(value).matrix.astype(bool) @ (self.kinds >= PRODUCT))
 
     def _narrow(self, value: Sums, repeated: np.ndarray) -> None:
         narrow = self._defined(value, repeated & (value.widths > WIDE))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,7 +15,10 @@ from equipoise.continuous.open_loop.players import SEVERAL
 from equipoise.continuous.open_loop.problem import Problem
 from equipoise.continuous.open_loop.tape import ACTION, COST, Tape
 from equipoise.core.arrays import Floats
+from equipoise.core.kernels import in_parallel
+from equipoise.core.progress import out_of_time
 
+_ROUGH = 1e-3  # the barrier at which starts are compared
 _SLIGHT = 1e-3  # a cost per action so far below its unit is solved again in a smaller one
 
 
@@ -33,7 +37,7 @@ class Planner:
     def __init__(self, problem: Problem) -> None:
         self._problem, program = problem, problem.tape
         self.potential = _shared_out(problem)
-        self.linear = not (program.bent & (program.kinds != COST)).any()
+        self.linear = program.linear
 
     @cached_property
     def exact(self) -> bool:
@@ -48,8 +52,21 @@ class Planner:
         actions = own.kinds == ACTION
         return bool(np.allclose(theirs[actions], ours[own.origin[actions]], 1e-9, 1e-9))
 
-    def minimised(self, inputs: Floats, barrier: float, target: float = SETTINGS.exact) -> Outcome:
+    def minimised(self, inputs: Floats, barrier: float, target: float) -> Outcome:
         return self._together.solve(self.potential, inputs, 1.0, barrier, target)
+
+    def surveyed(self, guesses: Sequence[Floats]) -> list[Outcome]:
+        """The potential's rough local optima, best first. If the first two fail, so would more."""
+        optimiser = self._together
+
+        def improved(k: int) -> Outcome:
+            widths = SETTINGS.widths * (k % 2)
+            return optimiser.solve(self.potential, guesses[k], 1.0, SETTINGS.cold, _ROUGH, widths)
+
+        found = in_parallel(improved, range(len(guesses))[:2])
+        if any(own.converged for own in found) and not out_of_time():
+            found += in_parallel(improved, range(2, len(guesses)))
+        return sorted(found, key=lambda own: (max(own.breach, _ROUGH), not own.converged, own.cost))
 
     def completed(self, rough: Outcome) -> tuple[Outcome, float]:
         """From the potential's least point to an equilibrium; also the costs' weight in it."""

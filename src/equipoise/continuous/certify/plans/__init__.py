@@ -65,6 +65,11 @@ def certify_plan(
     )
 
 
+def _share_used(problem: Problem, play: Play) -> float:
+    """Units come from the boxes, which may be vast beside the actions that are taken."""
+    return float(np.clip(10 * np.abs(play.actions / problem.units.actions).max(), 1e-5, 1))
+
+
 def _worst_breach(game: ContinuousGame, problem: Problem, play: Play) -> tuple[float, str | None]:
     """The largest breach; and in words, the worst for its unit, unless that is rounding."""
     box, limits, units, after = game.action_box, game.states, problem.units, play.states[1:]
@@ -73,7 +78,8 @@ def _worst_breach(game: ContinuousGame, problem: Problem, play: Play) -> tuple[f
         (np.maximum(box.low - play.actions, play.actions - box.high), units.actions),
         (np.maximum(limits.low - after, after - limits.high), units.states),
     )
-    shares = [np.nan_to_num(excess / unit, nan=0) for excess, unit in kinds]
+    used = _share_used(problem, play)
+    shares = [np.nan_to_num(excess / (used * unit), nan=0) for excess, unit in kinds]
     violation = float(max(np.nanmax(excess, initial=0) for excess, _ in kinds))
     kind = int(np.argmax([own.max(initial=-np.inf) for own in shares]))
     step, entry = np.unravel_index(shares[kind].argmax(), shares[kind].shape)
@@ -114,9 +120,12 @@ def _scales(game: ContinuousGame, problem: Problem, play: Play) -> Floats:
     weights = game.discount ** np.arange(len(play.rewards) + 0.0)
     rewards = (play.rewards / weights[:, None])[weights > 1e-200]
     stakes = np.abs(play.rewards).sum(axis=0) + np.abs(play.terminal)
-    spreads = np.ptp(rewards, axis=0) * weights.sum() + np.abs(play.terminal)
-    scales = np.clip(spreads, _FLOOR * stakes, stakes)
-    return np.asarray(np.fmax(np.nan_to_num(scales), _FLOOR * problem.units.least))
+    # A constant in a reward is no stake, so the change of value in random play is a further cap.
+    varied = problem.units.costs * np.sqrt(len(weights) * np.bincount(game.owners))
+    spreads = np.ptp(rewards, axis=0) * weights.sum() + np.minimum(np.abs(play.terminal), varied)
+    scales = np.clip(spreads, np.clip(varied, _FLOOR**3 * stakes, _FLOOR * stakes), stakes)
+    least = _FLOOR * problem.units.least * _share_used(problem, play) ** 2
+    return np.asarray(np.fmax(np.nan_to_num(scales), least))
 
 
 def _gains(
@@ -133,7 +142,7 @@ def _gains(
     prover = problem.kept("prover", Prover)
     bounds, gains, replies = np.full(len(costs), np.inf), np.zeros(len(costs)), values[origin]
     weights = np.bincount(game.owners) * len(problem.actions) / scales
-    weights = np.minimum(weights, 1e3 * money / problem.units.costs)
+    weights = np.minimum(weights, 10 * len(problem.actions) * money / problem.units.least)
     if prover.hopeful.any() and plan.duals is not None and len(plan.duals) == len(values):
         bounds = costs - prover.least_costs(against, replies, plan.duals[origin], scales)
     if (prover.hopeful & ~(bounds <= allowed)).any():
@@ -154,10 +163,8 @@ def _gains(
             found = search.best_deviation(
                 problem, against, player, weights[player], begins, replies
             )
-            gains[player], replies[problem.alone(player)[0]] = (
-                costs[player] - found.cost,
-                found.values,
-            )
+            gains[player] = costs[player] - found.cost
+            replies[problem.alone(player)[0]] = found.values
             if out_of_time():
                 defect = "the search for deviations was cut short"
                 break

@@ -8,6 +8,8 @@ Convex Optimization, 2004, chapter 5). Wrong multipliers only make the bound loo
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from equipoise.continuous.open_loop import kkt, passes, tape
@@ -17,6 +19,7 @@ from equipoise.core.arrays import Floats
 
 _ROUNDING = 1e-12  # of a weight, as a share of the player's scale
 _FLAT, _STIFF = 1e-8, 1e-6  # a curvature that counts as rounding; the give of a linear equation
+_LEVEL = 1e-7  # a slope that counts as rounding, as a share of the smallest term of a cost
 _NEAR = 1e-3  # an action so near a limit, in its unit, rests on it
 
 
@@ -27,6 +30,7 @@ class Prover:
         self._system, own = problem.apart.system, problem.players.tape
         self._owners, self._count = problem.players.owners, len(problem.costs)
         self._actions, self._costs = own.slots(ACTION), own.slots(COST)
+        self._slightest = problem.units.least / problem.money / len(problem.actions)
         self._limits, self._ramps = own.slots(LIMIT), own.slots(RAMP)
         squares = (own.kinds == POWER) & (own.powers == 2)
         self._curved = np.flatnonzero((own.kinds > PRODUCT) & ~squares)
@@ -35,7 +39,11 @@ class Prover:
         )
         (readers, read), factors = own.edges, own.arguments.data
         concave = readers[(own.kinds[readers] == LIMIT) & squares[read] & (factors < 0)]
-        doubtful = np.append(concave, self._curved[self._signs == 0])
+        # A square or a product of a curve is convex only if the curve keeps its sign.
+        signed = own.powers % 2 == 0
+        signed &= (own.kinds == PRODUCT) | (own.kinds == POWER)
+        of_curves = readers[signed[readers] & own.bent[read] & ~_never_negative(own)[read]]
+        doubtful = np.concatenate([concave, of_curves, self._curved[self._signs == 0]])
         self.hopeful = self._each(doubtful, np.ones(len(doubtful))) == 0
         equations = self._system.equation
         self._loose = equations[(equations >= 0) & ((own.kinds == LIMIT) | own.bent)]
@@ -64,14 +72,20 @@ class Prover:
 
         rooms = np.abs(values[actions] - np.where(slopes > 0, own.low[actions], own.high[actions]))
         falls = np.where(slopes == 0, 0, np.abs(slopes) * rooms)
-        convex, decrements = self._quadratic(local, weights, np.where(rooms < _NEAR, 0, slopes))
+        free, level = np.where(rooms < _NEAR, 0, slopes), _LEVEL * self._slightest / scales
+        convex, decrements = self._quadratic(local, weights, free, level)
         resting = self._each(actions, np.where(rooms < _NEAR, falls, 0))
         lost += np.fmin(self._each(actions, falls), resting + decrements)
         proved = self.hopeful & convex & (self._each(curved, wrong) == 0) & np.isfinite(lost)
         return np.where(proved, values[self._costs] - scales * lost, -np.inf)
 
-    def _quadratic(self, local: Floats, weights: Floats, slopes: Floats) -> tuple[Floats, Floats]:
-        """Whether each player's quadratic is convex, and how far it can fall with these slopes."""
+    def _quadratic(
+        self, local: Floats, weights: Floats, slopes: Floats, level: Floats
+    ) -> tuple[Floats, Floats]:
+        """Whether each player's quadratic is convex, and how far it can fall with these slopes.
+
+        It can fall without end if, along a flat direction, more of them is left than `level`.
+        """
         system = self._system
         numbers, step = np.empty(len(system.constants)), np.zeros(len(system.signs))
         kkt.assemble(system, local, weights, numbers)
@@ -81,10 +95,18 @@ class Prover:
         convex = self._each(self._pivots, np.sign(numbers[: len(step)]) - system.signs) == 0
         step[places := system.variable[self._actions]] = slopes
         kkt.substitute(system.pattern, numbers, step)
-        return convex, np.abs(self._each(self._actions, slopes * step[places])) / 2
+        left = (system.signs > 0) & ~(_FLAT * np.abs(step) <= level[self._owners[self._pivots]])
+        falls = np.abs(self._each(self._actions, slopes * step[places])) / 2
+        return convex, np.where(self._each(self._pivots, left) == 0, falls, np.inf)
 
     def _each(self, slots: np.ndarray, amounts: np.ndarray) -> Floats:
         return np.bincount(self._owners[slots], amounts, self._count).astype(float)
+
+
+def _never_negative(own: Tape) -> np.ndarray:
+    even = (own.kinds == POWER) & (own.powers % 2 == 0)
+    low = np.where(even | np.isin(own.kinds, (RAMP, tape.EXP, tape.SOFTPLUS)), 0, own.low)
+    return np.asarray((low >= 0) | (replace(own, low=low).least_arguments() >= 0))
 
 
 def _curvatures(kinds: np.ndarray, powers: Floats) -> tuple[Floats, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from equipoise.continuous.open_loop import passes
 from equipoise.continuous.open_loop.optimiser import SETTINGS as OPTIMISER
 from equipoise.continuous.open_loop.problem import Problem
 from equipoise.continuous.open_loop.tape import ACTION, COST, LIMIT, Tape
-from equipoise.core.arrays import Floats
+from equipoise.core.arrays import Floats, Integers
 from equipoise.core.progress import out_of_time
 
 
@@ -19,6 +20,7 @@ class _Settings(NamedTuple):
     wiggles: tuple[float, ...] = (0.5, 1.0, 1.0, 2.0)  # of further starts, in units
     target: float = 1e-8  # the last barrier
     breach: float = 2e-8  # that counts as rounding, in units
+    shifts: int = 33  # of an action at all steps, where functions have steps
     snap: float = 1e-5  # an action so near a limit, or 0, is also tried on it
 
 
@@ -51,11 +53,14 @@ def best_deviation(
     actions, limits, (cost,) = own.slots(ACTION), own.slots(LIMIT), own.slots(COST)
     ends = own.low, own.high, np.clip(0, own.low, own.high)
     tried, settled = [plan[slots], *(end for end in ends if np.isfinite(end[actions]).all())], False
+    if problem.stepped:
+        tried += _jumps(tried[0], actions.reshape(len(problem.actions), -1), ends)
     for k, inputs in enumerate(begins):
         if out_of_time():
             break
         barrier = OPTIMISER.cold if k else OPTIMISER.warm / 100
-        found = optimiser.solve(own, inputs[slots], weight, barrier, _SETTINGS.target)
+        widths = OPTIMISER.widths if k % 2 else ()
+        found = optimiser.solve(own, inputs[slots], weight, barrier, _SETTINGS.target, widths)
         settled |= found.settled and found.breach <= _SETTINGS.breach
         tried.append(snapped := found.values)
         for end in ends:
@@ -65,3 +70,17 @@ def best_deviation(
     allowed = [k == 0 or (play[limits] <= _SETTINGS.breach).all() for k, play in enumerate(plays)]
     costs = np.where(np.array(allowed), np.fmin([play[cost] for play in plays], np.inf), np.inf)
     return Found(float(costs.min()), plays[costs.argmin()], settled)
+
+
+def _jumps(plan: Floats, actions: Integers, ends: Sequence[Floats]) -> list[Floats]:
+    """Changes that slopes do not show: of one action to a limit or 0, and of one at all steps."""
+    found = []
+    for end in ends:
+        for slot in actions[np.isfinite(end[actions])]:
+            found.append(changed := plan.copy())
+            changed[slot] = end[slot]
+    for slots in actions.T:
+        for shift in np.linspace(-2, 2, _SETTINGS.shifts) ** 3:
+            found.append(changed := plan.copy())
+            changed[slots] = np.clip(plan[slots] + shift, ends[0][slots], ends[1][slots])
+    return found
