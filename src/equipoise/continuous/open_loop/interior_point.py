@@ -23,7 +23,7 @@ from equipoise.core.kernels import inner_kernel, kernel
 RUNNING, CONVERGED, STUCK = range(3)
 REGULARISATION, LEAST_BLUR = 1e-9, 1e-8
 _SHORTEST, _MEMORY = 1e-6, 8  # share of a step; past errors of a game, of which it must beat one
-_FALL = 0.05  # the least share of the barrier that is left after one step
+_FALL = 0.01  # the least share of the barrier that is left after one step
 _PATIENCE, _FINE = 40, 1e-8  # so many steps at so low a barrier only stir rounding errors
 Measures = tuple[float, float, float, float]
 
@@ -205,7 +205,7 @@ def _eagerly(point: Point, length: float) -> float:
     total = 0.0
     for k in range(len(point.slacks)):
         total += point.slacks[k] * point.prices[k]
-    return total / max(len(point.slacks), 1) * max((1 - length) * (1 - length), _FALL)
+    return total / max(len(point.slacks), 1) * max(min(1 - length, 0.5) ** 2, _FALL)
 
 
 @kernel
@@ -221,7 +221,7 @@ def iterate(
 ) -> tuple[int, float, int]:
     """Lower the barrier to `target`. Gives the status, the barrier reached and the steps taken.
 
-    If `eager`, it falls after each long step, and not only once its problem is solved.
+    If `eager`, it follows the complementarity, and does not wait until its problem is solved.
     The two points change roles at each step, so the last is `trial` if that count is odd.
     """
     code, _, system, barriers = tapes
@@ -230,19 +230,20 @@ def iterate(
     numbers, leans = np.empty(len(system.constants)), np.zeros(len(kinks))
     past, remembered, last_shift, least_shift = np.empty((rounds + 1, 3)), 0, 0.0, 0.0
     now = new = _measure(tapes, point, barrier, penalty, residual, pulls)
-    most_infeasible, polished, lower, length = 1e3 * max(1.0, now[0]), False, barrier, 0.0
+    most_infeasible, polished, adapted, length = 1e3 * max(1.0, now[0]), False, 0.0, 0.0
     for count in range(rounds):
         if not math.isfinite(now[1] + now[3]) or (remembered > _PATIENCE and barrier < _FINE):
             return STUCK, barrier, count
-        while now[2] <= 10 * barrier or lower < barrier:
+        if adapted > 0 and barrier > target:
+            barrier = adapted
+            now, remembered = _measure(tapes, point, barrier, penalty, residual, pulls), 0
+        while now[2] <= 10 * barrier and (adapted == 0 or barrier <= target):
             if barrier <= target:
                 if polished or now[0] <= 1e-15 * size or barrier > _FINE:
                     return CONVERGED, barrier, count
                 polished = True  # unstable dynamics magnify what is left of their residuals
                 break
-            if lower >= barrier:
-                lower = barrier / 5 if len(kinks) else min(barrier / 5, barrier**1.5)
-            barrier = lower = max(target, lower)
+            barrier = max(target, barrier / 5 if len(kinks) else min(barrier / 5, barrier**1.5))
             now, remembered = _measure(tapes, point, barrier, penalty, residual, pulls), 0
         for k in range(len(kinks) if count else 0):
             blur = max(barrier, LEAST_BLUR) / (1 + code.powers[kinks[k]])
@@ -277,6 +278,6 @@ def iterate(
             lean = 2 * (point.local[kinks[k], 0] + point.local[kinks[k], 2] * change) - 1
             leans[k] = min(max(lean, -0.99 + 0.01 * leans[k]), 0.99 + 0.01 * leans[k])
         point, trial, now = trial, point, new
-        if eager and shift == 0 and share == 1:
-            lower = max(target, _eagerly(point, length))
+        smooth = eager and shift == 0 and share == 1 and count < _PATIENCE
+        adapted = max(target, _eagerly(point, length)) if smooth else 0.0
     return RUNNING, barrier, rounds
