@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from equipoise.continuous.open_loop.optimiser import Outcome
     from equipoise.continuous.open_loop.problem import Problem
 
+_WIGGLES = 0.3, 0.3, 0.5, 0.3, 1.0, 0.3, 0.5, 1.0  # the sizes of random starts, in units
+
 
 @dataclass(frozen=True, kw_only=True)
 class Trajectory(Solver["PlanJudge"]):
@@ -102,7 +104,7 @@ class Trajectory(Solver["PlanJudge"]):
             if first[0].converged and first[0].breach > SETTINGS.breach:
                 return  # the least breach of linear constraints is the same from every start
             yield from replies()
-        sizes = [0.01] + [1.0] * (self.starts - 1)
+        sizes = np.resize(_WIGGLES, self.starts)
         guesses = [problem.inputs(game.initial, rest + own * problem.wiggle(rng)) for own in sizes]
         for rough in planner.surveyed(guesses):
             yield planner.completed(rough)

@@ -10,9 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.continuous.open_loop import interior_point, passes
-from equipoise.continuous.open_loop.interior_point import CONVERGED, RUNNING, Barriers, Point
+from equipoise.continuous.open_loop.interior_point import CONVERGED, RUNNING
 from equipoise.continuous.open_loop.kkt import system_of
-from equipoise.continuous.open_loop.tape import ACTION, COST, LIMIT, RAMP, STATE, STEP, Code, Tape
+from equipoise.continuous.open_loop.newton import Barriers, Point
+from equipoise.continuous.open_loop.tape import (
+    ACTION,
+    COST,
+    LIMIT,
+    PRODUCT,
+    RAMP,
+    STATE,
+    STEP,
+    Code,
+    Tape,
+)
 from equipoise.core.arrays import Floats
 from equipoise.core.progress import out_of_time
 
@@ -21,6 +32,7 @@ class _Settings(NamedTuple):
     """For a tape whose slots, and whose cost for each action, are of about the size 1."""
 
     cold: float = 0.1  # the first barrier
+    wide: float = 1.0  # and that of a start at random, which keeps clear of limits at first
     warm: float = 1e-4  # and that from a point near the answer
     exact: float = 1e-10  # the last
     enough: float = 1e-6  # a run that gets stuck below this barrier has still found the answer
@@ -81,7 +93,8 @@ class Optimiser:
             np.flatnonzero((program.kinds == RAMP) & program.moving),
         )
         self._steps = np.flatnonzero((program.kinds == STEP) & program.moving)
-        self._eager = program.linear and not len(self._steps) + len(self._barriers.kinks)
+        others = (program.kinds > PRODUCT) & program.moving & (program.powers != 2)
+        self._eager = program.linear and not others.any()
         self._paid = abs(program.arguments[2 * self._costs][:, self._barriers.kinks])
 
     def solve(

@@ -61,7 +61,7 @@ class Planner:
 
         def improved(k: int) -> Outcome:
             widths = SETTINGS.widths * (k % 2)
-            return optimiser.solve(self.potential, guesses[k], 1.0, SETTINGS.cold, _ROUGH, widths)
+            return optimiser.solve(self.potential, guesses[k], 1.0, SETTINGS.wide, _ROUGH, widths)
 
         found = in_parallel(improved, range(len(guesses))[:2])
         if any(own.converged for own in found) and not out_of_time():
