@@ -114,6 +114,10 @@ class PlanJudge(ContinuousJudge):
     certificate: PlanCertificate | None
     latest: PlanCertificate | None
 
+    @property
+    def payoffs(self) -> Payoffs:
+        raise InputError("the method finds feedback policies; OpenLoopNash() takes Trajectory()")
+
     def consider(self, method: str, policy: Any) -> bool:
         return super().consider(method, cast(Any, as_plan(self.game, policy)))
 

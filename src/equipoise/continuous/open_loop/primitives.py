@@ -68,7 +68,7 @@ ELEMENTWISE: dict[str, Callable[..., Sums]] = {
     "square": lambda w, a: _power(w, a, 2.0),
     "sqrt": lambda w, a: _power(w, a, 0.5),
     "rsqrt": lambda w, a: _power(w, a, -0.5),
-    "cbrt": lambda w, a: _power(w, a, 1 / 3),
+    "cbrt": lambda w, a: w.times(a, _power(w, w.times(a, a), -1 / 3)),
     "exp2": lambda w, a: _power(w, 2.0, a),
     "expm1": lambda w, a: w.add(w.atom(tape.EXP, a), -1.0),
     "log1p": lambda w, a: w.atom(tape.LOG, w.add(a, 1.0)),
