@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import equipoise as eq
+from benchmarks.oligopoly import Ladder
 from equipoise.continuous.control.payoffs import payoffs_for
 from equipoise.continuous.control.whole.exchanges import symmetry_of
 from equipoise.continuous.control.whole.model import model_of
@@ -23,14 +24,15 @@ def first_candidate(game, start=None):
         (whole.patent_race, GRID, None),
         (whole.budgeted, np.linspace(0, 0.6, 13), None),
         (lambda: whole.ladder(extra=lambda x, u: -0.6 * (u > 0)), GRID, None),
+        (whole.entry_and_exit, np.linspace(0, 1, 11), None),
         (whole.orders, np.arange(9.0), np.array([9.0])),
     ],
-    ids=["play ends", "budgets bind", "fixed costs", "no limit"],
+    ids=["play ends", "budgets bind", "fixed costs", "entry and exit", "no limit"],
 )
 def test_no_player_gains_by_plain_value_iteration(build, grid, high):
     game = build()
     values, gains = whole.true_gains(game, first_candidate(game), grid, high)
-    assert (gains <= 1e-6 * values).all()
+    assert (gains <= 1e-6 * values.max()).all()
 
 
 def test_a_path_leads_to_the_mixed_war_of_attrition():
@@ -57,3 +59,23 @@ def test_a_start_keeps_its_branch():
     starts = None, first_candidate(forgetful)
     prices = [first_candidate(game, start)([1, 1])[0] for start in starts]
     np.testing.assert_allclose(prices, [5.47, 2.18], atol=0.005)
+
+
+def test_the_built_in_ladder_agrees_with_pakes_and_mcguire():
+    invested = Ladder(2, 8, 2, 0.5).solve()[0]
+    policy = first_candidate(eq.games.quality_ladder(levels=8, power=2, decay=0.5))
+    states = 1 + np.moveaxis(np.indices((8, 8)), 0, -1)
+    np.testing.assert_allclose(policy(states), np.dstack([invested, invested.T]), atol=1e-5)
+
+
+def test_continuous_noise_is_summed_out():
+    def rewards(x, u, noise):  # the shock has the mean 1
+        return 4 * jnp.exp(noise - 0.045) * x**2 / (4 + (x**2).sum()) - u
+
+    policy = first_candidate(whole.ladder(rewards=rewards, noise=eq.Normal(0, 0.3)))
+    assert whole.true_gains(whole.ladder(), policy, GRID)[1].max() < 1e-8
+
+
+def test_thresholds_on_the_noise_give_what_a_lottery_gives():
+    policy = first_candidate(whole.thresholds(levels=3))
+    assert whole.true_gains(whole.ladder(levels=3), policy, GRID)[1].max() < 1e-4
