@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from equipoise.continuous.certify.audit import Audit
+from equipoise.continuous.certify.audit import Audit, Evidence
 from equipoise.continuous.certify.certificate import ContinuousCertificate, Finding
 from equipoise.continuous.certify.riccati import outright_proof, riccati_findings
 from equipoise.continuous.certify.survey import ROUNDING, Survey, survey
@@ -20,7 +20,6 @@ DEFAULT_TOLERANCE = 1e-4
 DEFAULT_SECONDS = 900
 ELSEWHERE = 100  # how many tolerances the gap may reach from other states of the region
 _MISFIT = 100  # and how many a search's value of the policy may lie from that of simulated play
-_BRIEF = 0.25  # of one player's audit
 
 
 def default_time_limit(game: ContinuousGame) -> float:
@@ -104,9 +103,11 @@ def _audited(seen: Survey, findings: list[Finding], tolerance: float) -> list[Fi
     audit = Audit(payoffs.game, seen.policy, payoffs.measure, payoffs.controls)
     for player, found in enumerate(findings):
         allowed, defect = seen.allowed[player], found.defect
-        # After a complete search only a gross fault is left to find, so players share a few runs.
-        effort = _BRIEF / len(findings) if found.complete else 1.0
-        evidence, value = audit.evidence(player, allowed, found.blind, effort), audit.values[player]
+        evidence, value = Evidence(0, 0, None), audit.values[player]
+        if found.twin is None:  # it answers for its twins too
+            alike = [player, *(k for k, own in enumerate(findings) if own.twin == player)]
+            allowed = seen.allowed[alike].min()
+            evidence = audit.evidence(player, allowed, found.blind)
         misfit = abs(value - (value if found.value is None else found.value))
         if audit.outside > ROUNDING:
             defect = "rare noise carries play past the state limits"

@@ -99,8 +99,8 @@ class Finding(NamedTuple):
         What the search takes the policy to earn from the start, if it has a figure of its own.
     blind
         Whether noise enters through steps that the search could not follow.
-    complete
-        Whether the search met every state and summed over every value of the noise.
+    twin
+        An earlier player who was seen, in every state, to face the very same problem.
     """
 
     states: Floats
@@ -111,7 +111,7 @@ class Finding(NamedTuple):
     value: float | None = None
     blind: bool = False
     kind: Literal["exact", "bound", "estimate"] = "estimate"
-    complete: bool = False
+    twin: int | None = None
 
     @property
     def gain(self) -> float:

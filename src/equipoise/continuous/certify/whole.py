@@ -190,7 +190,7 @@ def _findings(seen: Survey, space: Space, defect: str | None) -> list[Finding]:
             defect,
             float(held[start[i]]),
             space.model.blind,
-            complete=space.model.exact,
+            twin=next((k for k in range(i) if start[k] == start[i]), None),
         )
         for i in players
         for own in [np.append(start[i], slots[judged, i])]

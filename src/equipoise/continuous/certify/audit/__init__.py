@@ -19,7 +19,7 @@ from equipoise.continuous.certify.audit.deviations import (
     varied,
 )
 from equipoise.continuous.certify.audit.draws import has_events
-from equipoise.continuous.certify.audit.rollouts import ROWS, rollouts_of, weighted_mean
+from equipoise.continuous.certify.audit.rollouts import rollouts_of, weighted_mean
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.policies import Affine, AnyPolicy, Deviation
 from equipoise.core.arrays import Floats
@@ -71,18 +71,16 @@ class Audit:
         self.errors += held.unseen[-len(controls) :]
         self.outside = held.outside
 
-    def evidence(
-        self, player: int, allowed: float, thorough: bool = False, effort: float = 1.0
-    ) -> Evidence:
+    def evidence(self, player: int, allowed: float, thorough: bool = False) -> Evidence:
         """Screen many deviations on few runs, and measure the best afresh on many.
 
-        Unless `thorough`, that is only done if they seem to gain. `effort` scales the runs.
+        Unless `thorough`, that is only done if they seem to gain.
         """
         game, rng, free = self._game, self._rng, self._controls[player]
         steps = min(self._rollouts.steps_until(1e-3), _SETTINGS.longest_screening)
         changes = plain_changes(game, free, self._rollouts.action, rng)
         runs = 128 if has_events(game) else 8
-        runs = max(int(effort * runs) * min(steps, 100) // steps // 2 * 2, 4)
+        runs = max(runs * min(steps, 100) // steps // 2 * 2, 4)
         children, scores, count = changes, np.zeros(0), _SETTINGS.children
         for round_ in range(_SETTINGS.rounds):
             gains, errors, _ = self._gains(children, player, runs, steps)
@@ -99,7 +97,7 @@ class Audit:
             return Evidence(0, 0, None)
         finalists = changes.take(order)
         steps = self._rollouts.steps_until(1e-7)
-        runs = max(int(effort * self._rollouts.runs_for(steps)) // ROWS, 1) * ROWS
+        runs = self._rollouts.runs_for(steps)
         gains, errors, missed = self._gains(finalists, player, runs, steps)
         surely = gains - _SETTINGS.errors * (errors + missed)
         chosen = finalists.take(surely.argmax())
