@@ -27,7 +27,7 @@ class _Settings(NamedTuple):
     block: int = 16  # steps over which repeats are counted
     numbers: int = 300_000  # the most inputs times samples that a fit reads
     least_samples: int = 3000  # however many inputs there are
-    least_spread: float = 0.3  # of the mean spread, when samples are weighted
+    least_spread: float = 0.15  # of the mean spread, when samples are weighted
     faint: float = 0.01  # the relative error under which samples are not weighted
     odds_prior: float = 0.003  # the precision of a logistic fit's weights
     odds_level: float = 0.01  # how often constant odds are taken for varying ones
