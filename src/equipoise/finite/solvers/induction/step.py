@@ -2,8 +2,8 @@
 
 Each is given to the kernels as its regrets: what a joint action pays a player, less what its best
 reply to the others would. That changes no equilibrium, and takes out every large amount that is no
-incentive. Each state then gets units of its own. The few that the kernels leave unsolved are put
-together as a one-shot game, for the methods of a game without a horizon.
+incentive. Each state then gets units of its own. The few that the kernels leave unsolved become
+one-shot games of their own, for the methods of a game without a horizon.
 """
 
 from __future__ import annotations
@@ -38,6 +38,7 @@ class StepSettings(NamedTuple):
     within: float = 1e-3  # of the tolerance: the regret at which a state is solved
     finest: float = 1e-11  # and the least that is asked for
     attempts: int = 6  # of the kernels; every third clips nothing
+    apart: int = 32  # one-shot games for the states that are left; a path of few states is short
     rivals: int = 2  # mixed Nash equilibria that a state compares
     before_regrets: float = 100  # the weight of costs in a state's linear program
 
@@ -112,8 +113,9 @@ class StepSolver:
             np.copyto(policy, found, where=np.isin(game.row_states, states, kind="table"))
             if not len(states := self._unsolved(policy, regrets, units)):
                 return policy
-        rows = np.isin(game.row_states, states)
-        policy[rows] = self._one_shot(regrets[rows], game.action_counts[states])
+        for part in np.array_split(states, min(len(states), STEP.apart)):
+            rows = np.isin(game.row_states, part)
+            policy[rows] = self._one_shot(regrets[rows], game.action_counts[part])
         return policy
 
     def _regrets(self, q_values: Floats) -> Floats:
