@@ -10,7 +10,7 @@ import numpy as np
 from equipoise.core.arrays import Floats, Integers, frozen
 from equipoise.finite.solvers.layout import Layout
 from equipoise.finite.solvers.nash.logit_sweeps import LogitSweepSettings, logit_sweeps
-from equipoise.finite.solvers.nash.stage import advantages
+from equipoise.finite.solvers.nash.stage import advantages, paying
 from equipoise.finite.solvers.nash.symmetry import Symmetry
 
 
@@ -42,6 +42,19 @@ def one_shot_logit(
         moving[moving] = distances > settings.settled
         if not moving.any():
             break
+    return strategies
+
+
+def annealed(layout: Layout, states: Integers, growth: float) -> Floats:
+    """From uniform play, by way of shocks that shrink by `growth` from each player's own range."""
+    ranges = -np.minimum.reduceat(layout.rewards, layout.offsets[:-1]).clip(None, -1)
+    strategies, reach = layout.normalised(np.ones(layout.slots[-1])), 1.0
+    while reach < ranges[states].max() * growth:
+        parts = np.repeat((reach / ranges).clip(None, 1), np.diff(layout.offsets), axis=0)
+        strategies = one_shot_logit(
+            paying(layout, layout.rewards * parts), strategies, states, None
+        )
+        reach *= growth
     return strategies
 
 

@@ -23,7 +23,7 @@ from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.game.rows import from_rows
 from equipoise.finite.judge import FiniteJudge
 from equipoise.finite.solvers.correlated.proximal.sweeper import Sweeper
-from equipoise.finite.solvers.induction.logit import one_shot_logit
+from equipoise.finite.solvers.induction.logit import annealed, one_shot_logit
 from equipoise.finite.solvers.layout import joint_policy, lay_out
 from equipoise.finite.solvers.nash.portfolio import NashPortfolio
 from equipoise.finite.solvers.nash.selection import Taste
@@ -102,7 +102,10 @@ class StepSolver:
                 softened = np.maximum(regrets, -STEP.reach * np.maximum(sizes, self._scale))
                 strategies = strategies_of(game, layout, found + 1e-300)
                 layout = paying(layout, softened / self._scale)
-                found = joint_policy(layout, one_shot_logit(layout, strategies, states, tied))
+                if attempt % 3 == 2:
+                    found = joint_policy(layout, annealed(layout, states, 1 + 6 / attempt))
+                else:
+                    found = joint_policy(layout, one_shot_logit(layout, strategies, states, tied))
             elif concept.independent or attempt >= STEP.attempts // 2:  # which is correlated too
                 mixes = judge.has_objective or (judge.varied and portfolio.rng.random() < 0.5)
                 near = None if attempt else start
