@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
@@ -146,8 +147,14 @@ def _papers_steps(method: object) -> int | None:
 def _show(learned: eq.Learned, verdict: eq.Certificate | None, game: Game, as_json: bool) -> None:
     summary, facts = _summary(learned, verdict), back_end(learned).facts(learned, 12)
     if isinstance(game, eq.FiniteGame):
+        import numpy as np
+
+        from equipoise.finite.game.unrolled import unrolled
+
         bound = cast("ConfidenceBound", verdict)
-        summary["values"] = dict(zip(game.states, learned.values, strict=True))
+        given, game = game, unrolled(game)
+        values = learned.values.reshape(len(game.states), -1)
+        summary["values"] = dict(zip(game.states, values, strict=True))
         summary["untried"] = [
             {"state": game.states[own.state], "actions": _joint(game, own)} for own in bound.untried
         ]
@@ -158,9 +165,11 @@ def _show(learned: eq.Learned, verdict: eq.Certificate | None, game: Game, as_js
             facts.tables[:] = back_end(fit).facts(fit, 12).tables
         else:  # it was a black box to the learner, but not to us
             # In a state that it never saw, the learner cannot know which actions exist.
-            states = zip(learned.policy, game.action_counts, strict=True)
+            policy = chain(*learned.policy) if given.horizon else learned.policy
+            states = zip(policy, game.action_counts, strict=True)
             shaped = (own[tuple(map(slice, counts))] for own, counts in states)
-            gap = eq.certify(game, [own / own.sum() for own in shaped], learned.concept).gap
+            table = np.concatenate([own.ravel() / own.sum() for own in shaped])
+            gap = eq.certify(given, given.published(table), learned.concept).gap
             summary["true_gap"] = gap
             facts.lines.append(("True gap", f"{gap:.3g}, by the exact certifier"))
     if as_json:

@@ -38,7 +38,7 @@ class FiniteEnv(GameEnv):
         self.action_space = (
             MultiDiscrete(self._most) if len(self._most) > 1 else Discrete(self._most[0])
         )
-        self.metadata["states"] = game.states
+        self.metadata |= {"states": game.states, "finite_horizon": steps or 0}
         moves = game.transitions
         self._sign(game.reward_table, game.initial, moves.data, moves.indices, moves.indptr)
         timing = [steps, game.terminal] if steps else []

@@ -93,20 +93,21 @@ def _game_in(loaded: Any, spec: str) -> Game:
 
 
 def _variations(game: Game) -> Callable[..., Game]:
-    """A finished game has no parameters, but a finite one may be given another discount."""
+    """A finished game has no parameters, but a finite one takes another discount or horizon."""
     from equipoise.finite.game.game import FiniteGame
     from equipoise.finite.saving import decode_game, encode_game
 
     if not isinstance(game, FiniteGame):
         return lambda: game
 
-    def discounted(discount: Any = None) -> Game:
-        if discount is None:
+    def retimed(discount: Any = None, horizon: Any = None) -> Game:
+        given = {"discounts": discount, "horizon": horizon}
+        if not (changes := {name: own for name, own in given.items() if own is not None}):
             return game
         record, arrays = encode_game(game)
-        return decode_game(record | {"discounts": discount}, arrays)
+        return decode_game(record | changes, arrays)
 
-    return discounted
+    return retimed
 
 
 def _defined(path: str, name: str | None) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from equipoise.core.arrays import Floats
 from equipoise.core.certificate import Certificate
+from equipoise.finite.game.tables import by_step
 
 
 class Deviation(NamedTuple):
@@ -44,11 +45,8 @@ class FiniteCertificate(Certificate):
 
     def by_step(self, steps: int) -> FiniteCertificate:
         """The verdict on an unrolled game, as that on the game that was given."""
-        states, replies = len(self.gains) // steps, self.deviation
-        if isinstance(replies, tuple):
-            replies = tuple(replies[t * states : (t + 1) * states] for t in range(steps))
-        elif replies is not None:
-            replies = replies.reshape(steps, states, -1)
+        states = len(self.gains) // steps
+        replies = None if self.deviation is None else by_step(self.deviation, steps)
         step, state = divmod(self.state, states)
         return replace(self._shaped(steps, states), step=step, state=state, deviation=replies)
 

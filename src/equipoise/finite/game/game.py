@@ -258,9 +258,8 @@ class FiniteGame(Game["FiniteSolution"]):
         """The policy that `policy_table` turns into this table."""
         if not self.horizon:
             return self.by_state(table)
-        if (self.action_counts == self.action_counts[0]).all():
-            return table.reshape(self.horizon, len(self.states), *self.action_counts[0])
-        return tuple(map(self.by_state, table.reshape(self.horizon, -1)))
+        counts = np.tile(self.action_counts, (self.horizon, 1))
+        return tables.by_step(tables.blocks(table, counts), self.horizon)
 
     def distribution_fault(self, policy: Floats) -> tuple[int, str] | None:
         """A state in which the policy is no distribution, and why."""

@@ -70,6 +70,14 @@ def stacked(place: str, given: Any, counts: Integers, tail: tuple[int, ...] = ()
     return np.concatenate([block.reshape(-1, *tail) for block in blocks])
 
 
+def by_step(entries: Any, steps: int) -> Any:
+    """An array or a tuple with an entry for each state of each step, as `[t][s]`."""
+    if isinstance(entries, np.ndarray):
+        return entries.reshape(steps, -1, *entries.shape[1:])
+    size = len(entries) // steps
+    return tuple(entries[first : first + size] for first in range(0, len(entries), size))
+
+
 def steps_of(policy: Any, horizon: int) -> dict[str, Any]:
     """Each step's policy, by its name in messages."""
     listed = isinstance(policy, Sequence) or getattr(policy, "ndim", 0) > 0

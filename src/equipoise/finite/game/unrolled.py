@@ -17,6 +17,7 @@ from scipy import sparse
 from equipoise.core.arrays import Floats, frozen
 from equipoise.core.errors import InputError
 from equipoise.core.limits import check_size
+from equipoise.finite.game import labels
 from equipoise.finite.game.checks import frozen_matrix
 from equipoise.finite.game.game import FiniteGame
 
@@ -99,8 +100,33 @@ class Unrolled(FiniteGame):
         return frozen(np.repeat(1 / left, len(self.given.states), axis=0))
 
     def states_named(self, states: Iterable[Hashable]) -> list[int]:
-        firsts = np.arange(0, len(self.states), len(self.given.states))
-        return np.add.outer(firsts, self.given.states_named(states)).astype(int).ravel().tolist()
+        return _at_each_step(self.given.states_named(states), self._steps, len(self.given.states))
+
+
+class Clocked(FiniteGame):
+    """A game in that form whose steps may differ, as a learned one's do.
+
+    `states` labels those of one step, and objectives name these.
+    """
+
+    _steps: int
+    _positions: dict[str, int]
+
+    def __init__(self, steps: int, *arrays: Any, states: Sequence[Any], **names: Any) -> None:
+        super().__init__(*arrays, states=_Labels(states, steps), **names)
+        positions = {str(label): place for place, label in enumerate(states)}
+        self._set(_steps=steps, _positions=positions, longest=float(steps))
+
+    def share_of_a_visit(self, discount: float) -> float:
+        return 1 - discount if discount < 1 else 1 / self._steps
+
+    def states_named(self, states: Iterable[Hashable]) -> list[int]:
+        named = sorted({labels.find("state", state, self._positions) for state in states})
+        return _at_each_step(named, self._steps, len(self._positions))
+
+
+def _at_each_step(states: list[int], steps: int, count: int) -> list[int]:
+    return [step * count + state for step in range(steps) for state in states]
 
 
 class _Labels(Sequence[str]):

@@ -70,7 +70,7 @@ def _judged(
     """One player's gain and gap from each state, and its replies."""
     games, player = view.games, view.player
     gains, replies = view.gains(games.lower[:, player], games.upper[:, player], 0 * view.values)
-    gains = gains.clip(max=view.span / (1 - task.discount))
+    gains = gains.clip(max=view.span / games.rate)
     if holdout is not None:
         gains = gains.clip(max=holdout.gain(view, task))
     gaps = np.divide(gains, view.scales, out=np.ones(len(gains)), where=view.scales > 0).clip(0, 1)

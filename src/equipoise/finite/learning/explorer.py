@@ -39,8 +39,8 @@ _Step = tuple[int, list[float], int]  # the row, the rewards and the successor
 
 
 class Explorer:
-    def __init__(self, box: BlackBox) -> None:
-        self.env = TabularEnvironment(box)
+    def __init__(self, box: BlackBox, horizon: int | None = None) -> None:
+        self.env = TabularEnvironment(box, horizon)
         self._forget()
 
     def explore(self, steps: int, rng: np.random.Generator, counts: Floats | None = None) -> Batch:
@@ -86,6 +86,7 @@ class Explorer:
             discount,
             env.action_counts,
             penalties,
+            env.horizon,
             states=env.state_labels(),
             actions=env.action_labels(),
             players=env.box.players,
@@ -132,7 +133,7 @@ class Explorer:
         return state
 
     def _start(self, seed: int | None = None) -> int:
-        state = self._enter(self.env.box.reset(seed))
+        state = self._enter(self.env.reset(seed))
         self.tally.starts[state] += 1
         return state
 

@@ -35,9 +35,19 @@ class Successors:
         (rows, S + 1) counts.
     possible
         (S + 1,): where a row may lead at all.
+    horizon, steps
+        Where the states include the step: each row's step, from which it leads to the next.
     """
 
-    def __init__(self, moves: sparse.csr_array, possible: np.ndarray, surprise: float) -> None:
+    def __init__(
+        self,
+        moves: sparse.csr_array,
+        possible: np.ndarray,
+        surprise: float,
+        horizon: int | None = None,
+        steps: Integers | int = 0,
+    ) -> None:
+        self._horizon, self._steps = horizon, steps
         self._possible, self._count = possible, moves.shape[0]
         counts = moves.tocoo()
         (self._rows, columns), seen = counts.coords, counts.data
@@ -60,8 +70,12 @@ class Successors:
         and makes the bound about the mean plus sqrt(2 radius variance).
         """
         values = np.append(values, 0.0)
-        best = values[self._possible].max()
-        below = best - values[self._columns]
+        open_ = np.where(self._possible, values, -np.inf)
+        best = np.full(self._count, open_.max())
+        if self._horizon:
+            by_step = open_[:-1].reshape(self._horizon, -1).max(axis=1, initial=0.0)
+            best = np.append(by_step[1:], 0.0)[self._steps]
+        below = best[self._rows] - values[self._columns]
         mean = self._sum(self._shares * below)
         variance = self._sum(self._shares * (below - mean[self._rows]) ** 2)
         pivot = np.sqrt(variance / (2 * self._radius))  # over `best`

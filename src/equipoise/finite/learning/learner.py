@@ -14,6 +14,7 @@ from equipoise.core.arrays import Arrays, Floats, frozen
 from equipoise.core.errors import InputError
 from equipoise.core.verbs import assess
 from equipoise.finite.game.game import ByState, FiniteGame
+from equipoise.finite.game.tables import by_step
 from equipoise.finite.learning import dbcpi, real_play
 from equipoise.finite.learning.confidence import confidence_bound
 from equipoise.finite.learning.explorer import Explorer
@@ -45,6 +46,10 @@ _SETTINGS = _Settings()
 
 def new_learner(box: BlackBox, task: Task) -> FiniteLearner:
     if isinstance(task.method, dbcpi.Method):
+        if task.horizon:
+            raise InputError(
+                f"{type(task.method).__name__} takes no horizon; use the default method"
+            )
         return DBCPILearner(box, task, task.method)
     if isinstance(task.method, ProximalSweeps | None):
         return TrialLearner(box, task)
@@ -62,7 +67,7 @@ class FiniteLearner(Learner[ByState]):
     def __init__(self, box: BlackBox, task: Task) -> None:
         super().__init__(box, task)
         self.concept = concept_of(task)
-        self.explorer = Explorer(box)
+        self.explorer = Explorer(box, task.horizon)
 
     def play_round(self, rng: np.random.Generator) -> None:
         box, before = self.box, self.box.steps
@@ -114,13 +119,17 @@ class FiniteLearner(Learner[ByState]):
         tally = self.explorer.tally
         self._record(fit.start_values.sum(), bound.gap)
         policy = _by_state(tally, tally.folded(fit.policy_table))
-        return self._learned(policy, self.concept, fit.values, fit.objective, fit.game, bound)
+        values = fit.values
+        if steps := self.task.horizon:
+            policy, values = by_step(policy, steps), by_step(values, steps)
+        return self._learned(policy, self.concept, values, fit.objective, fit.game, bound)
 
 
 class TrialLearner(FiniteLearner):
     """Keeps its last steps to try a policy out, first for a sharp bound and then in real play.
 
-    The first part is left out while some row is untried, as exploring then does more good.
+    The first part is left out while some row is untried, as exploring then does more good, and
+    with a horizon.
     """
 
     _trial: Trial | None = None
@@ -162,7 +171,8 @@ class TrialLearner(FiniteLearner):
             batch, times = self.explorer.follow(trial.fit.policy_table, box.limit, length, rng)
             trial.add(batch, discount, times)
         else:
-            if box.steps >= fit_at and not self._trial and self._all_tried():
+            early = box.steps >= fit_at and not (self._trial or self.task.horizon)
+            if early and self._all_tried():
                 trial = self._trial = self._new_trial()
                 games = PlausibleGames(tally, self.task)
                 trial.holdout = Holdout.planned(games, trial.fit, self.task, play_at - box.steps)

@@ -36,6 +36,8 @@ class PlausibleGames:
         The states that play has reached, and the tally's rows for their joint actions.
     possible
         (S + 1,): where a step may lead; the last entry is the end of play.
+    rate
+        One over the most discounted steps that play can have.
     lower, upper
         (rows, N): the intervals of the mean rewards.
     lowest, highest, proved_span
@@ -44,7 +46,8 @@ class PlausibleGames:
 
     def __init__(self, tally: Tally, task: Task) -> None:
         self.tally, self.discount = tally, task.discount
-        self.possible = np.append(tally.seen, False)
+        self.rate = max(1 - task.discount, 1 / (task.horizon or np.inf))
+        self.possible = np.append(tally.seen, bool(task.horizon))
         self.possible[tally.moves.indices] = True
         self.states, has_ended = np.flatnonzero(self.possible[:-1]), self.possible[-1]
         self.rows, players = tally.played_rows(self.states).ravel(), tally.mean.shape[1]
@@ -61,7 +64,10 @@ class PlausibleGames:
         elif known:
             lowest, highest = (np.full(players, end) for end in known)
             self.possible[:] = True
-        self.successors = Successors(tally.moves[self.rows], self.possible, self.surprise)
+        steps = self.rows * (task.horizon or 0) // len(tally.tries)
+        self.successors = Successors(
+            tally.moves[self.rows], self.possible, self.surprise, task.horizon, steps
+        )
         self.lower, self.upper = reward_intervals(tally, self.rows, self.surprise, lowest, highest)
         widest, narrowest = self.lower.max(axis=0), self.upper.min(axis=0)
         if has_ended and task.discount > 0:
@@ -87,7 +93,7 @@ class Outlook:
 
     def __init__(self, games: PlausibleGames, fitted: FiniteSolution, player: int) -> None:
         self.games, self.player, self.values = games, player, fitted.values[:, player]
-        tally, share = games.tally, 1 - games.discount
+        tally, share = games.tally, games.rate
         # Masks may have come to light since the fit.
         policy = tally.folded(fitted.policy_table).reshape(-1, *fitted.game.action_counts[0])
         self._shape, self.policy = policy[games.states].shape, policy[games.states].ravel()
@@ -109,7 +115,7 @@ class Outlook:
         """
         games, guess = self.games, self.values - offsets
         ends = np.array([games.lowest[self.player], games.highest[self.player]])
-        worst, best = ends[:, None] / (1 - games.discount) - offsets
+        worst, best = ends[:, None] / games.rate - offsets
         most = self.ceiling(upper, guess, best, self._unit, deviates=True)
         least = -self.ceiling(-lower, -guess, -worst, self._unit, deviates=False)
         payoffs = self._payoffs(upper + games.discount * games.successors.highest(most))
@@ -142,7 +148,7 @@ class Outlook:
                 break
             value[states] += change
         # However far the sweeps got, the true backup is a contraction that lies below this one.
-        return np.asarray(value + rest.max() / (1 - games.discount))
+        return np.asarray(value + rest.max() / games.rate)
 
     def contenders(self, fitted: Floats, upper: Floats) -> np.ndarray:
         """(rows,): those of play, and of replies whose `upper` worth rivals the `fitted` best."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.core.arrays import Floats, Integers
+from equipoise.core.game import horizon
 from equipoise.finite.learning.tally import Batch
 from equipoise.finite.solution import FiniteSolution
 from equipoise.learning.result import RealPlay
@@ -15,7 +16,7 @@ _STANDARD_ERRORS = 4.0
 
 
 def episode_length(discount: float, steps: int) -> int:
-    enough = np.ceil(np.log(_TAIL) / np.log(discount)) if discount else 1
+    enough = horizon(discount, _TAIL) if discount < 1 else steps  # a horizon then ends play
     return int(max(min(enough, steps // _LEAST_EPISODES), 1))
 
 

@@ -28,11 +28,16 @@ class TabularEnvironment:
         The sizes of the joint action's axes: one per player, or a `MultiDiscrete` space's.
     joint
         Whether the state is the agents' observations together.
+    horizon, shown
+        With a horizon, the `shown` state s at step t has the number t * shown + s, and the last
+        step ends play. So rewards and moves may depend on the step, as terminal rewards do.
     """
 
-    def __init__(self, box: BlackBox) -> None:
-        self.box = box
+    def __init__(self, box: BlackBox, horizon: int | None = None) -> None:
+        self.box, self.horizon, self._step = box, horizon, 0
         self._observed = [(int(space.start), int(space.n)) for space in box.state_spaces]
+        # A game's own environment shows the step as a last entry, which need not count twice.
+        self._clock = 1 + box.metadata.get("finite_horizon", 0) if horizon else 1
         self._firsts = np.concatenate([np.ravel(space.start) for space in box.action_spaces])
         self._sizes = [
             [int(space.n)] if isinstance(space, Discrete) else space.nvec.ravel().tolist()
@@ -46,28 +51,39 @@ class TabularEnvironment:
 
     def number_states(self, joint: bool) -> None:
         self.joint = joint
-        self.states = math.prod(size for _, size in self._observed[: None if joint else 1])
+        sizes = (size for _, size in self._observed[: None if joint else 1])
+        self.shown = math.prod(sizes) // self._clock
+        self.states = self.shown * (self.horizon or 1)
         check_rows("the environment", self.states, self.axes)
 
     def state_labels(self) -> Sequence[Any]:
         """The environment's own labels, or else what it shows as observations."""
         given = self.box.metadata.get("states")
-        if isinstance(given, tuple | list) and len(given) == self.states:
+        if isinstance(given, tuple | list) and len(given) == self.shown:
             return given
         if not self.joint and (named := self.box.observers[0].labels()):
             return named
         first = 0 if self.joint else self._observed[0][0]
-        return range(first, first + self.states)
+        return range(first, first + self.shown)
 
     def action_labels(self) -> list[Sequence[int]]:
         """The numbers that `step` takes; a `MultiDiscrete` space's choices count from 0."""
         firsts = (int(s.start) if isinstance(s, Discrete) else 0 for s in self.box.action_spaces)
         return [range(k, k + n) for k, n in zip(firsts, self.action_counts, strict=True)]
 
+    def reset(self, seed: int | None) -> Reply:
+        self._step = 0
+        return self.box.reset(seed)
+
     def step(self, joint_action: int) -> Reply:
-        return self.box.step(self._actions(joint_action))
+        reply = self.box.step(self._actions(joint_action))
+        self._step += bool(self.horizon)
+        return reply._replace(states=[], terminated=True) if self._step == self.horizon else reply
 
     def state(self, reply: Reply) -> int:
+        return self._step * self.shown + self._shown_state(reply) // self._clock
+
+    def _shown_state(self, reply: Reply) -> int:
         indices = []
         for seen, (first, size) in zip(reply.states, self._observed, strict=True):
             try:

@@ -11,6 +11,7 @@ from scipy import sparse, special
 from equipoise.core.arrays import Arrays, Floats, Integers
 from equipoise.core.errors import InputError
 from equipoise.finite.game.game import FiniteGame
+from equipoise.finite.game.unrolled import Clocked
 
 MAX_ROWS = 2_000_000
 _POOLING_LEVEL = 1e-3  # how often rewards that are truly alike fail the test of being so
@@ -86,10 +87,14 @@ class Tally:
         """The (rows,) policy in which each copy of an action hands its chance to the action."""
         return np.asarray(np.bincount(self.played_rows().ravel(), policy, len(policy)), float)
 
-    def transitions(self) -> sparse.csr_array:
-        """(rows, S): the observed frequencies. A row that was never tried stays in its state."""
-        untried = np.flatnonzero(self.tries == 0)
-        stays = np.ones(len(untried)), (untried, untried // self.width)
+    def transitions(self, horizon: int | None = None) -> sparse.csr_array:
+        """(rows, S): the observed frequencies. A row that was never tried stays in its state.
+
+        With a horizon the states include the step, and that does move on.
+        """
+        shift = self.states // horizon if horizon else 0
+        untried = np.flatnonzero(self.tries[: (self.states - shift) * self.width] == 0)
+        stays = np.ones(len(untried)), (untried, untried // self.width + shift)
         counts = self.moves[:, :-1] + sparse.csr_array(stays, shape=(len(self.tries), self.states))
         counts.data /= np.repeat(self.tries.clip(1), np.diff(counts.indptr))
         return counts
@@ -123,15 +128,19 @@ class Tally:
         return np.asarray(squares / tries)
 
     def game(
-        self, discount: float, counts: tuple[int, ...], penalties: Floats | float, **labels: Any
+        self,
+        discount: float,
+        counts: tuple[int, ...],
+        penalties: Floats | float,
+        horizon: int | None = None,
+        **labels: Any,
     ) -> FiniteGame:
         """The estimated game, with these `counts` of actions, less `penalties` by row."""
         rows = self.played_rows().ravel()
         rewards = (self.rewards() - penalties)[rows].reshape(self.states, *counts, -1)
         initial = self.starts / self.starts.sum()
-        return FiniteGame(
-            np.moveaxis(rewards, -1, 1), self.transitions()[rows], discount, initial, **labels
-        )
+        arrays = np.moveaxis(rewards, -1, 1), self.transitions(horizon)[rows], discount, initial
+        return Clocked(horizon, *arrays, **labels) if horizon else FiniteGame(*arrays, **labels)
 
     def playable(self, policy: Floats) -> Floats:
         """A (rows,) policy of the estimated game, folded; uniform where nothing was tried."""

@@ -56,8 +56,7 @@ def columns(solution: FiniteSolution) -> Columns:
 def policy_columns(game: FiniteGame, policy: ByState, values: Floats) -> Columns:
     """A row per state and joint action, for a policy without a verdict."""
     chances: Columns = {"probability": game.policy_table(policy)}
-    by_row = values[..., game.row_states, :].reshape(-1, len(game.players))
-    return {**_step_columns(game), **chances} | _by_player("value", game, by_row)
+    return {**_key_columns(game), **chances} | _by_player("value", game, values[game.row_states])
 
 
 def _step_columns(game: FiniteGame) -> Columns:
