@@ -47,9 +47,7 @@ _SETTINGS = _Settings()
 def new_learner(box: BlackBox, task: Task) -> FiniteLearner:
     if isinstance(task.method, dbcpi.Method):
         if task.horizon:
-            raise InputError(
-                f"{type(task.method).__name__} takes no horizon; use the default method"
-            )
+            raise InputError(f"{type(task.method).__name__} takes no horizon; the default does")
         return DBCPILearner(box, task, task.method)
     if isinstance(task.method, ProximalSweeps | None):
         return TrialLearner(box, task)

@@ -37,7 +37,9 @@ class TabularEnvironment:
         self.box, self.horizon, self._step = box, horizon, 0
         self._observed = [(int(space.start), int(space.n)) for space in box.state_spaces]
         # A game's own environment shows the step as a last entry, which need not count twice.
-        self._clock = 1 + box.metadata.get("finite_horizon", 0) if horizon else 1
+        clock = 1 + box.metadata.get("finite_horizon", 0)
+        shows = clock > 1 and self._observed[0][1] == clock * len(box.metadata["states"])
+        self._clock = clock if horizon and shows else 1
         self._firsts = np.concatenate([np.ravel(space.start) for space in box.action_spaces])
         self._sizes = [
             [int(space.n)] if isinstance(space, Discrete) else space.nvec.ravel().tolist()
