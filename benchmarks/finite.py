@@ -14,6 +14,7 @@ def main() -> None:
     nash = ["benchmarks.nash", "dense", "zero-sum", "large", "awkward", *peer]
     for command in ["benchmarks.correlated"], ["benchmarks.structured"], nash:
         subprocess.run([sys.executable, "-m", *command, "--seed", options.seed], check=True)
+    subprocess.run([sys.executable, "-m", "benchmarks.horizon"], check=True)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ from equipoise.tables import TABLE_SUFFIXES
 if TYPE_CHECKING:
     from equipoise.core.game import Game
     from equipoise.core.records import Record
+    from equipoise.finite.certify.certificate import FiniteCertificate
     from equipoise.learning.log import Log
     from equipoise.learning.result import ConfidenceBound, Rare
 
@@ -149,6 +150,7 @@ def _show(learned: eq.Learned, verdict: eq.Certificate | None, game: Game, as_js
     if isinstance(game, eq.FiniteGame):
         import numpy as np
 
+        from equipoise.finite.evaluation import time_shares
         from equipoise.finite.game.unrolled import unrolled
 
         bound = cast("ConfidenceBound", verdict)
@@ -169,7 +171,13 @@ def _show(learned: eq.Learned, verdict: eq.Certificate | None, game: Game, as_js
             states = zip(policy, game.action_counts, strict=True)
             shaped = (own[tuple(map(slice, counts))] for own, counts in states)
             table = np.concatenate([own.ravel() / own.sum() for own in shaped])
-            gap = eq.certify(given, given.published(table), learned.concept).gap
+            truth = cast(
+                "FiniteCertificate", eq.certify(given, given.published(table), learned.concept)
+            )
+            gap = truth.gap
+            if given.horizon:  # most states cannot occur at every step
+                occurs = time_shares(game, game.uniform_policy(), 1.0) > 0
+                gap = float((truth.unrolled.gains / truth.unrolled.scales)[occurs].max())
             summary["true_gap"] = gap
             facts.lines.append(("True gap", f"{gap:.3g}, by the exact certifier"))
     if as_json:

@@ -30,7 +30,6 @@ from equipoise.learning.result import EnvironmentFailed, Learned
 
 _PLAYING_SHARE = 0.7  # of a time limit; the rest is for the last fit and solve
 _SECONDS_AFTER_CTRL_C = 2.0
-_NO_HORIZON = "horizon is for environments with Box actions; elsewhere put the step in the state"
 
 
 def learn(
@@ -59,7 +58,8 @@ def learn(
         takes no `steps`: a frame or table file with a row per step, and the columns `state`,
         `a_<player>`, `u_<player>` and `to_state` (blank where play ended).
     horizon
-        Play has so many steps, and the result is a `policy(x, t)`. The discount may then be 1.
+        Play has so many steps, and the result is a `policy(x, t)` or a `policy[t][s]`. The
+        discount may then be 1.
     concept
         By default `Correlated()` for a finite environment. For a continuous one it is
         `PotentialOptimum()` where the fitted game has a potential, and else `Nash()`.
@@ -89,6 +89,11 @@ def learn(
         raise InputError(f"confidence must lie between 0 and 1, not {confidence}")
     if constraints is not None and not callable(constraints):
         raise InputError(f"constraints must be a function of (x, u), not {constraints!r}")
+    if horizon is None and finite_number("discount", discount) == 1:
+        raise InputError(
+            "discount must lie in [0, 1), since no sample shows that play surely ends; "
+            "for the discount 1, give a horizon"
+        )
     task = Task(
         discount=1.0 if horizon and discount == 1 else discount_factor("discount", discount),
         horizon=None if horizon is None else whole_number("horizon", horizon),
@@ -111,7 +116,7 @@ def learn(
         if steps is not None or checkpoint is not None:
             raise InputError("steps and checkpoint go with an environment; a log is used whole")
         if horizon is not None:
-            raise InputError(_NO_HORIZON)
+            raise InputError("horizon is for an environment; in a log, put the step in the state")
         return _from_log(env, task, time_limit)
     if steps is None:
         raise InputError("learning from an environment needs steps, the most that it may take")
@@ -119,8 +124,6 @@ def learn(
     from equipoise.learning.blackbox import BlackBox
 
     box = BlackBox(env, whole_number("steps", steps))
-    if horizon is not None and box.kind == "finite":
-        raise InputError(_NO_HORIZON)
     if isinstance(concept, Nash):
         concept.check(box.kind)
     return _run(package(box.kind).new_learner(box, task), checkpoint, time_limit)
@@ -191,5 +194,7 @@ def learn_game(game: Game, concept: Concept, *, steps: int, **options: Any) -> L
     joint = joint_environment(game, None, shared_reward=shared)
     if isinstance(discount := joint.discount, tuple):
         raise InputError(f"learning takes one discount, but the players' are {discount}")
+    if game.kind == "finite":
+        options["horizon"] = joint.metadata["finite_horizon"] or None
     env, known = joint if shared else joint.by_player(), joint.known_constraints()
     return learn(env, steps=steps, discount=discount, concept=concept, constraints=known, **options)

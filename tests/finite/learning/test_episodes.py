@@ -40,3 +40,8 @@ def test_a_run_is_saved_and_resumed(tmp_path):
 def test_the_discount_1_needs_a_horizon():
     with pytest.raises(eq.InputError, match="give a horizon"):
         eq.learn(eq.as_pettingzoo(haul()), steps=100, discount=1)
+
+
+def test_episodes_must_last_to_the_horizon():
+    with pytest.raises(eq.InputError, match="the horizon is 3, but an episode was truncated at 2"):
+        eq.learn(eq.as_pettingzoo(haul(), max_steps=2), steps=100, horizon=3, discount=1)

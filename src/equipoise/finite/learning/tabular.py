@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from equipoise.core.errors import InputError
 from equipoise.finite.learning.tally import check_rows
 from equipoise.learning.blackbox import BlackBox, Reply
 from equipoise.learning.spaces import MASK
@@ -79,8 +80,16 @@ class TabularEnvironment:
 
     def step(self, joint_action: int) -> Reply:
         reply = self.box.step(self._actions(joint_action))
-        self._step += bool(self.horizon)
-        return reply._replace(states=[], terminated=True) if self._step == self.horizon else reply
+        if not self.horizon:
+            return reply
+        self._step += 1
+        if self._step == self.horizon:
+            return reply._replace(states=[], terminated=True)
+        if reply.truncated and not reply.terminated:
+            raise InputError(
+                f"the horizon is {self.horizon}, but an episode was truncated at {self._step} steps"
+            )
+        return reply
 
     def state(self, reply: Reply) -> int:
         return self._step * self.shown + self._shown_state(reply) // self._clock
