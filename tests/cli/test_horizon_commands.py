@@ -14,4 +14,4 @@ def test_a_table_is_solved_and_certified_for_another_horizon(run):
 
 def test_a_game_with_a_horizon_is_learned(run):
     eq.save(haul(), "haul.eqp")
-    assert run("learn haul.eqp --steps 2000 --json").json["true_gap"] <= 0.05
+    assert run("learn haul.eqp --json").json["true_gap"] <= 0.01
