@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from equipoise.continuous.open_loop.optimiser import Outcome
     from equipoise.continuous.open_loop.problem import Problem
 
-_WIGGLES = 0.3, 0.3, 0.5, 0.3, 1.0, 0.3, 0.5, 1.0  # the sizes of random starts, in units
-
 
 @dataclass(frozen=True, kw_only=True)
 class Trajectory(Solver["PlanJudge"]):
@@ -29,13 +27,13 @@ class Trajectory(Solver["PlanJudge"]):
     Attributes
     ----------
     starts
-        How many random plans are improved, unless dynamics and constraints are linear.
+        How many first guesses are improved, unless dynamics and constraints are linear.
     replies
         How often a deviation that the certifier finds becomes the next start.
     """
 
     kind = "continuous"
-    starts: int = 8
+    starts: int = 6
     replies: int = 20
 
     def __post_init__(self) -> None:
@@ -72,6 +70,7 @@ class Trajectory(Solver["PlanJudge"]):
     ) -> Iterator[tuple[Outcome, float]]:
         from equipoise.continuous.game.plans import as_plan
         from equipoise.continuous.open_loop.optimiser import SETTINGS
+        from equipoise.continuous.solvers.multistart import local_optima
         from equipoise.continuous.solvers.trajectories import Planner
 
         game, planner, left = judge.game, problem.kept("planner", Planner), self.replies
@@ -104,8 +103,6 @@ class Trajectory(Solver["PlanJudge"]):
             if first[0].converged and first[0].breach > SETTINGS.breach:
                 return  # the least breach of linear constraints is the same from every start
             yield from replies()
-        sizes = np.resize(_WIGGLES, self.starts)
-        guesses = [problem.inputs(game.initial, rest + own * problem.wiggle(rng)) for own in sizes]
-        for rough in planner.surveyed(guesses):
+        for rough in local_optima(game, problem, planner, self.starts, rng)[: self.starts]:
             yield planner.completed(rough)
             yield from replies()

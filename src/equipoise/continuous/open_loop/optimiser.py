@@ -32,7 +32,7 @@ class _Settings(NamedTuple):
     """For a tape whose slots, and whose cost for each action, are of about the size 1."""
 
     cold: float = 0.1  # the first barrier
-    wide: float = 1.0  # and that of a start at random, which keeps clear of limits at first
+    rough: float = 1e-3  # the last, where runs are only to be compared
     warm: float = 1e-4  # and that from a point near the answer
     exact: float = 1e-10  # the last
     enough: float = 1e-6  # a run that gets stuck below this barrier has still found the answer
@@ -42,6 +42,7 @@ class _Settings(NamedTuple):
     widths: tuple[float, ...] = (4, 2, 1, 0.5, 0.2, 0.05, 0.01)  # that let a far step be felt
     retreats: tuple[float, ...] = (1, 0.99, 0.5, 0.1, 0.01, 1e-4)  # of a start that meets NaN
     steps: int = 400
+    rough_steps: int = 150
     work: float = 3e7  # entries of the factor visited between looks at the clock
 
 
@@ -130,7 +131,11 @@ class Optimiser:
         """Raise the price of a breach while one is left, and that lessens it."""
         weights = found.point.weights[self._own_costs]
         for penalty in SETTINGS.penalties:
-            if found.breach <= max(SETTINGS.breach, target) or out_of_time():
+            if (
+                found.breach <= max(SETTINGS.breach, target)
+                or target >= SETTINGS.rough
+                or out_of_time()
+            ):
                 break
             if penalty > found.penalty:
                 point = self._start(program, found.values, weights, SETTINGS.cold, penalty)
@@ -194,9 +199,10 @@ class Optimiser:
     ) -> Outcome:
         code = self._code(program, point.weights[self._own_costs], width)
         tapes = code, (self._choosers or program).code, self.system, self._barriers
-        trial, status, left = Point(*(part.copy() for part in point)), RUNNING, SETTINGS.steps
+        left = most = SETTINGS.steps if target < SETTINGS.rough else SETTINGS.rough_steps
+        trial, status = Point(*(part.copy() for part in point)), RUNNING
         rounds = int(max(SETTINGS.work / (1 + len(self.system.constants)), 20))
-        while status == RUNNING and left > 0 and not (left < SETTINGS.steps and out_of_time()):
+        while status == RUNNING and left > 0 and not (left < most and out_of_time()):
             status, barrier, taken = interior_point.iterate(
                 tapes, point, trial, barrier, target, penalty, min(rounds, left), self._eager
             )

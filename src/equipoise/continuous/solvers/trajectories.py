@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,10 +14,7 @@ from equipoise.continuous.open_loop.players import SEVERAL
 from equipoise.continuous.open_loop.problem import Problem
 from equipoise.continuous.open_loop.tape import ACTION, COST, Tape
 from equipoise.core.arrays import Floats
-from equipoise.core.kernels import in_parallel
-from equipoise.core.progress import out_of_time
 
-_ROUGH = 1e-3  # the barrier at which starts are compared
 _SLIGHT = 1e-3  # a cost per action so far below its unit is solved again in a smaller one
 
 
@@ -53,27 +49,14 @@ class Planner:
         return bool(np.allclose(theirs[actions], ours[own.origin[actions]], 1e-9, 1e-9))
 
     def minimised(self, inputs: Floats, barrier: float, target: float) -> Outcome:
-        return self._together.solve(self.potential, inputs, 1.0, barrier, target)
-
-    def surveyed(self, guesses: Sequence[Floats]) -> list[Outcome]:
-        """The potential's rough local optima, best first. If the first two fail, so would more."""
-        optimiser = self._together
-
-        def improved(k: int) -> Outcome:
-            widths = SETTINGS.widths * (k % 2)
-            return optimiser.solve(self.potential, guesses[k], 1.0, SETTINGS.wide, _ROUGH, widths)
-
-        found = in_parallel(improved, range(len(guesses))[:2])
-        if any(own.converged for own in found) and not out_of_time():
-            found += in_parallel(improved, range(2, len(guesses)))
-        return sorted(found, key=lambda own: (max(own.breach, _ROUGH), not own.converged, own.cost))
+        return self.together.solve(self.potential, inputs, 1.0, barrier, target)
 
     def completed(self, rough: Outcome) -> tuple[Outcome, float]:
         """From the potential's least point to an equilibrium; also the costs' weight in it."""
-        found = self._together.finish(self.potential, rough)
+        found = self.together.finish(self.potential, rough)
         if found.breach <= SETTINGS.breach and not self.agrees(found.point.local):
             return self.jointly(found.values, SETTINGS.warm)
-        return self._sharpened(self._together, self.potential, found)
+        return self._sharpened(self.together, self.potential, found)
 
     def jointly(self, inputs: Floats, barrier: float) -> tuple[Outcome, float]:
         program = self._problem.tape
@@ -103,7 +86,7 @@ class Planner:
         return abs(self._problem.tape.arguments[2 * self._problem.costs])
 
     @cached_property
-    def _together(self) -> Optimiser:
+    def together(self) -> Optimiser:
         return Optimiser(self.potential)
 
     @cached_property
