@@ -230,3 +230,28 @@ def test_pictures_show_the_feeder_the_paths_and_who_is_left_out(charging, crossi
 def test_a_sweep_of_plans():
     sweep = eq.sweep(eq.games.fleet_charging, PLANS, {"homes": [40], "feeder": [3, 1.9]}, workers=1)
     assert [row["status"] for row in sweep.rows] == ["certified", "not certified"]
+
+
+def test_set_up_costs_are_saved_by_ordering_once():
+    game = games.game(
+        lambda x, u, _: -jnp.where(u > 0, 3.0, 0) - u - 0.05 * x,
+        lambda x, u, _: x + u - 1,
+        [eq.Box(0, 10)],
+        [0.0],
+        states=eq.Box(0, 20),
+    )
+    assert eq.solve(game, PLANS).values[0] == pytest.approx(-3 - 8 - 0.05 * 28, abs=1e-4)
+
+
+@pytest.mark.parametrize("capacity", [100, 1])
+def test_a_crowds_capacities_are_kept_whether_or_not_they_bind(capacity):
+    game = games.game(
+        lambda x, u, _: u - u**2,
+        lambda x, u, _: x + u,
+        [eq.Box(0, 1)] * 150,
+        np.zeros(150),
+        states=eq.Box(0, capacity),
+    )
+    solution = eq.solve(game, PLANS)
+    assert solution.plan == pytest.approx(np.full((8, 150), min(0.5, capacity / 8)), abs=1e-6)
+    assert solution.certificate.kind == "bound"

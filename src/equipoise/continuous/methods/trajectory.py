@@ -46,18 +46,27 @@ class Trajectory(Solver["PlanJudge"]):
         return "Trajectory() finds plans, so ask for OpenLoopNash()"
 
     def propose(self, judge: PlanJudge, seed: int) -> Candidates:
-        from equipoise.continuous.game.policies import Plan
         from equipoise.continuous.open_loop.problem import problem_of
+
+        whole = problem_of(judge.game)
+        if whole.relaxed is not None:  # a stock's limits seldom bind, and cost most of the time
+            yield next(self._plans(judge, whole, whole.relaxed, seed))
+        yield from self._plans(judge, whole, whole, seed)
+
+    def _plans(self, judge: PlanJudge, whole: Problem, problem: Problem, seed: int) -> Candidates:
+        from equipoise.continuous.game.policies import Plan
         from equipoise.continuous.open_loop.tape import LIMIT
 
-        problem, name = problem_of(judge.game), type(self).__name__
+        name, slots = type(self).__name__, np.searchsorted(whole.tape.origin, problem.tape.origin)
         outcomes = self._outcomes(judge, problem, np.random.default_rng(seed))
         while True:
             with judge.searching, np.errstate(all="ignore"):
                 if (latest := next(outcomes, None)) is None:
                     return
             found, weight = latest
-            duals = found.duals / np.where(problem.tape.kinds == LIMIT, weight, 1)
+            duals, given = np.zeros(len(whole.tape)), np.flatnonzero(found.duals)
+            duals[slots[given]] = found.duals[given]
+            duals[whole.tape.kinds == LIMIT] /= weight
             table = frozen(problem.table(found.values))
             yield name, Plan(table, judge.game.inner.states.size, duals)
             # Where Newton's method fails, or cannot land on a step, best replies may still settle.

@@ -118,6 +118,9 @@ class Optimiser:
             ).values
             barrier = SETTINGS.warm
         point = self._start(program, inputs, weights, barrier, SETTINGS.penalties[0])
+        while barrier > SETTINGS.enough and not np.isfinite(point.values.sum()):
+            barrier /= 100  # a kink that is rounded off widely can leave the domain of a root
+            point = self._start(program, inputs, weights, barrier, SETTINGS.penalties[0])
         found = self._run(program, point, barrier, target, SETTINGS.penalties[0])
         return self._insisting(program, found, target)
 

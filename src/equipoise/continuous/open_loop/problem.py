@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -12,12 +14,22 @@ from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.plans import first_step, require_plannable
 from equipoise.continuous.open_loop.optimiser import Optimiser
 from equipoise.continuous.open_loop.players import NOBODY, SEVERAL, Players, passed_on, players_of
-from equipoise.continuous.open_loop.tape import ACTION, FLOOR, PRODUCT, STATE, STEP, Tape
+from equipoise.continuous.open_loop.tape import (
+    ACTION,
+    DEFINED,
+    FLOOR,
+    LIMIT,
+    PRODUCT,
+    STATE,
+    STEP,
+    Tape,
+)
 from equipoise.continuous.open_loop.transcription import Transcriber
 from equipoise.continuous.open_loop.units import units_of
 from equipoise.core.arrays import Floats, Integers
 
 T = TypeVar("T")
+_MANY_LIMITS = 1000
 _KNOTS = 5  # of a random plan
 
 
@@ -38,7 +50,24 @@ class Problem:
         self.units, units = units_of(game, whole)
         self.money = float(np.sqrt(self.units.costs.min() * self.units.costs.max()))
         units[whole.costs] = self.money
-        program = whole.tape.scaled(units).pruned()
+        self._whole = whole._replace(tape=whole.tape.scaled(units))
+        self._compact(self._whole.tape)
+
+    @cached_property
+    def relaxed(self) -> Problem | None:
+        """The problem without the states' limits, where they are much of a large linear one."""
+        whole, other = self._whole, copy(self)
+        kinds = np.where(whole.tape.kinds == LIMIT, np.int8(DEFINED), whole.tape.kinds)
+        kinds[whole.constraints] = LIMIT
+        if (kinds != whole.tape.kinds).sum() < _MANY_LIMITS or not self.tape.linear:
+            return None
+        for name in "players", "movers", "apart", "stepped":
+            vars(other).pop(name, None)
+        other._compact(replace(whole.tape, kinds=kinds))
+        return other if len(other.tape.slots(STATE)) < len(self.tape.slots(STATE)) / 2 else None
+
+    def _compact(self, program: Tape) -> None:
+        game, whole, program = self._game, self._whole, program.pruned()
         # A stock that only passes from sum to sum needs no slot.
         readers, read = program.edges
         uses = np.bincount(read, 1 + (program.kinds[readers] >= PRODUCT), len(program))

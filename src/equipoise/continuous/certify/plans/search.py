@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ class _Settings(NamedTuple):
     target: float = 1e-8  # the last barrier
     breach: float = 2e-8  # that counts as rounding, in units
     shifts: int = 33  # of an action at all steps, where functions have steps
+    switches: int = 64  # actions that are switched on or off, one at a time
     snap: float = 1e-5  # an action so near a limit, or 0, is also tried on it
 
 
@@ -55,13 +57,22 @@ def best_deviation(
     tried, settled = [plan[slots], *(end for end in ends if np.isfinite(end[actions]).all())], False
     if problem.stepped:
         tried += _jumps(tried[0], actions.reshape(len(problem.actions), -1), ends)
-    for k, inputs in enumerate(begins):
+    runs = [
+        (
+            own,
+            inputs[slots],
+            OPTIMISER.cold if k else OPTIMISER.warm / 100,
+            OPTIMISER.widths * (k % 2),
+        )
+        for k, inputs in enumerate(begins)
+    ]
+    if problem.stepped:
+        runs += [(other, tried[0], OPTIMISER.cold, ()) for other in _switched(own, tried[0])]
+    for program, inputs, barrier, widths in runs:
         if out_of_time():
             break
-        barrier = OPTIMISER.cold if k else OPTIMISER.warm / 100
-        widths = OPTIMISER.widths if k % 2 else ()
-        found = optimiser.solve(own, inputs[slots], weight, barrier, _SETTINGS.target, widths)
-        settled |= found.settled and found.breach <= _SETTINGS.breach
+        found = optimiser.solve(program, inputs, weight, barrier, _SETTINGS.target, widths)
+        settled |= program is own and found.settled and found.breach <= _SETTINGS.breach
         tried.append(snapped := found.values)
         for end in ends:
             snapped = np.where(np.abs(snapped - end) < _SETTINGS.snap, end, snapped)
@@ -84,3 +95,13 @@ def _jumps(plan: Floats, actions: Integers, ends: Sequence[Floats]) -> list[Floa
             found.append(changed := plan.copy())
             changed[slots] = np.clip(plan[slots] + shift, ends[0][slots], ends[1][slots])
     return found
+
+
+def _switched(own: Tape, plan: Floats) -> Iterator[Tape]:
+    """Problems in which the same actions rest on their floors but for one, for set-up costs."""
+    boxed = np.flatnonzero((own.kinds == ACTION) & np.isfinite(own.high - own.low))
+    resting = plan[boxed] - own.low[boxed] < _SETTINGS.snap
+    for k in np.random.default_rng(2).permutation(len(boxed))[: _SETTINGS.switches]:
+        high, held = own.high.copy(), boxed[resting ^ (np.arange(len(boxed)) == k)]
+        high[held] = own.low[held] + _SETTINGS.target
+        yield replace(own, high=high)
