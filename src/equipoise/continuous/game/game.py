@@ -219,8 +219,8 @@ class ContinuousGame(Game["ContinuousSolution"]):
     @property
     def is_crowd(self) -> bool:
         """Probes cost the square of the number of actions, and a plan needs none of them."""
-        sure = self.noise is None and not self.stated.draws_lots
-        return sure and self.horizon is not None and self.action_box.size > _CROWD
+        plain = self.horizon is not None and not self.stated.draws_lots
+        return plain and self.action_box.size > _CROWD
 
     def _examined(self, name: str) -> object:
         if name not in vars(inner := self.inner):
