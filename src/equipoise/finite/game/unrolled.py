@@ -113,7 +113,8 @@ class Clocked(FiniteGame):
     _positions: dict[str, int]
 
     def __init__(self, steps: int, *arrays: Any, states: Sequence[Any], **names: Any) -> None:
-        super().__init__(*arrays, states=_Labels(states, steps), **names)
+        names["states"] = _Labels(states, steps)
+        super().__init__(*arrays, **names)
         positions = {str(label): place for place, label in enumerate(states)}
         self._set(_steps=steps, _positions=positions, longest=float(steps))
 

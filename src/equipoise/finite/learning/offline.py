@@ -69,7 +69,7 @@ def game_in_log(log: Log, discount: float) -> FiniteGame:
 
 def _game(log: Log, tally: Tally, discount: float, penalties: Floats | float = 0.0) -> FiniteGame:
     labels = {"states": log.state_labels, "actions": log.action_labels, "players": log.players}
-    return tally.game(discount, tally.axes, penalties, **labels)
+    return tally.game(discount, tally.axes, penalties, None, **labels)
 
 
 def _tally_of(log: Log) -> Tally:
