@@ -55,7 +55,8 @@ def figure(solution: FiniteSolution) -> Figure:
     _draw_shares(shares, solution, states, asked)
     _draw_policy(policy, solution, states)
     _draw_gains(gains, solution, states)
-    shares.set_yticks(range(len(states)), [literal(game.states[s], 22) for s in states])
+    letters = 36 if game.given.horizon else 22  # with room for the step
+    shares.set_yticks(range(len(states)), [literal(game.states[s], letters) for s in states])
     shares.set_ylim(len(states) - 0.4, -0.6)
     return picture
 

@@ -8,6 +8,7 @@ from scipy.special import entr, logsumexp
 
 import equipoise as eq
 from tests.fixtures import oracle
+from tests.fixtures.extremes import with_forbidden_actions
 from tests.fixtures.families import random_game
 from tests.fixtures.nash_families import Entry
 
@@ -59,3 +60,10 @@ def test_all_three_branches_of_a_coordination_game_are_found_and_followed():
     for start in found:
         followed = eq.solve(game, eq.Logit(0.16), start=start)
         assert followed.policy == pytest.approx(start.policy, abs=0.02)
+
+
+def test_a_big_penalty_does_not_make_the_players_look_alike():
+    plain = random_game(1, (2, 2, 2), 1, discount=0.0)
+    game = eq.FiniteGame(*with_forbidden_actions(plain, 1e12))
+    expected = eq.solve(eq.FiniteGame(*plain), eq.Logit()).values
+    assert eq.solve(game, eq.Logit(), time_limit=20).values == pytest.approx(expected)
