@@ -86,7 +86,7 @@ def _quantities(
     """Entries whose names differ only in a number have one unit, as have those in one place."""
     groups: dict[str, list[int]] = {}
     for entry, place in enumerate(places):
-        stem = re.sub(r"[\s_\[\]]*\d+\]?$", "", (names and names[entry]) or "")
+        stem = re.sub(r"[\s_\[\]]*\d+\]?$", "", (names[entry] if names else None) or "")
         groups.setdefault(stem or noun + f" {place}" * bool(places.any()), []).append(entry)
     return groups
 
