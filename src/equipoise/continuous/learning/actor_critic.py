@@ -42,7 +42,6 @@ class _Settings(NamedTuple):
         0.15,
         0.03,
     )  # the least width of a step in the rewards, first and last
-    far: float = 3.0  # in quartile ranges: a state so far from the median is a runaway
 
 
 _SETTINGS = _Settings()
@@ -57,7 +56,7 @@ class Agent(NamedTuple):
 
     def framed(self, forecaster: Forecaster) -> Agent:
         """The same functions, whose weights are in the units of the samples."""
-        centre, spread = standard_units(_usual(forecaster).states)
+        centre, spread = standard_units(forecaster.usual.states)
         return Agent(*(_reframed(own, centre, 2 * spread) for own in self))
 
     def playing(self, rule: Affine) -> Agent:
@@ -91,18 +90,6 @@ def _roughly(network: Network, x: Any) -> Any:
     return Network._make((*rough[:4], *network[4:]))(rough[4])
 
 
-def _usual(forecaster: Forecaster) -> Samples:
-    """The samples but for runaways, which are far out where no limit is, and paid badly."""
-    samples, env = forecaster.fitted.samples, forecaster.safety.env
-    x, welfare = samples.states, samples.rewards.sum(axis=1)
-    good = x[welfare >= np.median(welfare)]
-    low, middle, high = np.quantile(good, [0.25, 0.5, 0.75], axis=0)
-    reach = np.maximum(_SETTINGS.far * (high - low), abs(forecaster.starts - middle).max(axis=0))
-    free = np.isinf(env.state_high - env.state_low) & (high > low)
-    near = ((abs(x - middle) <= reach) | ~free).all(axis=1)
-    return samples.where(near | (welfare >= np.quantile(welfare, 0.9)))
-
-
 def new_agent(states: int, box: Box, usual: Box, seed: int) -> Agent:
     """`box` holds the limits of the actions, and `usual` those worth trying."""
     region = Box(np.full(states, -1), 1)  # training moves it to where the samples lie
@@ -126,7 +113,7 @@ class ActorCritic:
     def train(
         self, agent: Agent, forecaster: Forecaster, iterations: int, rng: np.random.Generator
     ) -> Agent:
-        fitted, states = forecaster.fitted, (usual := _usual(forecaster)).states
+        fitted, states = forecaster.fitted, (usual := forecaster.usual).states
         assert isinstance(fitted, Fit)
         actor, critic = agent.framed(forecaster)
         origin, unit = self._value_units(fitted.model, usual, forecaster.safety.env.horizon)

@@ -23,13 +23,13 @@ DEFAULT_TOLERANCE = 1e-3
 
 
 def fitted_game(forecaster: Forecaster, players: list[str]) -> ContinuousGame:
-    """Its region is where the samples lie, and its initial state is their first.
+    """Its region is where the usual samples lie, and its initial state is their first.
 
     One player, where the environment has several agents, acts for all of them.
     """
     fitted, safety, env = forecaster.fitted, forecaster.safety, forecaster.safety.env
     size, scenarios, feasible = env.observed_size, fitted.scenarios(), safety.feasible
-    seen = fitted.samples.states[:, :size]
+    seen = np.vstack([fitted.samples.states[0], forecaster.usual.states])[:, :size]
     lowest, highest = seen.min(axis=0), seen.max(axis=0)
     highest = np.where(highest > lowest, highest, lowest + 1e-6 * (1 + np.abs(lowest)))
     states, region = Box(-np.inf, np.inf), Box(lowest, highest)

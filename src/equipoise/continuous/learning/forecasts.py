@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from equipoise.continuous.game.policies import Affine, AnyRule
 from equipoise.continuous.game.spaces import Box
+from equipoise.continuous.learning.flattened import Samples
 from equipoise.continuous.learning.regression import standard_units
 from equipoise.continuous.learning.safety_filter import SafetyFilter
 from equipoise.continuous.learning.surrogate import Fit
@@ -23,6 +25,7 @@ class _Settings(NamedTuple):
     rules: int = 64  # random ones, of which a quarter are constant
     remainder: float = 5e-3  # of the discounted weight, at which runs end
     max_steps: int = 300
+    far: float = 3.0  # in quartile ranges: a state so far from the well paid ones is a runaway
 
 
 _SETTINGS = _Settings()
@@ -56,6 +59,18 @@ class Forecaster:
     safety: SafetyFilter
     discount: float
     starts: Floats
+
+    @cached_property
+    def usual(self) -> Samples:
+        """The samples but for runaways, which are far out where no limit is, and paid badly."""
+        samples, env = self.fitted.samples, self.safety.env
+        x, welfare = samples.states, samples.rewards.sum(axis=1)
+        good = x[welfare >= np.median(welfare)]
+        low, middle, high = np.quantile(good, [0.25, 0.5, 0.75], axis=0)
+        reach = np.maximum(_SETTINGS.far * (high - low), abs(self.starts - middle).max(axis=0))
+        free = np.isinf(env.state_high - env.state_low) & (high > low)
+        near = ((abs(x - middle) <= reach) | ~free).all(axis=1)
+        return samples.where(near | (welfare >= np.quantile(welfare, 0.9)))
 
     def paths(
         self, rule: AnyRule | AffineRules, x: Floats, steps: int
