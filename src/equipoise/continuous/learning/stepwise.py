@@ -33,6 +33,7 @@ class _Settings(NamedTuple):
     promising: float = 10.0  # the squared t statistic at which a term is worth fitting
     rival: float = 0.25  # and the share of the best one that it needs
     breadth: float = 16.0  # the most samples, in effect, that a term must be good for
+    few_inputs: int = 12  # with no more, the whole quadratic is tried
     misses: int = 2  # moves in a row without a gain, which end the search
     precise: float = 3e-4  # the relative error at which hinges have done enough
     samples_a_weight: int = 5
@@ -47,6 +48,8 @@ def stepwise(problem: Problem, scale: Floats, moves: int, rng: np.random.Generat
     polynomial = grown(problem, linear, scale, moves, None)
     if problem.variance(polynomial) < (10 * EXACT) ** 2:
         return polynomial
+    if (quadratic := _exact_quadratic(problem)) is not None:
+        return quadratic
     return min(polynomial, grown(problem, linear, scale, moves, rng), key=lambda own: own.score)
 
 
@@ -69,6 +72,20 @@ def grown(
         if misses >= (1 if rng is None else _SETTINGS.misses):
             break
     return best
+
+
+def _exact_quadratic(problem: Problem) -> Fitted | None:
+    """Growth may stray into cubes where the inputs move together, and miss this."""
+    inputs, size = problem.inputs, len(problem.features)
+    if inputs > _SETTINGS.few_inputs or len(problem.target) < (inputs + 1) * (inputs + 2):
+        return None
+    weights, free = np.eye(inputs, 2 * size + 1), np.zeros((inputs, 2 * size + 1), bool)
+    free[:, size + 1 : size + 2 + inputs] = ~np.tri(inputs, inputs + 1, dtype=bool)
+    free[0, size + 1 :] = True
+    fitted = problem.descended(Units(np.full(inputs, LINE), weights, free), 1)
+    for _ in range(2):  # the prior shrinks with the errors
+        fitted = problem.descended(fitted.units, 1)
+    return problem.pruned(fitted) if problem.variance(fitted) < (10 * EXACT) ** 2 else None
 
 
 def _is_broad(problem: Problem, before: Fitted, after: Fitted) -> bool:
