@@ -88,7 +88,7 @@ class Checkpoint:
             self.save()
 
     def _difference(self, record: Mapping[str, Any]) -> str | None:
-        settings = {"horizon": None, **record["settings"]}
+        settings: dict[str, Any] = {"horizon": None, **record["settings"]}
         settings["environment"] = _RENDER_MODE.sub("", settings["environment"])
         for name, saved in settings.items():
             if saved != self._settings[name]:

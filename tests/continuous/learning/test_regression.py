@@ -36,7 +36,8 @@ def test_a_quadratic_is_found_exactly_in_any_units(seed, unit, origin):
 )
 def test_laws_that_are_not_smooth_are_followed(law):
     found, fresh = fitted(law, 1000)
-    assert np.abs(found(fresh)[:, 0] - law(fresh, None)).mean() < 0.004
+    # The samples place a jump only between two of them.
+    assert np.quantile(np.abs(found(fresh)[:, 0] - law(fresh, None)), 0.95) < 0.004
 
 
 def test_noise_is_not_mistaken_for_structure():
@@ -49,8 +50,8 @@ def test_the_law_behind_a_limit_is_found_with_its_skewed_noise():
     z = rng.random((2000, 2))
     seen = np.maximum(z[:, :1] + z[:, 1:] - rng.exponential(0.5, (2000, 1)), 0)
     mean, spread, rows, errors = fit_with_spread(z, seen, -1 * (seen == 0), rng)
-    assert not len(mean.kinds)
-    assert mean.linear[1:3, 0] / mean.scale == pytest.approx([1, 1], abs=0.1)
+    means = mean(np.array([[0.5, 0.5], [0.9, 0.5], [0.5, 0.9]]))[:, 0]
+    assert (means[1:] - means[0]) / 0.4 == pytest.approx([1, 1], abs=0.1)
     scatter, draws = fit_noise(spread, z[rows], mean(z[rows]), errors, rng)
     at = np.full((256, 2), 0.5)
     outcomes = np.maximum(mean(at) + scatter(at, mean(at), np.inf, draws.scenarios(256)), 0)

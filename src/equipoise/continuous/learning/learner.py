@@ -170,7 +170,7 @@ class ContinuousLearner(Learner[Policy]):
             if samples is None
             else np.count_nonzero(np.ptp(samples.states[samples.first], axis=0))
         )
-        episodes = max(_SETTINGS.fewest_episodes, varied**2 // 2)
+        episodes = max(_SETTINGS.fewest_episodes, int(varied) ** 2 // 2)
         return self.task.horizon or max(min(self._ahead, self.box.limit // episodes), 10)
 
     def _explore(self, end: int, rng: np.random.Generator) -> None:

@@ -80,7 +80,7 @@ class Trials:
         env, rng = self._safety.env, np.random.default_rng([self._seed, len(candidate.episodes), 1])
         first = env.rows
         env.reset(episode_seed(rng))
-        whole = play(self._safety, self.length, candidate.rule.__call__, exploring=False)
+        whole = play(self._safety, self.length, lambda x: candidate.rule(x), exploring=False)
         if whole or (not candidate.episodes and 2 * (env.rows - first) >= self.length):
             candidate.episodes.append((first, env.rows))
 
