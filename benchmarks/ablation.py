@@ -1,10 +1,11 @@
-"""Leave out each stage of the correlated portfolio: `python -m benchmarks.ablation [GAMES]`.
+"""Leave out each stage of the correlated portfolio: `python -m benchmarks.ablation [STAGE ...]`.
 
-A cell has the mean loss, which is the objective or minus it; the processor seconds sum a row.
+A stage is named by the start of its row; `--columns` and `--games` also make a run shorter.
+A cell has the mean loss, which is the objective or minus it; nan if a game was not certified.
 A dot stands for the loss of the whole portfolio, within 1% of its distance to the bound.
 """
 
-import sys
+import argparse
 import time
 from contextlib import nullcontext
 from unittest.mock import patch
@@ -13,6 +14,8 @@ import numpy as np
 
 import equipoise as eq
 from benchmarks.tables import heading, show
+from equipoise.core.verbs import best_candidate
+from equipoise.finite.solvers import ties
 from equipoise.finite.solvers.correlated import conventions, portfolio, selection, threats
 from tests.fixtures.families import Game, hunt, random_game, warehouse
 from tests.fixtures.nash_families import awkward_game
@@ -25,10 +28,14 @@ def safest(game: Game, unsafe=None, *_, concept=eq.Correlated):
 
 JOBS = {
     "Random, 8": lambda seed: safest(random_game(8, (3, 3), seed)),
-    "Random, 100": lambda seed: safest(random_game(100, (3, 3), seed)),
+    "Random, 60": lambda seed: safest(random_game(60, (3, 3), seed)),
     "Coarse": lambda seed: safest(random_game(40, (3, 3), seed), concept=eq.CoarseCorrelated),
     "Awkward": lambda seed: safest(awkward_game(seed)),
     "Hunt": lambda seed: (hunt(), eq.Correlated(eq.Frequency([3, 5, 6, 7], 0.1 + seed % 4 / 10))),
+    "Hunt, limited": lambda seed: (
+        hunt(),
+        eq.Correlated(eq.Welfare(), [eq.Safety([3, 5, 6, 7]) <= 0.01 * (1 + seed % 4)]),
+    ),
     "Planted": lambda seed: safest(*planted(40, (3, 3), seed)),
     "Warehouse": lambda seed: safest(*warehouse(4, seed)),
     "Pricing": lambda seed: (pricing(5 + seed % 3), eq.Correlated(eq.Welfare())),
@@ -42,7 +49,7 @@ def without(module, name: str):
 
 STAGES = {
     "Nothing": nullcontext,
-    "Planner's policy": lambda: without(selection, "follow_plan"),
+    "Ties": lambda: without(ties, "obeyed_plans"),
     "Satisficing": lambda: without(conventions, "satisfice"),
     "Choice at fixed values": lambda: without(selection, "hold_values"),
     "Trigger strategies": lambda: without(threats, "threaten"),
@@ -59,20 +66,32 @@ def measured(jobs: list) -> tuple[float, float, float]:
     """The mean loss, bound on it, and seconds."""
     began, figures = time.process_time(), []
     for game, concept in jobs:
-        solution = eq.solve(eq.FiniteGame(*game), concept, time_limit=5)
+        solution = best_candidate(eq.FiniteGame(*game), concept, time_limit=3)
         sign = -1 if concept.objective.maximised else 1
-        figures.append((sign * solution.objective, sign * solution.bound))
+        reached = solution.objective, solution.bound
+        figures.append(sign * np.array(reached if solution.certified else (np.nan, np.nan), float))
     return *np.mean(figures, axis=0), (time.process_time() - began) / len(jobs)
 
 
 def main() -> None:
-    seeds = range(1000, 1000 + (int(sys.argv[1]) if len(sys.argv) > 1 else 3))
-    jobs = [list(map(job, seeds)) for job in JOBS.values()]
-    measured(jobs[1][:1])  # loads the kernels
-    heading("Left out", *JOBS, "Seconds")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stages", nargs="*", metavar="STAGE", help="; ".join(STAGES))
+    parser.add_argument("--columns", nargs="+", choices=JOBS, default=list(JOBS), metavar="COLUMN")
+    parser.add_argument("--games", type=int, default=2, help="the games of each column")
+    options = parser.parse_args()
+    stages = ["Nothing"] if options.stages else list(STAGES)
+    for start in options.stages:
+        if not (named := [name for name in STAGES if name.lower().startswith(start.lower())]):
+            parser.error(f"no such stage: {start}")
+        stages += named
+    seeds = range(1000, 1000 + options.games)
+    jobs = [list(map(JOBS[column], seeds)) for column in options.columns]
+    game, concept = JOBS["Random, 60"](0)
+    eq.solve(eq.FiniteGame(*game), concept, time_limit=120)  # loads the kernels
+    heading("Left out", *options.columns, "Seconds")
     whole = None
-    for name, leave_out in STAGES.items():
-        with leave_out():
+    for name in stages:
+        with STAGES[name]():
             losses, bounds, seconds = np.transpose(list(map(measured, jobs)))
         same = np.zeros(len(jobs), bool) if whole is None else abs(losses - whole[0]) <= whole[1]
         whole = whole or (losses, 0.01 * (losses - bounds) + 1e-6)

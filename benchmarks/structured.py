@@ -15,7 +15,7 @@ from benchmarks.satisficing_yardstick import best_within
 from benchmarks.tables import heading, show
 from tests.fixtures import oracle
 from tests.fixtures.families import Game, warehouse
-from tests.fixtures.structured import attrition, planted, pricing, robots, shuffled
+from tests.fixtures.structured import attrition, planted, pricing, robots
 
 
 def reached(game: Game, objective, tolerance: float = 1e-7) -> tuple[eq.FiniteSolution, float]:
@@ -47,7 +47,7 @@ def safest(seeds: range) -> None:
 
 
 def largest(seeds: range) -> None:
-    beside_yardstick([(warehouse, 10, 1e-7), (robots, 4, 1e-7)], seeds[:1])
+    beside_yardstick([(warehouse, 8, 1e-7), (warehouse, 10, 1e-7), (robots, 4, 1e-7)], seeds)
 
 
 def looser(seeds: range) -> None:
@@ -57,11 +57,9 @@ def looser(seeds: range) -> None:
 def known(seeds: range) -> None:
     heading("Game", "Objective", "Bound", "Seconds")
     rows = [("`pricing`", pricing(), eq.Welfare()), ("`attrition`", attrition(), eq.Egalitarian())]
-    for states in 40, 10_000:
+    for states in 40, 1000, 10_000:
         game, unsafe, _ = planted(states, (3, 3), seeds[0])
         rows.append((f"`planted({states})`", game, eq.Safety(unsafe)))
-    game, unsafe, _ = planted(40, (3, 3), seeds[0])
-    rows.append(("`planted(40)`, actions shuffled", shuffled(game, seeds[0]), eq.Safety(unsafe)))
     for name, game, objective in rows:
         solution, seconds = reached(game, objective)
         show(name, f"{solution.objective:.4g}", f"{solution.bound:.4g}", f"{seconds:.2f}")

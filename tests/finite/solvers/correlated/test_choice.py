@@ -51,9 +51,11 @@ def test_the_user_is_told_what_a_looser_tolerance_buys(tmp_path):
     assert eq.load(tmp_path / "safe.json").looser == solution.looser
 
 
-def test_a_planted_optimum_is_found():
-    arrays, unsafe, policy = planted(500, (3, 3), 0)
-    solution = checked(arrays, eq.Correlated(eq.Safety(unsafe)))
+@pytest.mark.parametrize("concept", [*CONCEPTS, eq.Nash])
+@pytest.mark.parametrize(("states", "actions"), [(40, (3, 3)), (500, (3, 3)), (60, (2, 2, 2))])
+def test_a_planted_optimum_is_found_among_ties(concept, states, actions):
+    arrays, unsafe, policy = planted(states, actions, 0)
+    solution = checked(arrays, concept(eq.Safety(unsafe)))
     assert solution.objective == pytest.approx(oracle.visitation(arrays, policy)[unsafe].sum())
     assert solution.looser == ()
 

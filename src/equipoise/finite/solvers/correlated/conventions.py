@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.core.arrays import Floats
-from equipoise.finite import evaluation
 from equipoise.finite.solvers.correlated.proximal.sweeper import Sweeper
 from equipoise.finite.solvers.correlated.search import CorrelatedSearch
 from equipoise.finite.solvers.satisficing import Mixer, Satisficer, Style
@@ -28,8 +27,6 @@ class ConventionSettings(NamedTuple):
     coolest: float = 1e-5  # the least heat of a run from the best equilibrium
     looser_runs: int = 4  # for each widening of the tolerance
     last_price: float = 1e-4  # of regret, once nothing is left to save the slack for
-    tie: float = 1e-3  # unit rewards
-    tied: float = 0.25  # the share of states with near ties in a game that is full of them
     far: float = 1e-3  # a distance to the bound that is worth a look at looser tolerances
     looser: tuple[float, ...] = 100, 3000  # times the tolerance
 
@@ -74,15 +71,6 @@ def look_further(search: CorrelatedSearch, plan: Floats) -> Proposals:
             yield from run.proposals(factor * search.tolerance)
             if search.loss_of(run.tables.policy) < search.loss - distance / 2:
                 return
-
-
-def has_near_ties(search: CorrelatedSearch) -> bool:
-    """Whether many states have a row out of play that is worth nearly the same to everyone."""
-    game, policy = search.game, search.policy
-    values = evaluation.values(game, policy, game.unit_rewards)
-    advantages = evaluation.action_values(game, values, game.unit_rewards) - values[game.row_states]
-    tied = (np.abs(advantages).max(axis=1) < CONVENTIONS.tie) & (policy == 0)
-    return bool(np.logical_or.reduceat(tied, game.offsets[:-1]).mean() > CONVENTIONS.tied)
 
 
 def _mixer(search: CorrelatedSearch) -> Mixer:

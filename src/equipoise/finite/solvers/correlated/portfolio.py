@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
 from equipoise.core.arrays import Floats
+from equipoise.finite.solvers import ties
 from equipoise.finite.solvers.correlated import conventions, selection, threats
 from equipoise.finite.solvers.correlated.bounds import bound_by_incentives, bound_by_planner
 from equipoise.finite.solvers.correlated.local import descent
@@ -31,8 +33,9 @@ def correlated_equilibria(search: CorrelatedSearch, effort: int) -> Proposals:
         yield from selection.follow(search, search.game.normalised(start + 1e-300).round(15))
     yield from _solve_one_shot(search)
     if search.chooses and not (search.varied or search.has_equilibrium):
-        yield from selection.follow_plan(search, plan)
+        yield "planner's policy", plan
         yield from conventions.satisfice(search, plan, range(1))
+        yield from ties.obeyed_plans(search, plan, partial(selection.repair, search))
     followed = search.judge.start is not None and search.has_equilibrium
     yield from _find(search)
     if search.chooses and search.has_equilibrium:
@@ -93,12 +96,15 @@ def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
         if not has_one_value(search.game) and (level > 1 or not tied):
             yield from selection.descend_and_finish(search, level)
         if level == 1:
+            yield from ties.obeyed_plans(
+                search, plan, partial(selection.repair, search), again=True
+            )
             yield from conventions.look_further(search, plan)
 
 
 def _suits_descent(search: CorrelatedSearch) -> bool:
     """Among near ties descent ends too far from an equilibrium, so there it must be cheap."""
-    return search.size <= 2 * SIZES.medium or not conventions.has_near_ties(search)
+    return search.size <= 2 * SIZES.medium or not ties.has_near_ties(search)
 
 
 def _find(search: CorrelatedSearch) -> Proposals:

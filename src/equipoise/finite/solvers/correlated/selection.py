@@ -8,30 +8,14 @@ import numpy as np
 
 from equipoise.core import progress
 from equipoise.core.arrays import Floats
-from equipoise.finite import evaluation
-from equipoise.finite.certify.choices import any_row
 from equipoise.finite.solvers.correlated.column_generation import best_mixture
 from equipoise.finite.solvers.correlated.local import descent
 from equipoise.finite.solvers.correlated.local.linearisation import Linearisation
 from equipoise.finite.solvers.correlated.local.newton import Newton
 from equipoise.finite.solvers.correlated.local.passes import DESCENT
-from equipoise.finite.solvers.correlated.proximal.sweep import SWEEPS
 from equipoise.finite.solvers.correlated.proximal.sweeper import Sweeper, nearest_equilibria
 from equipoise.finite.solvers.correlated.search import SIZES, CorrelatedSearch
 from equipoise.finite.solvers.search import Proposals
-
-
-def follow_plan(search: CorrelatedSearch, plan: Floats) -> Proposals:
-    """The planner's policy, which is optimal if it is obeyed.
-
-    Among rows that tie it takes the first, since models tend to list their ordinary actions first.
-    """
-    game, goal = search.game, search.goal
-    if len(goal.intercepts) == len(goal.discounts) == 1:
-        costs = goal.costs @ goal.slopes[0]
-        advantages = evaluation.cost_to_go(game, plan, costs, goal.discounts[0])[1]
-        plan = any_row(game)(advantages.clip(SWEEPS.finest))
-    yield "planner's policy", plan
 
 
 def hold_values(search: CorrelatedSearch, policy: Floats) -> Proposals:
@@ -125,8 +109,14 @@ def follow(search: CorrelatedSearch, start: Floats) -> Proposals:
     """An equilibrium near `start`. Newton's steps keep to its branch; sweeps jump at its end."""
     yield "start", start
     if not search.has_equilibrium:
-        yield from restore(search, Newton(search, start, anywhere=False), "Newton steps")
-    if not search.has_equilibrium:
+        yield from repair(search, start)
+
+
+def repair(search: CorrelatedSearch, start: Floats) -> Proposals:
+    """An equilibrium near a policy that is none."""
+    before = search.judge.rank
+    yield from restore(search, Newton(search, start, anywhere=False), "Newton steps")
+    if not (search.has_equilibrium and search.judge.rank < before):
         sweeper = Sweeper(search, start)
         sweeper.break_ties(search.rng)
         settled = sweeper.settle(search.slack, 1500, stamina=300)

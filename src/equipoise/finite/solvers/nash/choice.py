@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,8 @@ from equipoise.finite.solvers.nash.selection import Taste
 from equipoise.finite.solvers.nash.stage import Point, evaluated, ordinary_layout, strategies_of
 from equipoise.finite.solvers.nash.steering import continued, planned, satisficed, steered
 from equipoise.finite.solvers.nash.symmetry import symmetry_of
-from equipoise.finite.solvers.search import Search
+from equipoise.finite.solvers.search import Proposals, Search
+from equipoise.finite.solvers.ties import obeyed_plans
 
 
 class ChoiceSettings(NamedTuple):
@@ -66,6 +67,12 @@ def chosen_equilibria(judge: FiniteJudge, seed: int) -> Candidates:
         yield from chooser.best(search, ordinary, seed, searches=not (solved and judge.certified))
     else:
         yield from chooser.natural(ordinary)
+
+
+def _repaired(search: Search, policy: Floats) -> Proposals:
+    strategies = strategies_of(search.game, search.layout, policy)
+    point = continued(NashPortfolio.of(search), strategies, CHOICE.long_run)
+    yield _STEERED, joint_policy(search.layout, point.strategies)
 
 
 class _Chooser:
@@ -153,7 +160,10 @@ class _Chooser:
 
         judge, tries = self.judge, self._tries()
         if searches:
-            yield from search.submit(satisficed(search, bound_by_plan(judge)))
+            plan = bound_by_plan(judge)
+            yield from search.submit(satisficed(search, plan))
+            plan = search.game.normalised(search.view.restricted(plan) + 1e-300)
+            yield from search.submit(obeyed_plans(search, plan, partial(_repaired, search)))
         while judge.rank.refused and not judge.over:
             yield from itertools.islice(ordinary, 1)
         relaxed = None
