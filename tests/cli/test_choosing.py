@@ -60,7 +60,6 @@ def test_a_sweep_follows_a_branch_and_resumes_on_it(run):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("solve stag.py:game --minimize least", "negative weight"),
         ("solve stag.py:game --concept coarse --constraint welfare>=1", "concept nash"),
         ("solve stag.py:game --scale 0", "above 0"),
         ("solve stag.py:game --minimize cost:ends.csv", "column named cost"),

@@ -36,8 +36,8 @@ def test_a_cost_is_a_plain_discounted_sum_and_survives_a_file(tmp_path):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: -eq.Egalitarian(), "for each player"),
-        (lambda: -2 * (eq.Welfare() + eq.Frequency(0, 0.5)), "negative weight"),
+        (lambda: -eq.Egalitarian() >= 1, "for each player"),
+        (lambda: -2 * (eq.Welfare() + eq.Frequency(0, 0.5)) <= 1, "negative weight"),
         (lambda: 0 * eq.Welfare(), "not be 0"),
         (lambda: eq.Welfare() - eq.Safety(0), "keeps its direction"),
         (lambda: eq.Cost([[1, np.nan]]), r"costs\[0\] must hold finite"),
@@ -50,3 +50,23 @@ def test_a_cost_is_a_plain_discounted_sum_and_survives_a_file(tmp_path):
 def test_bad_input_names_its_cause(make, cause):
     with pytest.raises(eq.InputError, match=cause):
         make()
+
+
+@pytest.mark.parametrize("concept", [eq.Correlated, eq.Nash])
+def test_objectives_with_a_kink_are_turned_round(concept, tmp_path):
+    lopsided = eq.FiniteGame.normal_form([[[3, 0], [0, 2]], [[1, 0], [0, 3]]])
+    worst = eq.solve(lopsided, concept(-eq.Egalitarian()))
+    each = [eq.solve(lopsided, concept(-eq.Value(player))).objective for player in (0, 1)]
+    assert worst.objective == pytest.approx(max(each)) == -worst.start_values.min()
+    eq.save(worst, tmp_path / "worst.json")
+    assert eq.load(tmp_path / "worst.json").objective == worst.objective
+    # Indifferent players pick the next state, so state 1 has any share from 0 to 0.5.
+    moves = np.broadcast_to(np.eye(2)[None, :, None], (2, 2, 2, 2))
+    free = eq.FiniteGame(np.zeros((2, 2, 2, 2)), moves, 0.5, [1, 0])
+    for objective, farthest in [
+        (eq.Frequency(1, 0.1), 0.4),
+        (eq.Frequency(1, 0.45), 0.45),
+        (eq.Fairness(0, 1), 1),
+        (eq.Fairness(1, 0), 1),
+    ]:
+        assert eq.solve(free, concept(-objective)).objective == pytest.approx(-farthest)

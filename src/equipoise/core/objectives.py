@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from itertools import product
+from math import prod
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -18,6 +20,7 @@ from equipoise.core.errors import InputError
 States = Iterable[Hashable] | int
 
 _NAMED_STATES = 6
+_MOST_SIDES = 64
 
 
 def _state_tuple(name: str, states: States) -> tuple[int | str, ...]:
@@ -57,6 +60,21 @@ class Objective:
     def terms(self) -> tuple[tuple[float, Objective], ...]:
         """The weights and plain objectives that this one sums."""
         return ((1.0, self),)
+
+    @property
+    def convex(self) -> bool:
+        """Whether no term with a kink is turned round, as programs and bounds need."""
+        return all(weight > 0 or term.linear for weight, term in self.terms)
+
+    def sides(self, players: int) -> list[Objective]:
+        """Convex objectives, one of whose optima is this one's."""
+        choices = [
+            [weight * side for side in (_pieces(term, players) if weight < 0 else [term])]
+            for weight, term in self.terms
+        ]
+        if prod(map(len, choices)) > _MOST_SIDES:
+            raise InputError(f"{self} is the best of more than {_MOST_SIDES} separate problems")
+        return [sum(chosen[1:], chosen[0]) for chosen in product(*choices)]
 
     def __str__(self) -> str:
         """As `repr`, with long lists of states cut short."""
@@ -216,18 +234,6 @@ class Weighted(Objective):
 
     parts: tuple[tuple[float, Objective], ...]
 
-    def __post_init__(self) -> None:
-        for weight, term in self.parts:
-            # Turned round, these are concave, and neither the programs nor the bounds would hold.
-            if weight < 0 and not term.linear:
-                sides = "-Value(player) for each player"
-                if not isinstance(term, Egalitarian):
-                    sides = "the least and the largest share, or difference of shares"
-                raise InputError(
-                    f"{term} cannot have a negative weight, since its worst case is the worst of "
-                    f"several problems: solve for {sides}, and compare"
-                )
-
     @property
     def maximised(self) -> bool:
         return all(term.maximised for _, term in self.parts)
@@ -235,6 +241,18 @@ class Weighted(Objective):
     @property
     def terms(self) -> tuple[tuple[float, Objective], ...]:
         return self.parts
+
+
+def _pieces(term: Objective, players: int) -> list[Objective]:
+    """The linear objectives of which a plain one is the worst, constants aside."""
+    match term:
+        case Egalitarian():
+            return [Value(player) for player in range(players)]
+        case Frequency(states):
+            return [Safety(states), Share(states)]
+        case Fairness(these, those):
+            return [Safety(these) + Share(those), Safety(those) + Share(these)]
+    return [term]
 
 
 @dataclass(frozen=True)
@@ -249,6 +267,11 @@ class Limit:
         object.__setattr__(self, "level", finite_number("a limit's level", self.level))
         if self.relation not in ("<=", ">="):
             raise InputError(f"a limit's relation is '<=' or '>=', not {self.relation!r}")
+        if not self.objective.convex:
+            raise InputError(
+                f"in a limit, Egalitarian, Frequency and Fairness cannot have a negative weight, "
+                f"as in {self.objective}: solve once for each player or side, and compare"
+            )
         if not self.objective.linear and self.objective.maximised == (self.relation == "<="):
             side = "below" if self.objective.maximised else "above"
             raise InputError(f"{self.objective} can be limited only from {side}")

@@ -36,6 +36,7 @@ class Goal(NamedTuple):
     intercepts: Floats  # (pieces,)
     term_starts: Integers  # term t owns the pieces from term_starts[t] up to term_starts[t + 1]
     function: Integers  # each term's function
+    turns: Floats  # (terms,): -1 where a term is the least of its pieces, which no solver takes
     constants: Floats  # (functions,)
     scales: Floats  # (functions,): what each has been divided by
     unit: float  # the objective is unit * loss + origin
@@ -49,15 +50,19 @@ class Goal(NamedTuple):
 
     def functions(self, measures: Floats) -> Floats:
         """The loss, then each limit's excess."""
-        terms = np.maximum.reduceat(self.slopes @ measures + self.intercepts, self.term_starts[:-1])
+        terms = self.turns * np.maximum.reduceat(self._turned(measures), self.term_starts[:-1])
         return self.constants + np.bincount(self.function, terms, len(self.constants))
+
+    def _turned(self, measures: Floats) -> Floats:
+        levels = self.slopes @ measures + self.intercepts
+        return np.asarray(self.turns.repeat(self.term_starts[1:] - self.term_starts[:-1]) * levels)
 
     def piece_functions(self) -> Integers:
         return np.repeat(self.function, np.diff(self.term_starts))
 
     def gradients(self, measures: Floats) -> Floats:
         """(functions, measures): the slope of each function in each measure."""
-        levels, slopes = self.slopes @ measures + self.intercepts, self.slopes
+        levels, slopes = self._turned(measures), self.slopes
         gradients = np.zeros((len(self.constants), len(measures)))
         for function, (first, last) in zip(self.function, pairwise(self.term_starts), strict=True):
             gradients[function] += slopes[first + levels[first:last].argmax()]
@@ -194,6 +199,9 @@ def exact_goal(game: FiniteGame, concept: Chosen) -> Goal:
         upper = 1.0 if limit.relation == "<=" else -1.0
         functions.append(terms_of(limit.objective, -upper if limit.objective.maximised else upper))
         levels.append(upper * limit.level)
+    turns = np.ones(sum(map(len, functions)))
+    for term, (weight, _) in enumerate(concept.objective.terms if concept.objective else ()):
+        turns[term] = np.sign(weight)
     names = list(measures.costs)
     slopes, intercepts, starts, owners = [], [], [0], []
     for index, terms in enumerate(functions):
@@ -217,6 +225,7 @@ def exact_goal(game: FiniteGame, concept: Chosen) -> Goal:
         intercepts=np.array(intercepts, float),
         term_starts=np.array(starts, np.int64),
         function=np.array(owners, np.int64),
+        turns=turns,
         constants=-np.array(levels),
         scales=np.ones(len(levels)),
         unit=sign,

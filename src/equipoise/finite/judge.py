@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, cast
 
@@ -13,7 +14,7 @@ from equipoise.core.arrays import Floats, frozen
 from equipoise.core.concepts import Chosen, Concept, constraints_of
 from equipoise.core.errors import Impossible, InputError, NotCertified
 from equipoise.core.kernels import one_blas_thread
-from equipoise.core.methods import Candidates, Method
+from equipoise.core.methods import Candidates, Method, Solver
 from equipoise.core.progress import Budget
 from equipoise.core.search import Judge
 from equipoise.core.solution import Solution
@@ -67,6 +68,10 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
         self.asked = Chosen(chosen.objective, (*chosen.subject_to, *constraints_of(concept)))
         self.goal = exact_goal(game, self.asked)
         self.has_objective = self.asked.objective is not None
+        turned = chosen.objective is not None and not chosen.objective.convex
+        self._sides = (
+            chosen.objective.sides(len(game.players)) if chosen.objective and turned else []
+        )
         self.policy = game.uniform_policy()
         self.floor: Floor | None = None
         self.varied, self.wanted, self.searches = False, 1, 0
@@ -129,6 +134,8 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
 
     def prove(self, duals: Duals, start: Floats) -> None:
         """Raise the floor to what these duals prove; `start` is a policy that they make cheap."""
+        if self._sides:  # duality holds for convex goals only
+            return
         if constraints_of(self.concept):  # its players may well gain by a forbidden deviation
             duals = Duals(duals.pieces)
         if np.isfinite(duals.pieces).all() and np.isfinite(duals.multipliers).all():
@@ -137,6 +144,20 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
             floor = verified_floor(self.game, self.goal, informed, duals, start, self.budget)
             if floor.loss > self.least_loss:
                 self.floor = floor
+
+    def improvements(self, methods: Iterable[Method], seed: int) -> Iterator[Floats]:
+        """The built-in methods take an objective that is not convex one side at a time."""
+        solvers = [own for own in methods if isinstance(own, Solver)] if self._sides else []
+        for side in self._sides if solvers else ():
+            concept = replace(cast(Chosen, self.concept), objective=side)
+            own = FiniteJudge(self.given, concept, self.tolerance, self.budget)
+            own.start, own.varied, own.searches = self.start, self.varied, self.searches
+            for policy in own.improvements(solvers, seed + self.searches):
+                if self.consider(own.method, policy):
+                    yield policy
+            if self.budget.spent:
+                return
+        yield from super().improvements([own for own in methods if own not in solvers], seed)
 
     def solutions(self, methods: Iterable[Method], seed: int, count: int) -> list[Solution]:
         self.wanted = count

@@ -89,6 +89,8 @@ def _program(concept: Concept, method: Method, discount: float) -> tuple[Mediate
     name = type(method).__name__
     if not isinstance(concept, Mediated):
         raise InputError(f"{name} learns correlated equilibria, not a {concept.title}")
+    if concept.objective is not None and not concept.objective.convex:
+        raise InputError(f"{name} needs one linear program, and {concept.objective} takes several")
     if isinstance(method, DBCPI):
         return concept, None
     objective, limits, avoided = concept.objective, tuple(concept.subject_to), None

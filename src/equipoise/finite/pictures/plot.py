@@ -68,16 +68,17 @@ def _requirements(solution: FiniteSolution) -> Iterator[_Requirement]:
     terms = concept.objective.terms if concept.objective else ()
     alone = len(terms) == 1 and terms[0][0] == 1 and solution.bound is not None
     for weight, term in terms:
+        aim, verb = ("target", "match") if weight > 0 else ("far from", "differ from")
         match term:
             case objectives.Safety(states) | objectives.Share(states):
                 goal = "maximise" if term.maximised == (weight > 0) else "minimise"
                 words = goal + (f"; bound {solution.bound:.3g}" if alone else "")
                 yield _Requirement(states, words, solution.bound if alone else None)
             case objectives.Frequency(states, share):
-                yield _Requirement(states, f"target {share:g}", share)
+                yield _Requirement(states, f"{aim} {share:g}", share)
             case objectives.Fairness(these, those):
-                yield _Requirement(these, "to match the bar below", _share(solution, those))
-                yield _Requirement(those, "to match the bar above", _share(solution, these))
+                yield _Requirement(these, f"to {verb} the bar below", _share(solution, those))
+                yield _Requirement(those, f"to {verb} the bar above", _share(solution, these))
     for limit, *_ in solution.limits:
         if isinstance(limit.objective, objectives.Safety | objectives.Share):
             side = "at most" if limit.relation == "<=" else "at least"
