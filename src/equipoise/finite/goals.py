@@ -200,8 +200,8 @@ def exact_goal(game: FiniteGame, concept: Chosen) -> Goal:
         functions.append(terms_of(limit.objective, -upper if limit.objective.maximised else upper))
         levels.append(upper * limit.level)
     turns = np.ones(sum(map(len, functions)))
-    for term, (weight, _) in enumerate(concept.objective.terms if concept.objective else ()):
-        turns[term] = np.sign(weight)
+    for place, (weight, _) in enumerate(concept.objective.terms if concept.objective else ()):
+        turns[place] = np.sign(weight)
     names = list(measures.costs)
     slopes, intercepts, starts, owners = [], [], [0], []
     for index, terms in enumerate(functions):

@@ -31,7 +31,7 @@ class TieSettings(NamedTuple):
     coolings: int = 24
     stale: int = 3  # coolings in a row that may mend nothing
     near: float = 0.1  # the share of disobeyed states that is worth another cooling, and a repair
-    hopeful: float = 0.015  # a distance to the bound that is worth more fresh starts
+    hopeful: float = 0.03  # a distance to the bound that is worth more fresh starts
     restarted: int = 1_000_000  # work, in one sweep of each of those starts together
     cheap: int = 25_000  # work in a sweep
     most_work: int = 30_000_000  # in a sweep: transitions of each player, and deviations
@@ -94,7 +94,7 @@ def _most_obeyed(search: Search, priors: Floats, starts: range) -> tuple[Floats,
     """A pure policy of the allowed rows, and the share of states in which it is disobeyed."""
     game, layout, allowed = search.game, search.layout, priors > -np.inf
     # Advantages in place of the rewards change no incentive, and keep the values near 0.
-    rewards = _advantages(search, game.normalised(1.0 * allowed))
+    rewards = _advantages(search, game.normalised(allowed.astype(float)))
     sizes = np.sqrt((rewards[allowed] ** 2).mean(axis=0))
     rewards = np.ascontiguousarray(rewards / np.where(sizes > search.tolerance, sizes, 1.0))
     leaks = 1 - np.outer(1 - game.ending, game.discounts)

@@ -26,6 +26,7 @@ class SteeringSettings(NamedTuple):
     quiet: int = 4  # of those in a row without a switch, which end them
     runs: int = 24  # of satisficing
     stale: int = 3  # of those in a row that may find nothing better
+    stale_rows: int = 20_000  # in a small game, as many as have this many rows together
     rivals: int = 4  # mixed equilibria that a state compares
 
 
@@ -76,10 +77,13 @@ def satisficed(search: Search, plan: Floats) -> Proposals:
     for index in range(STEERING.runs):
         favour = rng.choice([0.01, 0.1]) * rng.normal(0.5, 1, len(game.players))
         style = Style(favour, float(rng.choice([0, 0.1, 0.3]))) if index else Style(force=0.1)
-        before, run = search.judge.rank, Satisficer(search, plan, mix, rng, style)
+        # A run keeps tied rows, and the planner's are those that happen to be listed first.
+        start = any_row(game)(rng.random(len(plan))) if index >= STEERING.stale else plan
+        before, run = search.judge.rank, Satisficer(search, start, mix, rng, style)
         yield from run.proposals(search.tolerance)
         stale = 0 if search.judge.rank < before else stale + 1
-        if stale >= STEERING.stale or search.budget.spent or (index and not run.settled):
+        patience = max(STEERING.stale, STEERING.stale_rows // len(plan))
+        if stale >= patience or search.budget.spent or (index and not run.settled):
             return
 
 
