@@ -1,8 +1,9 @@
 """Continuous games: `python -m benchmarks.continuous [PART ...]`.
 
-`speed`, `scale`, `scale-large`, `kernels` and `riccati` are timed; the last needs QuantEcon.
-`replanning`, `closed-forms`, `network`, `nash`, `certificates`, `wild`, `idioms`, `steps` and
-`planted` measure quality.
+`speed`, `scale`, `scale-large`, `kernels`, `batteries` and `riccati` are timed; the last needs
+QuantEcon.
+`replanning`, `closed-forms`, `network`, `nash`, `certificates`, `wild`, `idioms`, `steps`,
+`many-states` and `planted` measure quality.
 """
 
 import sys
@@ -23,6 +24,7 @@ from equipoise.continuous.plan import ConicSolver, convex_plan
 from equipoise.continuous.potential.relaxation import ConcaveGame, Relaxation
 from equipoise.core.verbs import best_candidate
 from tests.fixtures import continuous_families as families
+from tests.fixtures import continuous_large as large
 from tests.fixtures import continuous_oracle as oracle
 from tests.fixtures import continuous_timed as timed
 from tests.fixtures.continuous_idioms import draw
@@ -324,6 +326,38 @@ def planted():
         )
 
 
+def many_states():
+    """Nash equilibria beyond the grid, against a closed form or a quadratic program if any."""
+    wars = {stocks: families.fish_war(3, stocks) for stocks in (4, 8)}
+    regulator, drift, push = large.saturated_regulator()
+    games = {f"Fish war, {stocks} stocks": known.game for stocks, known in wars.items()}
+    games |= {"Five dams": large.dams(), "Saturated regulator": regulator}
+    heading("Game", "Method", "Certified", "Gap", "Error", "Processor seconds")
+    for name, game in games.items():
+        began, error = time.process_time(), ""
+        found = best_candidate(game, eq.Nash())
+        seconds = time.process_time() - began
+        if game is regulator:
+            error = f"{abs(found.values[0] / large.least_cost(game, drift, push) + 1):.0e}"
+        elif known := wars.get(game.states.size):
+            x = game.region.at(np.random.default_rng(0).random((200, game.states.size)))
+            error = f"{np.abs(found.policy(x) / list(map(known.policy(0), x)) - 1).max():.0e}"
+        gap = f"{found.certificate.gap:.0e}"
+        show(name, found.method, found.certified, gap, error, f"{seconds:.0f}")
+
+
+def batteries():
+    """Nash equilibria of like homes, with the certificate and compilation."""
+    heading("Homes", "Method", "Certified", "Processor seconds", "Ratio")
+    first = None
+    for homes in 2, 20:
+        began = time.process_time()
+        found = best_candidate(large.batteries(homes), eq.Nash())
+        seconds = time.process_time() - began
+        first = first or seconds
+        show(homes, found.method, found.certified, f"{seconds:.0f}", f"{seconds / first:.1f}")
+
+
 PARTS = {
     part.__name__.replace("_", "-"): part
     for part in (
@@ -341,6 +375,8 @@ PARTS = {
         riccati,
         steps,
         planted,
+        many_states,
+        batteries,
     )
 }
 

@@ -11,9 +11,11 @@ from .continuous.game.spaces import Sampler as Sampler
 from .continuous.game.spaces import Uniform as Uniform
 from .continuous.learning.methods import Exa as Exa
 from .continuous.learning.methods import ModelBased as ModelBased
+from .continuous.methods.fitted import Fitted as Fitted
 from .continuous.methods.gradient import Gradient as Gradient
 from .continuous.methods.gradient import Penalty as Penalty
 from .continuous.methods.grid import Grid as Grid
+from .continuous.methods.path_library import PathLibrary as PathLibrary
 from .continuous.methods.riccati import Riccati as Riccati
 from .continuous.methods.tabular import Tabular as Tabular
 from .continuous.methods.trajectory import Trajectory as Trajectory

@@ -17,6 +17,7 @@ from equipoise.continuous.certify.certificate import ContinuousCertificate, Plan
 from equipoise.continuous.compiled import Traced, precise, rowwise
 from equipoise.continuous.game.clock import Clock
 from equipoise.continuous.game.feasible import FeasibleMap
+from equipoise.continuous.game.fitted_rules import Piecewise, Ridges
 from equipoise.continuous.game.functions import Snapshot
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.graphs import Recording, decode_graph, encode_graph
@@ -44,12 +45,14 @@ from equipoise.core.concepts.open_loop import OpenLoopNash
 from equipoise.core.errors import InputError
 from equipoise.core.records import Record
 
-_RULES: dict[str, type[Affine | Switched | Table | Network | Lookup]] = {
+_RULES: dict[str, type[Affine | Switched | Table | Network | Lookup | Ridges | Piecewise]] = {
     "affine": Affine,
     "switched": Switched,
     "table": Table,
     "network": Network,
     "lookup": Lookup,
+    "ridges": Ridges,
+    "piecewise": Piecewise,
 }
 _WORDS = "holds", "player", "kind", "defect", "search", "worst_step", "feasible"  # no floats
 

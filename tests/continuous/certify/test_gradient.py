@@ -3,6 +3,11 @@ import numpy as np
 import pytest
 
 import equipoise as eq
+from equipoise.continuous.certify.gradient import gradient_findings
+from equipoise.continuous.certify.survey import survey
+from equipoise.continuous.control.payoffs import payoffs_for
+from equipoise.continuous.game.policies import checked_policy
+from equipoise.core.progress import show_progress
 from tests.fixtures import continuous_families as families
 from tests.fixtures.continuous_families import constant, game_of
 
@@ -83,3 +88,32 @@ def test_a_closed_plant_passes_among_many_states_and_hides_no_other_mistake():
     assert eq.certify(game, constant(0, 0.5), eq.Nash()).holds
     assert eq.certify(game, constant(0, 0.48), eq.Nash()).gain == pytest.approx(0.004, rel=0.02)
     assert eq.certify(game, constant(0.5, 0.5), eq.Nash()).gain == pytest.approx(2.5, rel=0.02)
+
+
+def test_like_players_share_a_search_only_where_the_policy_treats_them_alike():
+    game = game_of(lambda x, u, w: u * (x - u) + jnp.sin(x), players=4, size=4, discount=0.5)
+    shares = np.array([0.52, 0.52, 0.55, 0.52])
+    lines = []
+    with show_progress(lines.append):
+        certificate = eq.certify(game, lambda x: shares * x, eq.Nash())
+    assert certificate.gains == pytest.approx(2 * (0.4 * (shares - 0.5)) ** 2, rel=0.02)
+    assert sum("searching deviations" in line for line in lines) == 2
+
+
+def test_a_deviation_that_pays_only_through_a_lotterys_chances_is_found():
+    def dynamics(x, u, noise):
+        states = jnp.array([jnp.append(0.5 * x[:4], won) for won in (0, 1)])
+        return eq.Lottery(states, jnp.array([1 - u[0], u[0]]))
+
+    game = game_of(
+        lambda x, u, w: x[4] - u**2,
+        dynamics,
+        states=eq.Box([0] * 5, 1, integer=[False] * 4 + [True]),
+        initial=[0.4] * 4 + [0],
+        discount=0.8,
+    )
+    # Effort u earns 0.8 u - u² a step, which is best at 0.4.
+    seen = survey(payoffs_for(game, eq.Nash()), checked_policy(game, constant(0.1)), 1e-4)
+    (found,) = gradient_findings(seen)
+    assert found.deviation(game.initial) == pytest.approx([0.4], abs=0.06)
+    assert found.gain == pytest.approx(0.3**2 / 0.2, rel=0.25)

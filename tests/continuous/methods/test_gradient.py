@@ -3,8 +3,7 @@ import equipoise as eq
 
 def test_many_states_come_near_the_convex_plan():
     game = eq.games.network_flow(users=4, relays=5, paths=2, top_gain=2)
-    solution = eq.solve(game, eq.PotentialOptimum())
-    assert solution.method == "Gradient"
+    solution = eq.solve(game, eq.PotentialOptimum(), method=eq.Gradient())
     assert 0.998 * solution.bound < solution.objective < solution.bound
 
 

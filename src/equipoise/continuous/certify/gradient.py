@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, cast
 
@@ -11,12 +12,14 @@ import numpy as np
 from equipoise.continuous.certify.certificate import Finding
 from equipoise.continuous.certify.shooting import Shooting
 from equipoise.continuous.certify.survey import Survey
-from equipoise.continuous.control.networks import new_network, with_affine_fit
+from equipoise.continuous.control.likeness import Swap, keeps_play, swaps_of
+from equipoise.continuous.control.networks import new_network, reordered, with_affine_fit
 from equipoise.continuous.control.play import mean_and_error
 from equipoise.continuous.control.training import Trainer, schedule
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.form import SMOOTH, form_of
 from equipoise.continuous.game.policies import Deviation, Network
+from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats
 from equipoise.core.kernels import in_parallel
 from equipoise.core.progress import out_of_time, report
@@ -32,14 +35,72 @@ class _Settings(NamedTuple):
     trial_errors: float = 5  # few runs and many trials of one step call for a wide margin
     places: int = 32  # states of the region
     pairs: int = 8  # of runs from each
+    outside: float = 10  # regions from the middle, past which play sets the network's units
+    compared: int = 16384  # states of play in which like players must act alike
 
 
 _SETTINGS = _Settings()
 
 
 def gradient_findings(seen: Survey) -> list[Finding]:
+    """Players who are alike, and whom the policy and the start treat alike, share one search."""
+    search, swaps = _Search(seen), _verified_swaps(seen)
+    firsts = [player if swap is None else swap.first for player, swap in enumerate(swaps)]
+
+    def finding(player: int) -> Finding:
+        return search.finding(player, seen.allowed[np.equal(firsts, player)].min())
+
     # XLA runs so small a step on one core, and without the interpreter lock.
-    return in_parallel(_Search(seen).finding, range(len(seen.payoffs)))
+    searched = sorted(set(firsts))
+    found = dict(zip(searched, in_parallel(finding, searched), strict=True))
+    pairs = zip(firsts, swaps, strict=True)
+    return [
+        found[first] if swap is None else _mirrored(found[first], swap) for first, swap in pairs
+    ]
+
+
+def _verified_swaps(seen: Survey) -> list[Swap | None]:
+    """For each player, a swap with an earlier one that changes nothing.
+
+    Samples could miss a difference behind a kink or a step, so such games share nothing.
+    """
+    payoffs, game = seen.payoffs, seen.payoffs.game
+    if payoffs.rough or seen.defect or out_of_time():
+        return [None] * len(payoffs)
+    swaps = [
+        swap if swap.first < player and (game.initial[swap.states] == game.initial).all() else None
+        for player, swap in enumerate(swaps_of(payoffs))
+    ]
+    if any(swaps):
+        visited = seen.visited[:: len(seen.visited) // _SETTINGS.compared + 1]
+        from_start = seen.states[:, 0][~game.has_ended(seen.states[:, 0])]
+        x = np.vstack([from_start, visited, probes.judged_states(game, 4096, seed=5)])
+        keeps = keeps_play(payoffs, seen.policy, x)
+        swaps = [swap if swap and keeps(swap) else None for swap in swaps]
+    return swaps
+
+
+def _mirrored(found: Finding, swap: Swap) -> Finding:
+    """The same deviation, by the player who takes the first one's place."""
+    deviation = cast(Deviation, found.deviation)
+    change = reordered(cast(Network, deviation.change), swap.states, swap.actions)
+    deviation = replace(deviation, change=change, free=deviation.free[swap.actions])
+    return found._replace(states=found.states[:, swap.states], deviation=deviation)
+
+
+@np.errstate(invalid="ignore")
+def _frame(seen: Survey) -> Box:
+    """The box that a deviation's network spans: the region, or play that settles far outside it.
+
+    In a small region's units such play is so far off that the finest change of a weight is huge.
+    """
+    region, path = seen.payoffs.game.region, seen.states[:, 0]
+    reach = (np.abs(path - region.at(0.5)) / region.span).max(axis=1)
+    early = reach[: len(reach) // 2 + 1].max()
+    if not (early > _SETTINGS.outside and reach.max() < 2 * early):
+        return region
+    ends = np.minimum(region.low, path.min(axis=0)), np.maximum(region.high, path.max(axis=0))
+    return region.between(*np.where(region.integer, (region.low, region.high), ends))
 
 
 class _Search:
@@ -58,7 +119,7 @@ class _Search:
         early = np.concatenate(seen.states[:4])
         actions = seen.policy.actions(early := early[~game.has_ended(early)])
         unit = np.maximum(np.ptp(actions, axis=0) / 4, game.feasible.span / 300)
-        self._blank = new_network(game.region, np.zeros(len(unit)), unit, None, 32, seed=9)
+        self._blank = new_network(_frame(seen), np.zeros(len(unit)), unit, None, 32, seed=9)
         self._near = Trainer(payoffs, self._blank, seen.policy)
         # No smooth change undoes a dead band or a rounding, so such a policy is also replaced.
         rule = getattr(seen.policy, "rule", seen.policy.act)
@@ -99,10 +160,9 @@ class _Search:
             yield (q - self._held_q)[:, player]
 
     @np.errstate(invalid="ignore")  # play may run away
-    def finding(self, player: int) -> Finding:
+    def finding(self, player: int, allowed: float) -> Finding:
         report(f"searching deviations {player + 1} of {len(self._payoffs)}")
-        free, allowed = self._payoffs.controls[player], self._seen.allowed[player]
-        bold, fine = _SETTINGS.bold, _SETTINGS.fine
+        free, bold, fine = self._payoffs.controls[player], _SETTINGS.bold, _SETTINGS.fine
         best, most = self._deviation(self._blank, free), -np.inf
         sure = np.zeros(len(self._places))  # the most that is surely gained from each place
 

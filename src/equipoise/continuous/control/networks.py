@@ -8,7 +8,7 @@ import numpy as np
 
 from equipoise.continuous.game.policies import Network
 from equipoise.continuous.game.spaces import Box
-from equipoise.core.arrays import Floats
+from equipoise.core.arrays import Floats, Integers
 
 _MOST_MARKS = 400  # values of a whole entry that each get an input
 
@@ -53,3 +53,17 @@ def with_affine_fit(untrained: Network, x: Floats, u: Floats) -> Network:
     fit = np.linalg.lstsq(seen, (u - untrained.origin) / untrained.unit)[0]
     *hidden, (weights, _) = untrained.layers
     return untrained._replace(layers=(*hidden, (weights, fit[0])), bypass=fit[1:])
+
+
+def reordered(network: Network, states: Integers, actions: Integers) -> Network:
+    """The network of `x[states]`, with its output in the order `actions`; both are swaps."""
+    inputs = np.append(states, np.arange(len(states), len(network.bypass)))
+    (first, bias), *hidden, (last, level) = network.layers
+    marks = network.marks
+    return Network(
+        ((first[inputs], bias), *hidden, (last[:, actions], level[actions])),
+        network.bypass[inputs][:, actions],
+        *(own[states] for own in (network.centre, network.radius)),
+        *(own[actions] for own in (network.origin, network.unit, network.low, network.high)),
+        marks=None if marks is None else np.array([states[marks[0].astype(int)], marks[1]]),
+    )

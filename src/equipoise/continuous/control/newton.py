@@ -17,6 +17,7 @@ from equipoise.continuous.control.grids import Chart
 from equipoise.continuous.control.payoffs import Payoffs
 from equipoise.continuous.control.policy_iteration import Lookahead, Stage, next_states
 from equipoise.continuous.control.splines import SplineGrid
+from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.noise import Rule
 from equipoise.core.arrays import Floats
 from equipoise.core.progress import out_of_time
@@ -31,6 +32,40 @@ class Expansion(NamedTuple):
     hessian: Floats
     margins: Floats
     slopes: Floats
+
+
+def newton_step(
+    game: ContinuousGame,
+    u: Floats,
+    model: Expansion,
+    free: np.ndarray | bool = True,
+    share: float = 0.99,
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The Newton step of the `free` actions, its first-order gain, the duals, and their force.
+
+    The force is the part of those actions' gradient that limits hold back.
+    A step uses at most `share` of the room under each limit, where values may be singular.
+    """
+    columns = np.flatnonzero(np.broadcast_to(free, u.shape[1]))
+    span, box, unit = game.feasible.span, game.action_box, np.eye(len(columns))
+    gradient, hessian = model.gradient[:, columns], model.hessian[:, columns][:, :, columns]
+    smooth = np.isfinite(gradient.sum(axis=1) + hessian.sum(axis=(1, 2)))
+    gradient[~smooth], hessian[~smooth] = 0, 0
+    walls = np.broadcast_to(np.vstack([-unit, unit]), (len(u), 2 * len(unit), len(unit)))
+    rows = np.concatenate([model.slopes[:, :, columns], walls], axis=1)
+    free_room = [np.minimum(gap / span, 1)[:, columns] for gap in (u - box.low, box.high - u)]
+    room = share * np.hstack([-model.margins, *free_room])
+    usable = np.isfinite(room + rows.sum(axis=2))
+    rows[~usable], room[~usable] = 0, 0
+    steps, duals = np.zeros(gradient.shape), np.zeros(room.shape)
+    symmetric = (hessian + hessian.transpose(0, 2, 1)) / 2
+    programs = map(np.ascontiguousarray, (gradient, symmetric, rows, np.maximum(room, 0)))
+    gradient, symmetric, rows, room = programs
+    newton_steps(gradient, symmetric, rows, room, steps, duals)
+    step = np.zeros(u.shape)
+    step[:, columns] = steps = np.nan_to_num(steps, posinf=0, neginf=0)
+    promise, force = (steps * gradient).sum(axis=1), (duals[:, None] @ rows)[:, 0]
+    return step * span, promise, duals[:, : model.margins.shape[1]], force
 
 
 class _Kernels:
@@ -104,29 +139,7 @@ class NewtonStage(Stage[SplineGrid]):
     def step(
         self, u: Floats, model: Expansion, free: np.ndarray | bool = True, share: float = 0.99
     ) -> tuple[Floats, Floats, Floats]:
-        """The Newton step of the `free` actions, its first-order gain, and the duals.
-
-        A step uses at most `share` of the room under each limit, where values may be singular.
-        """
-        game, columns = self.payoffs.game, np.flatnonzero(np.broadcast_to(free, u.shape[1]))
-        span, box, unit = game.feasible.span, game.action_box, np.eye(len(columns))
-        gradient, hessian = model.gradient[:, columns], model.hessian[:, columns][:, :, columns]
-        smooth = np.isfinite(gradient.sum(axis=1) + hessian.sum(axis=(1, 2)))
-        gradient[~smooth], hessian[~smooth] = 0, 0
-        walls = np.broadcast_to(np.vstack([-unit, unit]), (len(u), 2 * len(unit), len(unit)))
-        rows = np.concatenate([model.slopes[:, :, columns], walls], axis=1)
-        free_room = [np.minimum(gap / span, 1)[:, columns] for gap in (u - box.low, box.high - u)]
-        room = share * np.hstack([-model.margins, *free_room])
-        usable = np.isfinite(room + rows.sum(axis=2))
-        rows[~usable], room[~usable] = 0, 0
-        steps, duals = np.zeros(gradient.shape), np.zeros(room.shape)
-        symmetric = (hessian + hessian.transpose(0, 2, 1)) / 2
-        programs = map(np.ascontiguousarray, (gradient, symmetric, rows, np.maximum(room, 0)))
-        gradient, symmetric, rows, room = programs
-        newton_steps(gradient, symmetric, rows, room, steps, duals)
-        step = np.zeros(u.shape)
-        step[:, columns] = steps = np.nan_to_num(steps, posinf=0, neginf=0)
-        return step * span, (steps * gradient).sum(axis=1), duals[:, : model.margins.shape[1]]
+        return newton_step(self.payoffs.game, u, model, free, share)[:3]
 
     def climb(
         self, u: Floats, player: int, spline: Floats, rounds: int = 30

@@ -142,18 +142,24 @@ class FeasibleMap:
     def _sliding(self, x: Traced, u: Traced, found: Traced, free: Traced) -> Traced:
         """`found`, with the derivative of a projection of `u` onto the faces that it lies on."""
         still, start = jax.lax.stop_gradient((x, u))
-        distance, normals = self._faces(still, found, free)
-        normals = normals * ((distance > -1e-9) & (found != start).any())[:, None]
-        by_x, by_u = jax.jacfwd(self.margins, (0, 1))(still, found)
-        length = jnp.sqrt((jnp.where(free, by_u * self.span, 0) ** 2).sum(axis=1))[:, None]
-        by_x, by_u = (jnp.nan_to_num(a / length, posinf=0, neginf=0) for a in (by_x, by_u))
-        dx, du = x - still, u - start
-        shift = jnp.concatenate([by_x @ dx + by_u @ du, -du / self.span, du / self.span])
-        return found + du - self.span * _least_step(normals, shift)
+        walls = np.vstack([-np.diag(1 / self.span), np.diag(1 / self.span)])
+
+        def held_back(_: Traced) -> tuple[bool, Traced]:
+            distance, normals = self._faces(still, found, free)
+            by_x, by_u = jax.jacfwd(self.margins, (0, 1))(still, found)
+            length = jnp.sqrt((jnp.where(free, by_u * self.span, 0) ** 2).sum(axis=1))[:, None]
+            slopes = jnp.nan_to_num(jnp.hstack([by_x, by_u]) / length, posinf=0, neginf=0)
+            shifts = jnp.vstack([slopes, np.pad(walls, [(0, 0), (len(x), 0)])])
+            return False, _least_step(normals * (distance > -1e-9)[:, None], shifts)
+
+        # Unlike a condition, a loop is skipped in a batch where no proposal had to move.
+        first = (found != start).any(), jnp.zeros((len(u), len(x) + len(u)))
+        back = jax.lax.while_loop(lambda carry: carry[0], held_back, first)[1]
+        return found + (u - start) - self.span * (back @ jnp.append(x - still, u - start))
 
 
 def _least_step(normals: Traced, target: Traced) -> Traced:
-    """The shortest step whose products with `normals` come nearest to `target`."""
+    """The least step whose products with `normals` are nearest to (each column of) `target`."""
     gram = normals.T @ normals + 1e-8 * np.eye(normals.shape[1])
     right = normals.T @ target
     if len(gram) > 6:
@@ -165,7 +171,7 @@ def _least_step(normals: Traced, target: Traced) -> Traced:
         table = jnp.where(
             np.arange(len(gram))[:, None] == k, pivot, table - table[:, k, None] * pivot
         )
-    return table[:, -1]
+    return table[:, len(gram) :].reshape(right.shape)
 
 
 def feasible_map(

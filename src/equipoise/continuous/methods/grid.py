@@ -47,7 +47,7 @@ class Grid(Solver["ContinuousJudge"]):
             return (
                 f"Grid() takes at most {MOST_STATES} states that are real, at least one, with up "
                 f"to {MOST_MODES} steps times whole values, and {MOST_ACTIONS} actions, but the "
-                f"game has {game.real_size}, {modes:.0f} and {game.action_box.size}; use Gradient()"
+                f"game has {game.real_size}, {modes:.0f} and {game.action_box.size}; use Fitted()"
             )
         most = min(round((_MOST_NODES / modes) ** (1 / game.real_size)), 2000)
         if (self.nodes or 0) > most:

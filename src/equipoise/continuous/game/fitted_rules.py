@@ -1,0 +1,79 @@
+"""Rules for many states. They take NumPy or JAX arrays of states, with any leading axes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from equipoise.continuous.compiled import Traced
+from equipoise.continuous.game.modes import Modes
+from equipoise.core.arrays import Floats
+
+_CHUNK = 1024  # states of a NumPy batch that are worked on at once
+
+
+def _in_chunks(x: Traced) -> list[Floats]:
+    long = isinstance(x, np.ndarray) and x.ndim > 1 and len(x) > _CHUNK
+    return np.array_split(x, -(-len(x) // _CHUNK)) if long else []
+
+
+class Ridges(NamedTuple):
+    """Weighted sums of ridge functions, with weights of their own in each mode.
+
+    Each of G groups of actions has F functions of `s = x @ directions + shifts`: `s` itself, or the
+    sigmoid `s / sqrt(1 + s²)` where `bends` (F,) is 1.
+
+    Attributes
+    ----------
+    directions, shifts, weights
+        (S, G, F), (G, F) and (M, G, F, B).
+    places
+        (A,): where each action stands among the G times B sums.
+    """
+
+    directions: Floats
+    shifts: Floats
+    bends: Floats
+    weights: Traced
+    places: Floats
+    modes: Modes
+
+    def features(self, x: Traced) -> Traced:
+        """(..., G, F)."""
+        flat = x @ self.directions.reshape(len(self.directions), -1)
+        s = flat.reshape(*x.shape[:-1], *self.shifts.shape) + self.shifts
+        return s / x.__array_namespace__().sqrt(1 + self.bends * s * s) if self.bends.any() else s
+
+    @np.errstate(over="ignore", invalid="ignore")  # play that runs away is for the certifier
+    def __call__(self, x: Traced) -> Traced:
+        if chunks := _in_chunks(x):
+            return np.concatenate([self(chunk) for chunk in chunks])
+        mode = self.modes.number(x).astype(int) if len(self.weights) > 1 else 0
+        weights = x.__array_namespace__().asarray(self.weights)[mode]
+        sums = self.features(x)[..., None, :] @ weights
+        return sums.reshape(*x.shape[:-1], -1)[..., self.places.astype(int)]
+
+
+class Piecewise(NamedTuple):
+    """The affine rule of the nearest of the `anchors` (K, S), by distances in `units` (S,).
+
+    At an anchor it proposes that one's `actions` (K, A), which change by its `slopes` (K, A, S).
+    """
+
+    anchors: Floats
+    units: Floats
+    actions: Floats
+    slopes: Floats
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def __call__(self, x: Traced) -> Traced:
+        if chunks := _in_chunks(x):
+            return np.concatenate([self(chunk) for chunk in chunks])
+        xp, scaled = x.__array_namespace__(), (self.anchors - self.anchors[0]) / self.units
+        nearness = (x - self.anchors[0]) / self.units @ scaled.T - (scaled**2).sum(axis=1) / 2
+        nearest = xp.argmax(nearness, axis=-1)
+        anchor, action, slopes = (
+            xp.asarray(own)[nearest] for own in (self.anchors, self.actions, self.slopes)
+        )
+        return action + (slopes * (x - anchor)[..., None, :]).sum(axis=-1)
