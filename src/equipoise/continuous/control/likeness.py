@@ -106,6 +106,7 @@ def _matching(first: Floats, other: Floats) -> Integers:
 
 def _keeps_limits(payoffs: Payoffs, swap: Swap) -> bool:
     game = payoffs.game
+    kept: list[tuple[Integers, np.ndarray]]
     kept = [(swap.actions, game.action_box.low), (swap.actions, game.action_box.high)]
     for box in game.states, game.region:
         kept += [(swap.states, own) for own in (box.low, box.high, box.integer)]
@@ -126,7 +127,7 @@ def _keeps_game(payoffs: Payoffs, x: Floats, u: Floats) -> Callable[[Swap], bool
         return [payoffs.at(x, u, noise), *game.successors(x, u, noise), margins]
 
     plain = seen(x, u, noise)
-    sizes = payoffs.scales, game.region.span, 1, game.feasible.scale.min(initial=1)
+    sizes: tuple[Any, ...] = payoffs.scales, game.region.span, 1, game.feasible.scale.min(initial=1)
 
     def keeps(swap: Swap) -> bool:
         earned, after, *rest = seen(x[:, swap.states], u[:, swap.actions], noise[:, swap.noise])

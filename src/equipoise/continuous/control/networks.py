@@ -61,9 +61,13 @@ def reordered(network: Network, states: Integers, actions: Integers) -> Network:
     (first, bias), *hidden, (last, level) = network.layers
     marks = network.marks
     return Network(
-        ((first[inputs], bias), *hidden, (last[:, actions], level[actions])),
-        network.bypass[inputs][:, actions],
-        *(own[states] for own in (network.centre, network.radius)),
-        *(own[actions] for own in (network.origin, network.unit, network.low, network.high)),
+        layers=((first[inputs], bias), *hidden, (last[:, actions], level[actions])),
+        bypass=network.bypass[inputs][:, actions],
+        centre=network.centre[states],
+        radius=network.radius[states],
+        origin=network.origin[actions],
+        unit=network.unit[actions],
+        low=network.low[actions],
+        high=network.high[actions],
         marks=None if marks is None else np.array([states[marks[0].astype(int)], marks[1]]),
     )

@@ -22,6 +22,7 @@ from equipoise.continuous.compiled import Traced, rowwise
 from equipoise.continuous.game.clock import Clock
 from equipoise.continuous.game.embedding import Embedded, is_traced
 from equipoise.continuous.game.feasible import FeasibleMap
+from equipoise.continuous.game.fitted_rules import Piecewise, Ridges
 from equipoise.continuous.game.functions import vector_function
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.modes import Modes
@@ -142,7 +143,17 @@ class Padded(NamedTuple):
         return self.rule(xp.concat([x, xp.ones_like(x[..., :1])], axis=-1))
 
 
-AnyRule = Affine | Switched | Table | Network | Lookup | Padded | Callable[[Traced], Traced]
+AnyRule = (
+    Affine
+    | Switched
+    | Table
+    | Network
+    | Lookup
+    | Ridges
+    | Piecewise
+    | Padded
+    | Callable[[Traced], Traced]
+)
 
 
 class AnyPolicy(ABC):

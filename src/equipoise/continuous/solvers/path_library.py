@@ -206,7 +206,8 @@ class _InteriorPoint:
         tried = jax.vmap(jax.vmap(self._stage))(z + shares[:, None, None] * dz)
         share = shares[jnp.isfinite(tried[0] + tried[1].sum(axis=2)).all(axis=1).argmax()]
         moved = _Path(
-            *jnp.split(z + share * dz, [size], axis=1),
+            path.x + share * dz[:, :size],
+            path.u + share * dz[:, size:],
             path.slacks + share * ds,
             path.duals + _to_boundary(path.duals, dy) * dy,
             path.costates + share * (costates - path.costates),

@@ -229,7 +229,7 @@ class _Iteration:
         sound &= (np.abs(played.after - game.initial) < _SETTINGS.far * game.region.span).all(
             axis=2
         )
-        paid = np.isfinite(played.earned).all(axis=2)
+        paid = np.asarray(np.isfinite(played.earned).all(axis=2))
         lost = float(shares[:, ~(sound & paid)[:length].all(axis=0)].sum())
         picked = sound & (self._lots < chances)
         if not (picked & paid).any():
