@@ -171,7 +171,7 @@ def test_shares_need_one_discount_but_values_do_not():
         lambda: eq.Safety([]),
         lambda: eq.Safety(np.array([True, False])),
         lambda: eq.Frequency([0], 25),
-        lambda: -1 * eq.Egalitarian(),
+        lambda: -1 * eq.Egalitarian() <= 1,
         lambda: eq.Frequency([0], 0.5) >= 0.1,
         lambda: 0.1 <= eq.Share([0]) <= 0.2,
         lambda: eq.Correlated(eq.Welfare),
