@@ -36,3 +36,18 @@ def test_an_epidemic_is_held_just_under_a_cap_that_is_a_penalty():
     )
     # From optimising the path of infections directly.
     assert eq.solve(game, eq.Nash()).values[0] == pytest.approx(-5.976, abs=1e-3)
+
+
+def test_one_action_that_never_ends_undiscounted_play_is_named():
+    game = eq.ContinuousGame(
+        rewards=lambda x, u, noise: 1 - (u - 0.5) ** 2,
+        dynamics=lambda x, u, noise: eq.Lottery(
+            x[None], 1 - jnp.minimum(0.5, 10 * jnp.abs(u - 0.37))
+        ),
+        actions=[eq.Box(0, 1)],
+        states=eq.Box(0, 1),
+        initial=[0.5],
+        discount=1,
+    )
+    with pytest.raises(eq.InputError, match="for ever"):
+        eq.solve(game, eq.Nash())

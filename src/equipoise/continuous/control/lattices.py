@@ -22,6 +22,7 @@ from equipoise.continuous.game.modes import occurring
 from equipoise.continuous.game.policies import Table
 from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats, Integers
+from equipoise.core.errors import InputError
 from equipoise.core.kernels import inner_kernel, kernel
 
 _CROWDED = np.array([0.04, 0.1, 0.18, 0.28, 0.4, 0.6, 0.9])  # in cells from a threshold
@@ -154,7 +155,15 @@ class Lattice(StateGrid):
         count = len(self.nodes)
         plain = np.arange(onward.shape[1]).reshape(-1, 1 + len(self.sizes), self.sizes.prod())[:, 0]
         system = sparse.csc_array(sparse.eye_array(count) - onward[:, plain.ravel()])
-        factors = splu(system, "MMD_AT_PLUS_A", 1e-3, options={"SymmetricMode": True})
+        try:
+            factors = splu(system, "MMD_AT_PLUS_A", 1e-3, options={"SymmetricMode": True})
+        except RuntimeError:  # it is singular, which a discount below 1 rules out
+            if self.game.discount < 1:
+                raise
+            raise InputError(
+                "the discount is 1, but under some actions play can go on for ever; give a "
+                "horizon, a discount below 1, or a chance that play ends whatever is played"
+            ) from None
         values = factors.solve(rewards)
         for _ in range(30):
             change = factors.solve(rewards + onward @ self.spline(values) - values)
