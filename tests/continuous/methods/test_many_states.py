@@ -25,6 +25,7 @@ def test_a_fish_war_with_four_stocks_meets_its_closed_form_and_is_saved():
     known = families.fish_war(3, stocks=4)
     policy, x = fitted(known.game), across(known.game)
     assert policy(x) == pytest.approx(np.array([known.policy(0)(own) for own in x]), rel=0.01)
+    assert policy.actions(x[:0]).shape == (0, 8)
     assert decode_policy(*encode_policy(policy))(x) == pytest.approx(policy(x), rel=1e-12)
 
 

@@ -52,7 +52,9 @@ class Ridges(NamedTuple):
         mode = self.modes.number(x).astype(int) if len(self.weights) > 1 else 0
         weights = x.__array_namespace__().asarray(self.weights)[mode]
         sums = self.features(x)[..., None, :] @ weights
-        return sums.reshape(*x.shape[:-1], -1)[..., self.places.astype(int)]
+        sums = sums.reshape(*x.shape[:-1], sums.shape[-3] * sums.shape[-1])
+        # Picking entries is slow to differentiate, and only groups of unequal size need it.
+        return sums if sums.shape[-1] == len(self.places) else sums[..., self.places.astype(int)]
 
 
 class Piecewise(NamedTuple):
