@@ -50,7 +50,9 @@ class _Settings(NamedTuple):
     )
     lengths: tuple[int, ...] = 2, 2, 3, 4, 6, 8, 12, 16, 24, 32  # of the games of the first rounds
     guesses: tuple[float, ...] = 1, 0.6, 0.3  # shares of a middling action, for the first rule
-    hopeless: float = 0.1  # the regret that no wider basis mends
+    # Past these regrets the basis is not widened: for several payoffs, and for one, where gradient
+    # ascent converges and does better.
+    hopeless: tuple[float, float] = 0.1, 3e-3
     longest: int = 400  # steps of a run
     rounds: int = 40  # the most at one level
     patience: int = 6  # of those, in a row, that may bring little
@@ -111,7 +113,7 @@ def fitted_rules(
             yield basis.rule
         elif held is None or found.regret < held.regret:
             held = found
-        if found.regret > _SETTINGS.hopeless or out_of_time():
+        if found.regret > _SETTINGS.hopeless[len(payoffs) == 1] or out_of_time():
             break
     if held is not None and held.regret > 0:
         yield held.basis.rule
