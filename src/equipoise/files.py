@@ -9,7 +9,6 @@ from equipoise.core.errors import InputError
 from equipoise.core.game import Game
 from equipoise.core.kinds import BACK_ENDS, back_end, noun_of, package
 from equipoise.core.objectives import Cost
-from equipoise.core.solution import Solution
 from equipoise.core.storage import (
     Archive,
     PathLike,
@@ -111,6 +110,8 @@ def save(game_or_solution: Game[Any] | Result, path: PathLike) -> None:
     A table's suffix gives the game table, or a result's tidy table; `.nfg` gives Gambit's file.
     `.json` gives the saved format as JSON, and `.eqp` as a zip.
     """
+    from equipoise.core.solution import Solution
+
     thing = game_or_solution
     check_savable(noun_of(thing), path)
     suffix = checked_suffix(path)
@@ -171,6 +172,7 @@ def _named(suffix: str) -> str:
 
 def _write_table(thing: Game[Any] | Result, path: PathLike, suffix: str) -> None:
     from equipoise.core.records import plain
+    from equipoise.core.solution import Solution
     from equipoise.tables import delimited, frames, workbook
     from equipoise.tables.columns import from_rows
 

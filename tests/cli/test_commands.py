@@ -139,7 +139,7 @@ def test_continuous_games(run):
         ("solve hunt --concept potential", "continuous game"),
         ("solve hunt --concept logit --avoid 011", "do not go with"),
         ("solve hunt --set size=3", "no parameter 'size'; it takes raid, discount"),
-        ("solve hunt --set discount=1", "[0, 1)"),
+        ("solve hunt --set discount=1", "play can go on for ever"),
         ("solve hunt --set discount", "NAME=VALUE"),
         ("solve hunt --method newton", "unknown method"),
         ("solve hunt --method dbcpi --effort 2", "no option 'effort'"),
