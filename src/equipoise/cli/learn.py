@@ -19,7 +19,6 @@ from equipoise.cli.parsing import method_of, values_of
 from equipoise.cli.request import ConceptRequest
 from equipoise.core.arguments import discount_factor, whole_number
 from equipoise.core.kinds import back_end
-from equipoise.core.verbs import assess
 from equipoise.files import check_policy_savable
 from equipoise.tables import TABLE_SUFFIXES
 
@@ -150,6 +149,7 @@ def _show(learned: eq.Learned, verdict: eq.Certificate | None, game: Game, as_js
     if isinstance(game, eq.FiniteGame):
         import numpy as np
 
+        from equipoise.core.verbs import assess
         from equipoise.finite.evaluation import time_shares
         from equipoise.finite.game.unrolled import unrolled
 
