@@ -99,3 +99,8 @@ def test_a_short_step_meets_constraints_that_some_point_meets(seed):
     )
     step = short_step(problem, np.zeros(42), Budget(60))[0]
     assert max((local @ step - problem.limits).max(), (problem.lower - step).max()) <= 0.05
+
+
+def test_a_pure_convention_does_not_hide_a_better_mixed_equilibrium():
+    concept = eq.Correlated(eq.Welfare(), [eq.Safety([3, 5, 6, 7]) <= 0.01])
+    assert eq.solve(eq.games.hunt(), concept).objective > 440  # the best convention earns 425.5

@@ -99,7 +99,16 @@ def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
             yield from ties.obeyed_plans(
                 search, plan, partial(selection.repair, search), again=True
             )
+            if search.satisfices and search.size <= SIZES.small:
+                yield from _from_high_welfare(search)
             yield from conventions.look_further(search, plan)
+
+
+def _from_high_welfare(search: CorrelatedSearch) -> Proposals:
+    """Satisficing keeps near pure play, and so may miss the mixed equilibrium that sweeps find."""
+    for method, policy in _sweep(search, 0):
+        yield method, policy
+        yield from selection.hold_values(search, policy)
 
 
 def _suits_descent(search: CorrelatedSearch) -> bool:
