@@ -53,6 +53,7 @@ STAGES = {
     "Satisficing": lambda: without(conventions, "satisfice"),
     "Choice at fixed values": lambda: without(selection, "hold_values"),
     "Trigger strategies": lambda: without(threats, "threaten"),
+    "Sweeps from the plan": lambda: without(selection, "sweep_from"),
     "Sweeps to high welfare": lambda: without(portfolio, "_from_high_welfare"),
     "Steps to the bound": lambda: without(selection, "reach_floor"),
     "Program of the bound": lambda: without(portfolio, "bound_by_incentives"),

@@ -10,6 +10,7 @@ from equipoise.finite.pictures.facts import facts
 from equipoise.finite.solvers.correlated.local.multipliers import Constraints, short_step
 from tests.fixtures import oracle
 from tests.fixtures.families import random_game, warehouse
+from tests.fixtures.nash_families import awkward_game
 from tests.fixtures.structured import attrition, planted, pricing, robots
 
 CONCEPTS = eq.Correlated, eq.CoarseCorrelated
@@ -104,3 +105,8 @@ def test_a_short_step_meets_constraints_that_some_point_meets(seed):
 def test_a_pure_convention_does_not_hide_a_better_mixed_equilibrium():
     concept = eq.Correlated(eq.Welfare(), [eq.Safety([3, 5, 6, 7]) <= 0.01])
     assert eq.solve(eq.games.hunt(), concept).objective > 440  # the best convention earns 425.5
+
+
+def test_patient_players_are_led_near_the_planners_share():
+    solution = eq.solve(eq.FiniteGame(*awkward_game(1028)), eq.Correlated(eq.Safety(range(8))))
+    assert solution.objective < 1.02 * solution.bound

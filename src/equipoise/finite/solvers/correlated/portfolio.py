@@ -84,6 +84,8 @@ def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
     if search.satisfices:
         yield from conventions.satisfice_nearby(search)
     tied = search.satisfices and not _suits_descent(search)
+    if not tied:
+        yield from selection.sweep_from(search, plan)
     if search.size <= SIZES.tiny:
         yield from selection.reach_floor(search, search.policy, anywhere=True)
     for level in range(1, effort + 1):

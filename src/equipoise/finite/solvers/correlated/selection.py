@@ -26,6 +26,22 @@ def hold_values(search: CorrelatedSearch, policy: Floats) -> Proposals:
         yield "choice at fixed values", best_mixture(search, choice, policy).policy
 
 
+def sweep_from(search: CorrelatedSearch, plan: Floats) -> Proposals:
+    """Settle at an equilibrium near the plan, where that comes about quickly."""
+    goal, game = search.goal, search.game
+    if search.wide or len(goal.discounts) > 1 or not search.judge.has_objective:
+        return
+    sweeper = Sweeper(search, plan)
+    slopes = goal.gradients(goal.measures(game, search.policy))[0]
+    sweeper.lean(goal.costs @ slopes / max(1, np.abs(slopes).sum()), goal.discounts[0])
+    if search.loss_of(sweeper.memory.policy) >= search.loss:
+        return  # settling would only give up more
+    sweeper.break_ties(search.rng)
+    if sweeper.settle(search.slack, sweeps=150, stamina=10):
+        yield "proximal sweeps", sweeper.memory.policy
+        yield from hold_values(search, sweeper.memory.policy)
+
+
 def reach_floor(search: CorrelatedSearch, policy: Floats, anywhere: bool) -> Proposals:
     """Look near this policy for an equilibrium that is optimal and within the limits."""
     ceiling = search.floor if search.judge.has_objective else math.inf
