@@ -192,6 +192,8 @@ class Cost(Objective):
     def __post_init__(self) -> None:
         import numpy as np
 
+        from equipoise.core.arrays import frozen
+
         try:
             blocks = [np.asarray(block) for block in self.costs]
         except (TypeError, ValueError) as error:
@@ -202,9 +204,7 @@ class Cost(Objective):
             if block.dtype.kind not in "biuf" or not np.isfinite(block).all():
                 raise InputError(f"Cost's costs[{state}] must hold finite numbers only")
         alike = len({block.shape for block in blocks}) == 1
-        copies = [np.array(part, float) for part in ([blocks] if alike else blocks)]
-        for copy in copies:
-            copy.flags.writeable = False
+        copies = [frozen(np.array(part, float)) for part in ([blocks] if alike else blocks)]
         object.__setattr__(self, "costs", copies[0] if alike else tuple(copies))
         object.__setattr__(self, "name", None if self.name is None else str(self.name))
 

@@ -347,3 +347,9 @@ def _changes(
             change += chances[entry] * (levels[np.uint64(successors[entry])] - here)
         changes[row] = change - ending[row] * here
     return changes
+
+
+def policy_of(game: FiniteGame, shares: Floats, otherwise: Floats) -> Floats:
+    """The policy with this occupancy; in states that play never visits, `otherwise`."""
+    totals = np.add.reduceat(shares, game.offsets[:-1])[game.row_states]
+    return np.divide(shares, totals, out=otherwise.copy(), where=totals > 1e-200)

@@ -126,6 +126,5 @@ def best_mixture(
         if known[-1] <= known[:-1].max() + _SETTLED * unit or budget.spent:
             break
     mixed = weights @ np.array(occupancies[: len(weights)])
-    totals = np.add.reduceat(mixed, game.offsets[:-1])[game.row_states]
-    best = np.divide(mixed, totals, out=np.array(policy), where=totals > 1e-200)
+    best = evaluation.policy_of(game, mixed, policy)
     return Mixture(best, gain, ceiling, bool(ceiling - gain <= 1e-8 * unit + 1e-7 * abs(gain)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,12 +22,16 @@ MAX_REWARD = 1e100
 MAX_POLICY = 100_000_000  # probabilities, over all steps
 
 
-def checked_rewards(game: FiniteGame, what: str, table: Floats) -> Floats:
+def checked_rewards(
+    game: FiniteGame, what: str, table: Floats, place: Callable[[int], str] | None = None
+) -> Floats:
+    """`place` words a row of the table, where that is no row of the game."""
     if not (sound := np.abs(table) <= MAX_REWARD).all():
         row, player = np.argwhere(~sound)[0]
         raise InputError(
             f"the {what} of player {game.players[player]!r} is {table[row, player]} in "
-            f"{game.describe_row(row)}; it must be finite and at most {MAX_REWARD:g} in size"
+            f"{(place or game.describe_row)(row)}; it must be finite and at most "
+            f"{MAX_REWARD:g} in size"
         )
     return frozen(table)
 
@@ -70,13 +75,7 @@ def checked_terminal(game: FiniteGame, given: ArrayLike) -> Floats:
             f"terminal has the shape {table.shape}, not {shape}: "
             f"a row per state and a column per player"
         )
-    if not (sound := np.abs(table) <= MAX_REWARD).all():
-        state, player = np.argwhere(~sound)[0]
-        raise InputError(
-            f"the terminal reward of player {game.players[player]!r} is {table[state, player]} in "
-            f"state {game.states[state]!r}; it must be finite and at most {MAX_REWARD:g} in size"
-        )
-    return frozen(table)
+    return checked_rewards(game, "terminal reward", table, lambda k: f"state {game.states[k]!r}")
 
 
 def checked_transitions(game: FiniteGame, matrix: sparse.csr_array) -> sparse.csr_array:

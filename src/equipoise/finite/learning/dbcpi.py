@@ -17,12 +17,13 @@ from equipoise.core.concepts import Concept, Mediated
 from equipoise.core.errors import InputError
 from equipoise.core.kernels import kernel
 from equipoise.core.objectives import Safety, Welfare
+from equipoise.finite import evaluation
 from equipoise.finite.goals import exact_goal
 from equipoise.finite.learning.explorer import Explorer
 from equipoise.finite.learning.methods import DensityLimit, RewardPenalty
 from equipoise.finite.learning.tally import Batch
 from equipoise.finite.methods import DBCPI
-from equipoise.finite.solvers.correlated.occupancy import OccupancyProgram, policy_of
+from equipoise.finite.solvers.correlated.occupancy import OccupancyProgram
 
 Method = DBCPI | DensityLimit | RewardPenalty
 
@@ -64,7 +65,7 @@ class PolicyIteration:
         played = tally.played_rows().ravel()
         if (occupancy := self._program.occupancy(self.q[played])) is not None:
             self.occupancy = occupancy
-            self.policy = policy_of(self._model, occupancy, self.policy)
+            self.policy = evaluation.policy_of(self._model, occupancy, self.policy)
         done = (first_step + np.arange(len(batch.rows))) / max(last_step - 1, 1)
         rates = rounds.first_rate * (rounds.last_rate / rounds.first_rate) ** done
         policy = tally.folded(self.policy).reshape(tally.states, -1)

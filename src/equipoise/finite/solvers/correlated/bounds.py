@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.core.arrays import Floats
+from equipoise.finite import evaluation
 from equipoise.finite.certify.bounds import Duals, least_gains, value_limits
 from equipoise.finite.certify.choices import any_row
 from equipoise.finite.judge import FiniteJudge
 from equipoise.finite.solvers.correlated.column_generation import best_mixture
-from equipoise.finite.solvers.correlated.occupancy import OccupancyProgram, policy_of
+from equipoise.finite.solvers.correlated.occupancy import OccupancyProgram
 from equipoise.finite.solvers.correlated.proximal.sweeper import completed
 from equipoise.finite.solvers.correlated.search import CorrelatedSearch
 from equipoise.finite.solvers.nash.minimax import has_one_value
@@ -74,7 +75,7 @@ def bound_by_incentives(search: CorrelatedSearch) -> Proposals:
         occupancy = view.restricted(answer.point)
         duals = program.duals(answer)._replace(strategies=strategies)
         if beyond or search.judge.has_objective:
-            search.prove(duals, policy_of(search.game, occupancy, search.policy))
+            search.prove(duals, evaluation.policy_of(search.game, occupancy, search.policy))
         yield "linear program", completed(search, occupancy, search.policy)
 
 

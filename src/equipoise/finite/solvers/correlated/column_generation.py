@@ -14,7 +14,6 @@ import numpy as np
 from equipoise.core.arrays import Floats
 from equipoise.finite import evaluation
 from equipoise.finite.certify.choices import Choice
-from equipoise.finite.solvers.correlated.occupancy import policy_of
 from equipoise.finite.solvers.linear_program import Body, Entries, Program
 from equipoise.finite.solvers.policy_iteration import cheapest
 from equipoise.finite.solvers.search import Search
@@ -71,5 +70,7 @@ def best_mixture(search: Search, choose: Choice, start: Floats) -> Mixture:
             break
         occupancies.append(occupancy)
     mixed = sum(w * own for w, own in zip(weights, occupancies, strict=False))
-    policy = policy_of(game, np.asarray(mixed), start) if len(goal.discounts) == 1 else start
+    policy = (
+        evaluation.policy_of(game, np.asarray(mixed), start) if len(goal.discounts) == 1 else start
+    )
     return best._replace(policy=policy)

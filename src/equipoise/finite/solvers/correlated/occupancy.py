@@ -95,9 +95,3 @@ class OccupancyProgram:
         gains = self.incentives.gains(q)
         answer = self.optimum(gains / (np.abs(gains).max(initial=0) or 1.0))
         return answer.point if answer.status == "optimal" else None
-
-
-def policy_of(game: FiniteGame, occupancy: Floats, otherwise: Floats) -> Floats:
-    """The policy with this occupancy; in states that play never visits, `otherwise`."""
-    totals = np.add.reduceat(occupancy, game.offsets[:-1])[game.row_states]
-    return np.divide(occupancy, totals, out=otherwise.copy(), where=totals > 1e-200)

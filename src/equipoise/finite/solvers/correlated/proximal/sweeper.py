@@ -16,7 +16,6 @@ from equipoise.core.progress import Budget
 from equipoise.finite import evaluation
 from equipoise.finite.certify.choices import Choice
 from equipoise.finite.game.game import FiniteGame
-from equipoise.finite.solvers.correlated.occupancy import policy_of
 from equipoise.finite.solvers.correlated.proximal.simplex import scratch_for
 from equipoise.finite.solvers.correlated.proximal.sweep import JUMPS, SWEEPS, Memory, Targets, sweep
 from equipoise.finite.solvers.layout import Layout
@@ -217,7 +216,7 @@ def completed(
     search: Search, occupancy: Floats, otherwise: Floats, values: Floats | None = None
 ) -> Floats:
     """The policy with this occupancy; where play never goes, each state solves its own program."""
-    policy = policy_of(search.game, occupancy, otherwise)
+    policy = evaluation.policy_of(search.game, occupancy, otherwise)
     if (
         np.add.reduceat(occupancy, search.game.offsets[:-1]).min() * len(search.game.states)
         > SWEEPS.rare
