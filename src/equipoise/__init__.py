@@ -1,4 +1,7 @@
-"""Solve, learn and certify equilibria of constrained Markov games."""
+"""Solve, learn and certify equilibria of constrained Markov games.
+
+The examples assume `import equipoise as eq`, `import numpy as np` and `import jax.numpy as jnp`.
+"""
 
 import lazy_loader
 

@@ -45,10 +45,25 @@ _OTHER_SUFFIXES = {
 
 
 def load(path: PathLike | Any) -> Any:
-    """Open a game file, a game table in a data frame, or anything that `save` wrote.
+    """Open a finite game, or anything that `save` wrote.
 
-    Tables are `.csv`, `.tsv`, `.txt`, `.xlsx` or `.dta`; Gambit's files are `.nfg`. Any other
-    file must be a saved one. No code in a file is run, and a finite solution is certified anew.
+    No code in a file is run. A finite solution is certified anew; a continuous one has its policy,
+    but no game.
+
+    Args:
+        path: A game table (`.csv`, `.tsv`, `.txt`, `.xlsx`, `.dta`, or a pandas frame), Gambit's
+            `.nfg`, or a saved `.eqp` or `.json`.
+
+    Returns:
+        A `FiniteGame`, a solution, a `Learned` or a `Sweep`, as the file has it.
+
+    Raises:
+        InputError: The file is missing or unsound. The message names the place and the cause.
+
+    Examples:
+        >>> eq.save(eq.games.hunt(), "hunt.csv")
+        >>> eq.load("hunt.csv").players
+        ('A', 'B', 'C')
     """
     if is_frame(path):
         from equipoise.finite.tables.game_table import read_game
@@ -105,10 +120,22 @@ def load_cost(path: PathLike, game: Any) -> Cost:
 
 
 def save(game_or_solution: Game[Any] | Result, path: PathLike) -> None:
-    """Write a finite game, a solution, a learned result or a sweep, whole or not at all.
+    """Write a finite game or any result to a file, whole or not at all.
 
-    A table's suffix gives the game table, or a result's tidy table; `.nfg` gives Gambit's file.
-    `.json` gives the saved format as JSON, and `.eqp` as a zip.
+    Args:
+        game_or_solution: A `FiniteGame`, a solution, a `Learned` or a `Sweep`.
+        path: Its suffix picks the format. `.eqp` (a zip) and `.json` keep everything, for `load`.
+            `.csv`, `.tsv`, `.txt`, `.xlsx` and `.dta` hold the table of `to_frame`. `.nfg` is
+            Gambit's, for a one-shot game.
+
+    Raises:
+        InputError: The format cannot hold this, or the file cannot be written. A `ContinuousGame`
+            is code, so only its solutions can be saved.
+
+    Examples:
+        >>> eq.save(eq.solve(eq.games.hunt(), eq.Correlated()), "hunt.eqp")
+        >>> eq.load("hunt.eqp").certified
+        True
     """
     from equipoise.core.solution import Solution
 
@@ -132,7 +159,18 @@ def save(game_or_solution: Game[Any] | Result, path: PathLike) -> None:
 
 
 def to_frame(game_or_solution: Game[Any] | Result) -> Any:
-    """A pandas frame of a finite game's table, or of a result's tidy table."""
+    """Give a finite game or any result as a pandas frame.
+
+    Args:
+        game_or_solution: A `FiniteGame`, a solution, a `Learned` or a `Sweep`.
+
+    Returns:
+        A game's table, which `load` takes; a policy's table; or a sweep's, with a row per case.
+
+    Examples:
+        >>> len(eq.to_frame(eq.games.hunt())) >= 8 * 2**3  # a row for each state and joint action
+        True
+    """
     from equipoise.tables.frames import frame_of
 
     check_savable(noun_of(game_or_solution), "table.csv")

@@ -24,11 +24,7 @@ def certify(
     settings: options.Settings = None,
     concept: Annotated[
         str | None,
-        options.option(
-            "--concept",
-            "NAME",
-            "correlated, coarse, nash, logit, potential or open-loop; by default the solution's.",
-        ),
+        options.option("--concept", "NAME", f"{options.CONCEPT_NAMES} By default the solution's."),
     ] = None,
     constraints: options.Constraints = None,
     scale: options.Scale = None,

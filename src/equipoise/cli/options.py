@@ -7,6 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from equipoise.core.arguments import positive_number, whole_number
+from equipoise.core.concepts import known
+from equipoise.core.kinds import KINDS
+
+CONCEPTS_BY_KIND = {
+    kind: [name for name, concept in known().items() if kind in concept.kinds] for kind in KINDS
+}
+CONCEPT_NAMES = " ".join(
+    f"For a {kind} game: {', '.join(names)}." for kind, names in CONCEPTS_BY_KIND.items()
+)
 
 
 def option(flag: str, metavar: str | None, about: str) -> Any:
@@ -21,13 +30,7 @@ Settings = Annotated[
     list[str] | None, option("--set", "NAME=VALUE", "A parameter of the game; may be repeated.")
 ]
 ConceptName = Annotated[
-    str | None,
-    option(
-        "--concept",
-        "NAME",
-        "correlated (the default for a finite game), coarse, "
-        "nash (the default for a continuous one), logit, potential or open-loop.",
-    ),
+    str | None, option("--concept", "NAME", f"{CONCEPT_NAMES} The first is the default.")
 ]
 Avoid = Annotated[
     list[str] | None, option("--avoid", "S,S", "Minimise the share of time in these states.")

@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from equipoise.cli.options import CONCEPTS_BY_KIND
 from equipoise.cli.parsing import states_of, value_of
 from equipoise.core import concepts, objectives
 from equipoise.core.errors import InputError
@@ -70,7 +71,7 @@ class ConceptRequest:
         return dataclasses.replace(self, **lists, scale=self.scale and fill([self.scale])[0])
 
     def for_game(self, game: Any) -> concepts.Concept:
-        fitting = [name for name, own in CONCEPTS.items() if game.kind in own.kinds]
+        fitting = CONCEPTS_BY_KIND[game.kind]
         implied = "logit" if self.scale is not None else "nash" if self.constraints else fitting[0]
         if (name := self.concept or implied) not in fitting:
             needed = " or ".join(CONCEPTS[name].kinds)

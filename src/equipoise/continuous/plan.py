@@ -28,11 +28,15 @@ _MOST_SOLVES = 4
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Plan:
-    """`value` is the discounted potential of `states` (T + 1, S) and `actions` (T, A).
+    """The best plan for a potential under the mean noise, as `convex_plan` returns it.
 
-    `bound` adds the most that later steps can earn. No policy's expected potential exceeds it: the
-    certifier proves that from the solver's duals. It is None unless the mean noise provably gives
-    the mean potential and the mean next state.
+    Attributes:
+        value: The plan's discounted potential.
+        bound: `value` plus the most that later steps can earn. No policy's expected potential
+            exceeds it: the certifier proves that from the solver's duals. It is None unless the
+            mean noise provably gives the mean potential and the mean next state.
+        states: (T + 1, S).
+        actions: (T, A).
     """
 
     value: float
@@ -42,10 +46,24 @@ class Plan:
 
 
 def convex_plan(game: ContinuousGame, steps: int = 200) -> Plan:
-    """The best plan of `steps` steps from `initial` in a concave potential game.
+    """Plan from `initial` in a concave potential game, by convex programming.
 
     The plan follows the mean noise, and keeps the constraints for every value of the noise. It
-    needs the `convex` extra. A game whose concavity cannot be proved gets an `InputError`.
+    needs the extra `convex`.
+
+    Args:
+        game: A `ContinuousGame` with a concave potential.
+        steps: How many steps to plan.
+
+    Returns:
+        The `states` and `actions`, their `value`, and a `bound` on any policy's.
+
+    Raises:
+        InputError: The game has no potential, or its concavity cannot be proved.
+
+    Examples:
+        >>> eq.convex_plan(eq.games.duopoly(), steps=10).actions.shape
+        (10, 2)
     """
     steps = whole_number("steps", steps)
     if game.clock or game.states.integer.any():

@@ -35,12 +35,33 @@ def replan(
     seed: int = 0,
     **options: Any,
 ) -> Replanned:
-    """Play `game`, which may have noise, by the first actions of ever new plans for `model`.
+    """Play a game by planning anew at each step, as in model predictive control.
 
-    Each is an `OpenLoopNash()` from the state that play has reached, and begins at the last plan.
-    If the two have the same horizon, a plan covers the steps that are left. Otherwise it covers the
-    model's whole horizon, from its step 0. Where noise leaves no certified plan, the best candidate
-    is played. `options` go to `solve`.
+    Each plan is an `OpenLoopNash()` of `model` from the state that play has reached, and only its
+    first actions are played. If the two games have the same horizon, a plan covers the steps that
+    are left. Otherwise it covers the model's whole horizon, from its step 0. Where noise leaves no
+    certified plan, the best candidate is played.
+
+    Args:
+        model: The game to plan in, with a horizon and no noise.
+        game: The game that is played, which may have noise. Its states and actions have the model's
+            sizes.
+        steps: The length of each run.
+        runs: How many runs.
+        seed: It draws the noise.
+        **options: For each `solve`, such as `tolerance` and `time_limit`.
+
+    Returns:
+        What `simulate` returns, and `certified` (runs, steps), which marks the actions that came
+            from a certified plan.
+
+    Raises:
+        InputError: The model has noise or no horizon, or the games' sizes differ.
+
+    Examples:
+        >>> game = eq.games.fleet_charging(homes=40)
+        >>> print(eq.replan(game, game, steps=2).certified)
+        [[ True  True]]
     """
     for name, own in ("model", model), ("game", game):
         if not isinstance(own, ContinuousGame):

@@ -32,21 +32,22 @@ def _bound(solution: ContinuousSolution) -> float | None:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ContinuousSolution(Solution):
-    """A feedback policy, or a plan, for a continuous game.
+    """What `solve` returns for a continuous game. Print it for a summary.
 
-    Attributes
-    ----------
-    policy
-        From a state (S,) to all actions (A,), or from (B, S) to (B, A); always feasible.
-    values, value_errors
-        (N,): the players' values from `initial`, and their standard errors.
-    objective, objective_error
-        For a potential optimum, the potential's value from `initial`, and its standard error.
-    bound
-        For a potential optimum, a proven limit on the potential's value, computed on demand: from
-        Riccati equations, or from the convex plan of a concave game if CVXPY is installed.
-    game
-        None once saved and loaded; what is computed on demand is then None unless it was saved.
+    Attributes:
+        policy: `policy(x)`, or `policy(x, t)` with a horizon or a period, maps a state (S,) to all
+            players' actions (A,), or (B, S) to (B, A). The actions are always feasible.
+        values: (N,): each player's expected discounted sum of rewards from the game's `initial`.
+        value_errors: (N,): their standard errors.
+        certificate: The certifier's verdict.
+        objective: For `PotentialOptimum`, the potential's value from `initial`; otherwise None.
+        objective_error: Its standard error.
+        bound: A proven limit on that value, computed on demand: from Riccati equations, or from the
+            `convex_plan` of a concave game if CVXPY is installed. Otherwise None.
+        method: The name of the method that found the policy.
+        stopped: "time limit" or "interrupted" if the search was cut short; otherwise None.
+        game: The game that was solved. It is None once saved and loaded, and so is whatever is
+            computed on demand, unless it was read before saving.
     """
 
     noun = "continuous solution"
@@ -60,7 +61,7 @@ class ContinuousSolution(Solution):
 
     @cached_property
     def residuals(self) -> Residuals | None:
-        """How far play is from the paper's optimality conditions for the concept."""
+        """How far play is from the first-order conditions, computed on demand; None for a plan."""
         from equipoise.continuous.certify.residuals import residuals
 
         if self.game is None or self.plan is not None:
@@ -69,7 +70,7 @@ class ContinuousSolution(Solution):
 
     @cached_property
     def closed_loop(self) -> ContinuousCertificate | None:
-        """The policy's `Nash()` certificate, which a potential optimum may well fail."""
+        """The policy's `Nash()` certificate, on demand. A potential optimum may well fail it."""
         if isinstance(self.concept, Nash):
             return self.certificate
         if self.game is None:

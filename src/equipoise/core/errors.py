@@ -11,11 +11,15 @@ if TYPE_CHECKING:
 
 
 class InputError(ValueError):
-    """The input is wrong; the message names the place and the cause."""
+    """The input is wrong. It is a `ValueError`, whose message names the place and the cause."""
 
 
 class NotCertified(RuntimeError):
-    """No candidate passed the certifier. `solution` holds the best one and its certificate."""
+    """No candidate passed the certifier, which does not prove that there is no equilibrium.
+
+    Attributes:
+        solution: The best candidate, whose `certificate` says by how much it fails.
+    """
 
     def __init__(self, message: str, solution: Solution) -> None:
         super().__init__(message)
@@ -26,7 +30,7 @@ class NotCertified(RuntimeError):
 
 
 class Impossible(NotCertified):
-    """It is proved that no equilibrium meets the limits in `subject_to`."""
+    """A `NotCertified` with a proof that no equilibrium meets the concept's limits."""
 
 
 class MissingExtra(ImportError):

@@ -58,7 +58,22 @@ class Solver(ABC, Generic[J]):
 
 
 def default_methods(game: Game, concept: Concept) -> list[Method]:
-    """The methods that `solve` tries, in order, where it is given none."""
+    """List the methods that `solve` tries, in order, where it is given none.
+
+    Args:
+        game: A `FiniteGame` or a `ContinuousGame`.
+        concept: The concept to solve for.
+
+    Returns:
+        A new list, which you may change and pass as `method=`.
+
+    Raises:
+        InputError: The concept does not fit the game.
+
+    Examples:
+        >>> eq.default_methods(eq.games.hunt(), eq.Correlated())
+        [ProximalSweeps(effort=1)]
+    """
     concept.check(game.kind)
     return concept.default_methods(game)
 

@@ -42,7 +42,12 @@ def _brief(value: object) -> str:
 
 
 class Objective:
-    """Something to minimise, or to maximise where `maximised` is true."""
+    """Something to minimise, or to maximise where `maximised` is true, in a finite game.
+
+    Objectives can be weighted and summed, as in `100 * Safety(states) + Welfare()`, where each term
+    keeps its direction. `-Welfare()` turns one round. A comparison with a number, such as
+    `Safety(states) <= 0.05`, gives a limit for `subject_to` or `constraints`.
+    """
 
     __array_ufunc__: ClassVar[None] = None  # lets NumPy scalars serve as weights
 
@@ -117,7 +122,21 @@ class Objective:
 
 @dataclass(frozen=True)
 class Safety(Objective):
-    """The share of `states`, minimised."""
+    """Minimise the share of time that play spends in some states.
+
+    A share is the expected discounted number of visits from the start, times 1 - discount. At the
+    discount 1 it is the expected number of visits, divided by the horizon if there is one.
+
+    Args:
+        states: Labels or indices of states.
+
+    Examples:
+        >>> raided = eq.Safety(["011", "101", "110", "111"])
+        >>> round(eq.solve(eq.games.hunt(), eq.Correlated(raided)).objective, 3)
+        0.005
+        >>> print(eq.Safety(["111"]) <= 0.05)  # a limit, for `subject_to`
+        Safety(states=('111',)) <= 0.05
+    """
 
     states: States
 
@@ -127,7 +146,16 @@ class Safety(Objective):
 
 @dataclass(frozen=True)
 class Share(Objective):
-    """The share of `states`, maximised."""
+    """Maximise the share of time that play spends in some states: the opposite of `Safety`.
+
+    Args:
+        states: Labels or indices of states.
+
+    Examples:
+        >>> concept = eq.Correlated(eq.Share(["table3"]))
+        >>> round(eq.solve(eq.games.fair_gamble(), concept).objective, 2)
+        0.5
+    """
 
     states: States
 
@@ -137,7 +165,17 @@ class Share(Objective):
 
 @dataclass(frozen=True)
 class Frequency(Objective):
-    """The distance of the share of `states` from `share`, minimised."""
+    """Minimise the distance between the share of time in some states and a target.
+
+    Args:
+        states: Labels or indices of states.
+        share: The target, from 0 to 1. `Safety` says what a share is.
+
+    Examples:
+        >>> concept = eq.Correlated(eq.Frequency(["table3"], 0.1))
+        >>> print(eq.solve(eq.games.fair_gamble(), concept).visitation[3].round(3))
+        0.1
+    """
 
     states: States
     share: float
@@ -151,7 +189,17 @@ class Frequency(Objective):
 
 @dataclass(frozen=True)
 class Fairness(Objective):
-    """The distance between the shares of `these` and `those` states, minimised."""
+    """Minimise the distance between the shares of time in two sets of states.
+
+    Args:
+        these: Labels or indices of the first set. `Safety` says what a share is.
+        those: Those of the second.
+
+    Examples:
+        >>> concept = eq.Correlated(eq.Fairness(["table1"], ["table2"]))
+        >>> round(eq.solve(eq.games.fair_gamble(), concept).objective, 3)
+        0.0
+    """
 
     these: States
     those: States
@@ -163,27 +211,62 @@ class Fairness(Objective):
 
 @dataclass(frozen=True)
 class Value(Objective):
-    """One player's value from the start, maximised. The player is an index or a label."""
+    """Maximise one player's expected discounted sum of rewards from the start.
+
+    Args:
+        player: Its label or index.
+
+    Examples:
+        >>> chicken = eq.FiniteGame.normal_form([[[6, 2], [7, 0]], [[6, 7], [2, 0]]])
+        >>> print(eq.solve(chicken, eq.Nash(eq.Value(1))).start_values.round(3))
+        [2. 7.]
+    """
 
     player: int | str
 
 
 @dataclass(frozen=True)
 class Welfare(Objective):
-    """The sum of the players' values from the start, maximised."""
+    """Maximise the sum of the players' values from the start. `-Welfare()` asks for the worst.
+
+    Examples:
+        >>> stag_hunt = eq.FiniteGame.normal_form([[[4, 0], [3, 3]], [[4, 3], [0, 3]]])
+        >>> print(eq.solve(stag_hunt, eq.Nash(eq.Welfare())).start_values.round(3))
+        [4. 4.]
+        >>> print(eq.solve(stag_hunt, eq.Nash(-eq.Welfare())).start_values.round(3))
+        [3. 3.]
+    """
 
 
 @dataclass(frozen=True)
 class Egalitarian(Objective):
-    """The least of the players' values from the start, maximised."""
+    """Maximise the least of the players' values from the start.
+
+    Examples:
+        >>> battle = eq.FiniteGame.normal_form([[[3, 0], [0, 1]], [[1, 0], [0, 3]]])
+        >>> print(eq.solve(battle, eq.Correlated(eq.Egalitarian())).start_values.round(3))
+        [2. 2.]
+    """
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cost(Objective):
-    """The discounted sum of `costs` from the start, minimised.
+    """Minimise the expected discounted sum of some costs from the start.
 
-    `costs[s]` has the shape (A1, ..., AN), or is one number for all of the state's joint actions.
-    `name` stands for it in messages and pictures.
+    Args:
+        costs: `costs[s]` has the shape (A1, ..., AN), with a cost for each joint action in state s,
+            or is one number for them all.
+        name: What messages and pictures call it.
+
+    Raises:
+        InputError: A cost is not a finite number.
+
+    Examples:
+        >>> dilemma = eq.FiniteGame.normal_form([[[3, 0], [5, 1]], [[3, 5], [0, 1]]])
+        >>> defections = eq.Cost([[[0, 1], [1, 2]]], name="defections")
+        >>> truce = eq.solve(dilemma, eq.Nash(constraints=[defections <= 0.5]))
+        >>> round(truce.limits[0].reached, 3)
+        0.5
     """
 
     costs: Any

@@ -11,19 +11,16 @@ from equipoise.core.arrays import Floats
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Paths:
-    """Runs of play.
+    """Runs of play, as `simulate` returns them.
 
-    Attributes
-    ----------
-    states
-        Finite: (runs, steps + 1) indices, -1 once play has ended. Continuous: (runs, steps + 1, S).
-    actions
-        Finite: (runs, steps, N) indices, -1 once play has ended. Continuous: (runs, steps, A).
-        Continuous states and actions are NaN once play has ended.
-    rewards
-        (runs, steps, N), noise included.
-    returns
-        (runs, N), the discounted sums of `rewards`.
+    Once a run has ended, its states and actions are -1 (finite) or NaN (continuous).
+
+    Attributes:
+        states: Indices (runs, steps + 1) in a finite game; (runs, steps + 1, S) in a continuous
+            one.
+        actions: Indices (runs, steps, N) in a finite game; (runs, steps, A) in a continuous one.
+        rewards: (runs, steps, N), noise included.
+        returns: (runs, N): the discounted sums of `rewards`, and of any terminal reward.
     """
 
     states: np.ndarray

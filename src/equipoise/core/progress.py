@@ -22,7 +22,16 @@ _running: ContextVar[Budget | None] = ContextVar("running", default=None)
 
 @contextmanager
 def show_progress(listener: Callable[[str], None] = print) -> Iterator[None]:
-    """Within this block, pass each line of progress to `listener`."""
+    """Report the progress of any long work within a `with` block.
+
+    Args:
+        listener: It is called with each line of text.
+
+    Examples:
+        >>> lines = []
+        >>> with eq.show_progress(lines.append):
+        ...     solution = eq.solve(eq.games.hunt(), eq.Correlated())
+    """
     token = _listener.set(listener)
     try:
         yield

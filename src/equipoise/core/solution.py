@@ -17,16 +17,16 @@ from equipoise.core.result import Result
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Solution(Result, ABC):
-    """A policy, what it is worth, and the certifier's verdict on it.
+    """A policy, what it is worth, and the certifier's verdict on it. Print it for a summary.
 
-    Attributes
-    ----------
-    objective, bound
-        The value reached, and a proven limit that no equilibrium beats; None where there is none.
-    method
-        The method that found the policy.
-    stopped
-        Why the search was cut short, if it was.
+    Attributes:
+        game: The game that was solved.
+        concept: What was asked for.
+        objective: The value of the concept's objective; None if it has none.
+        bound: A proven limit on the objective that no equilibrium beats; None if there is none.
+        certificate: The certifier's verdict.
+        method: The name of the method that found the policy.
+        stopped: "time limit" or "interrupted" if the search was cut short; otherwise None.
     """
 
     game: Game | None = field(repr=False)
@@ -40,6 +40,7 @@ class Solution(Result, ABC):
 
     @property
     def certified(self) -> bool:
+        """Whether the certificate holds."""
         return self.certificate.holds
 
     @property
@@ -48,7 +49,7 @@ class Solution(Result, ABC):
 
     @property
     def fault(self) -> str:
-        """Why it is not certified."""
+        """Why it is not certified, in words. It has no meaning for a certified solution."""
         return self.certificate.defect or (
             f"the best candidate has a gap of {self.certificate.gap:.3g}, "
             f"and the tolerance is {self.certificate.tolerance:g}"
@@ -60,7 +61,7 @@ class Solution(Result, ABC):
         """(N,): what play from the game's start is worth to each player."""
 
     def verdict(self) -> Record:
-        """The figures that are single numbers or words."""
+        """A dict of the figures that are single numbers or words, such as `gap` and `objective`."""
         found = "gap", "gain", "tolerance", "kind", "defect"
         fields = {"certified": self.certified, "concept": self.concept.name}
         fields |= {name: getattr(self.certificate, name) for name in found}
@@ -68,7 +69,7 @@ class Solution(Result, ABC):
 
     @abstractmethod
     def summary(self) -> Record:
-        """The verdict and the figures that are arrays."""
+        """A dict for JSON, with the `verdict` and the figures that are arrays."""
 
     def heading(self) -> Record:
         """What a saved JSON file shows to its reader, before the data that is loaded."""

@@ -32,32 +32,36 @@ def solve(
     time_limit: float | None = None,
     start: object = None,
 ) -> S:
-    """Find an equilibrium and have the certifier check it.
+    """Find an equilibrium, and have the certifier check it.
 
-    Parameters
-    ----------
-    concept
-        `Correlated`, `CoarseCorrelated` or `Nash` for a finite game; `Nash`, `PotentialOptimum`
-        or `OpenLoopNash` for a continuous one.
-    method
-        A built-in method, any object with `candidates(game, concept, *, tolerance, seed)`, or a
-        list of them to try in turn; by default `default_methods(game, concept)`.
-    tolerance
-        The largest gap that passes: by default 1e-7 (finite) or 1e-4 (continuous).
-    time_limit
-        A ceiling in seconds. At the limit, or at Ctrl-C, the search ends with its best candidate,
-        whose `stopped` says so.
-    start
-        A policy in the form that `certify` takes, or a solution, perhaps of a nearby game. The
-        search begins there, and stays on that branch of equilibria where it goes on.
+    Args:
+        game: A `FiniteGame` or a `ContinuousGame`.
+        concept: `Correlated`, `CoarseCorrelated`, `Nash` or `Logit` for a finite game; `Nash`,
+            `PotentialOptimum` or `OpenLoopNash` for a continuous one.
+        method: A built-in method, any object with `candidates(game, concept, *, tolerance, seed)`,
+            or a list of them to try in turn. By default `default_methods(game, concept)`.
+        tolerance: The largest gap that passes: by default 1e-7 (finite) or 1e-4 (continuous). A gap
+            is what a player gains by deviating, over what it has at stake.
+        seed: One seed gives one answer.
+        time_limit: A ceiling in seconds: by default 60, or more for a large game (finite), or 900
+            (continuous). At the limit, or at Ctrl-C, the search ends with its best candidate, whose
+            `stopped` says so.
+        start: A policy in the form that `certify` takes, or a solution, perhaps of a nearby game.
+            The search begins there, and stays on that branch of equilibria where it goes on.
 
-    Raises
-    ------
-    NotCertified
-        No candidate passed; `.solution` holds the best. Its subclass `Impossible` says that no
-        equilibrium meets the limits of `subject_to`.
-    InputError
-        The game, concept and options do not fit together.
+    Returns:
+        A certified `FiniteSolution` or `ContinuousSolution`. Print it for a summary.
+
+    Raises:
+        NotCertified: No candidate passed. Its `solution` holds the best.
+        Impossible: It is proved that no equilibrium meets the concept's limits.
+        InputError: The game, concept and options do not fit together.
+
+    Examples:
+        >>> dilemma = eq.FiniteGame.normal_form([[[3, 0], [5, 1]], [[3, 5], [0, 1]]])
+        >>> solution = eq.solve(dilemma, eq.Nash())
+        >>> print(solution.certified, solution.values[0].round(3))
+        True [1. 1.]
     """
     return _solutions(game, concept, 1, method, tolerance, seed, time_limit, start)[0]
 
@@ -73,10 +77,28 @@ def solve_many(
     time_limit: float | None = None,
     start: object = None,
 ) -> tuple[S, ...]:
-    """Up to `count` distinct certified equilibria of a finite game; otherwise as `solve`.
+    """Find several distinct equilibria of a finite game. The keywords are those of `solve`.
 
-    Fewer come back where fresh starts keep finding the same ones, which does not prove that
-    there are no others.
+    For `Nash()` in a one-shot game of two players, these are all its extreme equilibria. Otherwise
+    they come from fresh starts, and there may be others.
+
+    Args:
+        game: A `FiniteGame`.
+        concept: `Correlated`, `CoarseCorrelated`, `Nash` or `Logit`.
+        count: The most solutions to return.
+
+    Returns:
+        Between 1 and `count` certified solutions.
+
+    Raises:
+        NotCertified: None was found.
+        InputError: The game, concept and options do not fit together.
+
+    Examples:
+        >>> stag_hunt = eq.FiniteGame.normal_form([[[4, 0], [3, 3]], [[4, 3], [0, 3]]])
+        >>> found = eq.solve_many(stag_hunt, eq.Nash(), 10)
+        >>> sorted(float(own.strategies[0][0][0].round(3)) for own in found)  # chances of "stag"
+        [0.0, 0.75, 1.0]
     """
     count = whole_number("count", count)
     return _solutions(game, concept, count, method, tolerance, seed, time_limit, start)
@@ -98,19 +120,32 @@ def certify(
     tolerance: float | None = None,
     time_limit: float | None = None,
 ) -> Certificate:
-    """Check whether `policy` is an equilibrium, by each player's best deviation.
+    """Check whether any policy is an equilibrium, by each player's best deviation.
 
-    Parameters
-    ----------
-    policy
-        For a finite game, `policy[s]` holds joint probabilities in the shape (A1, ..., AN). For a
-        continuous one, it is a solution's policy or a `jax.numpy` function of one state; or, with
-        a horizon, a plan (T, A).
-    tolerance
-        The largest gap that passes: by default 1e-7 (finite) or 1e-4 (continuous).
-    time_limit
-        A ceiling in seconds, by default that of `solve`. A check that is cut short passes nothing
-        that it has not proved.
+    Args:
+        game: A `FiniteGame` or a `ContinuousGame`.
+        policy: For a finite game, `policy[s]`, or `policy[t][s]` with a horizon, holds joint
+            probabilities in the shape (A1, ..., AN). For a continuous game it is a solution's
+            policy, or a `jax.numpy` function `policy(x)` from one state (S,) to all actions (A,).
+            With a horizon or a period that is `policy(x, t)`, and with a horizon it may be a plan
+            (T, A).
+        concept: Which deviations count, such as `Nash()`.
+        tolerance: The largest gap that passes: by default 1e-7 (finite) or 1e-4 (continuous).
+        time_limit: A ceiling in seconds, by default that of `solve`. A check that is cut short
+            passes nothing that it has not proved.
+
+    Returns:
+        The verdict. A policy that fails raises nothing: its `holds` is false.
+
+    Raises:
+        InputError: The policy has the wrong shape, or the concept does not fit the game.
+
+    Examples:
+        >>> dilemma = eq.FiniteGame.normal_form([[[3, 0], [5, 1]], [[3, 5], [0, 1]]])
+        >>> both_cooperate = [[[1, 0], [0, 0]]]
+        >>> verdict = eq.certify(dilemma, both_cooperate, eq.Nash())
+        >>> verdict.holds, round(verdict.gain, 3)
+        (False, 2.0)
     """
     tolerance, budget = _terms(game, concept, tolerance, time_limit)
     return concept.certify(game, back_end(game).checked_policy(game, policy), tolerance, budget)
@@ -133,10 +168,28 @@ def assess(
 
 
 def simulate(game: Game[Any], policy: object, *, steps: int, runs: int, seed: int = 0) -> Paths:
-    """Play `runs` independent runs of `steps` steps from the game's start.
+    """Play a policy in independent runs from the game's start.
 
-    The result has `states` (runs, steps + 1, ...), `actions` (runs, steps, ...), `rewards`
-    (runs, steps, N) and the discounted `returns` (runs, N).
+    Args:
+        game: A `FiniteGame` or a `ContinuousGame`.
+        policy: In any form that `certify` takes, such as `solution.policy`.
+        steps: The length of each run.
+        runs: How many runs.
+        seed: One seed gives one set of runs.
+
+    Returns:
+        The `states` (runs, steps + 1, ...), `actions` (runs, steps, ...), `rewards` (runs, steps,
+            N) and discounted `returns` (runs, N).
+
+    Raises:
+        InputError: The policy does not fit the game, or the runs would hold over a billion numbers.
+
+    Examples:
+        >>> game = eq.games.hunt()
+        >>> at_random = np.full((8, 2, 2, 2), 1 / 8)
+        >>> paths = eq.simulate(game, at_random, steps=20, runs=5)
+        >>> paths.states.shape, paths.returns.shape
+        ((5, 21), (5, 3))
     """
     kind = back_end(checked_game(game))
     steps, runs = whole_number("steps", steps), whole_number("runs", runs)

@@ -22,6 +22,8 @@ from equipoise.finite.game.unrolled import unrolled
 
 
 class Reading(NamedTuple):
+    """How a policy stands to a `limit`: what it has `reached`, and whether the limit is `met`."""
+
     limit: Limit
     reached: float
     met: bool
@@ -36,24 +38,29 @@ class Offer(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FiniteSolution(Solution):
-    """A joint policy of a finite game, which is stationary unless the game has a horizon.
+    """What `solve` returns for a finite game. Print it for a summary.
 
-    Attributes
-    ----------
-    policy_table
-        (rows,): the probability of each of the game's rows, given its state; step after step.
-    values
-        (S, N), plain discounted sums; with a horizon (T, S, N), from each step on.
-    visitation
-        (S,), shares of discounted time; None where the players' discounts differ.
-    optimal
-        The solution is certified and its objective meets the bound.
-    duals
-        The multipliers from which the certifier proved the bound.
-    limits
-        How the policy stands to each limit of `subject_to`, and then of `constraints`.
-    looser
-        What looser tolerances would buy, where the objective is far from its bound.
+    S counts the states, N the players, and T the steps of a horizon.
+
+    Attributes:
+        game: The game that was solved.
+        values: (S, N): each player's expected discounted sum of rewards from each state. With a
+            horizon it is (T, S, N), from each step on.
+        visitation: (S,): each state's share of discounted time, from the start. None where the
+            players' discounts differ.
+        certificate: The certifier's verdict.
+        objective: The value of the concept's objective; None if it has none.
+        bound: A proven limit on the objective that no equilibrium beats; None if there is none.
+        optimal: Whether it is certified and its objective meets the bound.
+        limits: For each limit of `subject_to`, and then of `constraints`: the `limit`, what the
+            policy has `reached`, and whether it is `met`.
+        looser: Where the objective is far from its bound: pairs of a looser `tolerance` and the
+            `objective` of a policy that passes it.
+        method: The name of the method that found the policy.
+        stopped: "time limit" or "interrupted" if the search was cut short; otherwise None.
+        policy_table: `policy` as one flat array, with an entry for each step, state and joint
+            action.
+        duals: The multipliers from which the certifier proved the bound.
     """
 
     noun = "finite solution"
@@ -68,11 +75,12 @@ class FiniteSolution(Solution):
 
     @property
     def unmet(self) -> tuple[str, ...]:
-        """The limits that the policy breaks, or that are too fine to be sure of."""
+        """The limits that the policy breaks, or that are too fine to be sure of, as text."""
         return tuple(str(reading.limit) for reading in self.limits if not reading.met)
 
     @property
     def certified(self) -> bool:
+        """Whether the certificate holds, and every limit is met."""
         return self.certificate.holds and not self.unmet
 
     @property
@@ -155,7 +163,10 @@ class FiniteSolution(Solution):
 
     @cached_property
     def strategies(self) -> tuple[Any, ...]:
-        """`strategies[s][i]`, or `[t][s][i]`, is player i's mixture (Nash and logit only)."""
+        """`strategies[s][i]` holds the chances of player i's actions in state s.
+
+        With a horizon it is `strategies[t][s][i]`. Only `Nash` and `Logit` solutions have it.
+        """
         if not self.concept.independent:
             raise AttributeError(
                 "only a Nash or logit solution has independent strategies; use policy"

@@ -37,28 +37,38 @@ def from_rule(
     name: str | None = None,
     scene: Callable[[list[Any]], Mapping[str, Any]] | Mapping[str, Any] | None = None,
 ) -> FiniteGame:
-    """Build a game by trying every joint action in every state that `start` can lead to.
+    """Build a finite game by trying every joint action in every state that `start` can lead to.
 
-    Parameters
-    ----------
-    step
-        `step(state, actions)` returns `(rewards, next_state)`, or `(rewards, next_state, stakes)`
-        with the stakes of `FiniteGame`'s `reward_noise`. `next_state` is one state; a list of
-        `(state, probability)` pairs, in which repeats add up; a dict of the same; or None where
-        play ends. States are any hashable values. `step` must not draw random numbers.
-    start
-        One state, or a distribution written as above. States are numbered as they are met,
-        those of `start` first.
-    actions
-        One list of actions per player, or a function that gives such lists for a state.
-    horizon, terminal
-        As for `FiniteGame`, but `terminal(state)` gives one reward per player.
-    label
-        Turns a state into its label.
-    max_states
-        Stops a rule whose states never run out.
-    scene
-        Data for pictures, or a function that makes it from the list of states.
+    Args:
+        step: `step(state, actions)` returns `(rewards, next_state)`, with one action and one reward
+            per player. `next_state` is one state; a list of `(state, probability)` pairs, in which
+            repeats add up; a dict of the same; or None where play ends. States are any hashable
+            values. A third item gives the stakes of `FiniteGame`'s `reward_noise`. `step` must not
+            draw random numbers.
+        start: One state, or a distribution written as above. States are numbered as they are met,
+            those of `start` first.
+        actions: One list of actions per player, or a function that gives such lists for a state.
+        discount: As for `FiniteGame`.
+        horizon: Play has so many steps. By default there is no last step.
+        terminal: `terminal(state)` gives one reward per player, after the last step.
+        players: Labels; by default the indices.
+        label: It turns a state into its label.
+        max_states: It stops a rule whose states never run out.
+        name: A title for reports.
+        scene: Data for pictures, or a function that makes it from the list of states.
+
+    Raises:
+        InputError: The rule gives something unsound, or reaches too many states. The message names
+            the state.
+
+    Examples:
+        Two players may each take a coin from a pile, for as long as two are left.
+
+        >>> def step(pile, takes):
+        ...     left = pile - sum(takes)
+        ...     return takes, left if left >= 2 else None
+        >>> eq.games.from_rule(step, 4, [[0, 1], [0, 1]], discount=0.9).states
+        ('4', '3', '2')
     """
     max_states = whole_number("max_states", max_states)
     if not callable(step):

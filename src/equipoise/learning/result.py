@@ -56,23 +56,20 @@ class Rare(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ConfidenceBound(Certificate):
-    """`gain` is an upper bound for the true game that holds with chance `confidence`.
+    """A learned finite policy's `Certificate`, whose `gain` is an upper bound for the true game.
 
     `gap` is that bound over what is at stake in the fitted game.
 
-    Attributes
-    ----------
-    rarity
-        The samples cannot exclude an event with this chance per step, or less.
-    reward_range
-        The known (low, high) of all rewards, under which the bound covers such events too. If
-        None, it assumes that none of them pays more or less than was seen, or leads elsewhere.
-    rare
-        The joint actions tried fewer than 30 times in a state that was reached, rarest first.
-    unseen
-        The states in which nothing was played. The bound is for play from the others.
-    gap_where_seen
-        The same as `gap`.
+    Attributes:
+        confidence: The chance that the bound is right.
+        rarity: The samples cannot exclude an event with this chance per step, or less.
+        reward_range: The known (low, high) of all rewards, under which the bound covers such events
+            too. If None, it assumes that none of them pays more or less than was seen, or leads
+            elsewhere.
+        rare: The joint actions tried fewer than 30 times in a state that was reached, rarest first.
+            Each has the indices `state` and `actions`, and its `tries`.
+        unseen: The states in which nothing was played. The bound is for play from the others.
+        gap_where_seen: The same as `gap`.
     """
 
     confidence: float
@@ -90,29 +87,26 @@ class ConfidenceBound(Certificate):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Learned(Result, Generic[P]):
-    """A learned policy. All its figures are estimates.
+    """What `learn` returns: a policy, with estimates of how good it is. Print it for a summary.
 
-    Attributes
-    ----------
-    policy
-        As a solution's. Finite: `policy[s]` holds joint probabilities. Continuous: `policy(x)`.
-    values, objective
-        As a solution's, on `model`.
-    real_play
-        What the policy earned in the environment; None if too little of it was played.
-    doubt
-        Why real play does not confirm a continuous policy, if it does not. The certificate then
-        does not hold.
-    parameters
-        The fitted ones of `ModelBased(dynamics=...)`.
-    history
-        The learning curve.
-    steps, violations
-        The steps taken, and how many of them broke a constraint.
-    stopped
-        Why learning ended before its steps were used, if it did.
-    from_log
-        The steps were recorded ones, so the model's labels are the log's.
+    Attributes:
+        policy: As a solution's: `policy[s]` holds joint probabilities (finite), or `policy(x)`
+            gives all actions (continuous).
+        concept: What was solved for.
+        method: The name of the learner.
+        values: As a solution's, on `model`: (S, N) if finite, and (N,) from the start if
+            continuous.
+        objective: The value of the concept's objective on `model`; None if it has none.
+        real_play: Each player's mean return in the environment itself (`values`), its standard
+            `errors`, and the `episodes`. None if too little was played.
+        doubt: Why real play does not confirm a continuous policy, whose certificate then does not
+            hold; otherwise None.
+        parameters: The fitted ones of `ModelBased(dynamics=...)`; otherwise None.
+        history: The learning curve: points with `steps`, `value`, `gap` and `violations`.
+        steps: How many steps were taken.
+        violations: How many of them broke a constraint.
+        stopped: "time limit" or "interrupted" if learning ended early; otherwise None.
+        from_log: Whether the steps were recorded ones, so that the model's labels are the log's.
     """
 
     noun = "learned"
@@ -151,7 +145,8 @@ class Learned(Result, Generic[P]):
 class EnvironmentFailed(InputError):
     """The environment raised, or gave something that is not finite or has the wrong shape.
 
-    `result` holds what was learned from the steps before, or None if there were too few.
+    Attributes:
+        result: What was learned from the steps before; None if there were too few.
     """
 
     result: Learned | None = None

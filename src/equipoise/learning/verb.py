@@ -48,42 +48,50 @@ def learn(
     time_limit: float | None = None,
     checkpoint: PathLike | None = None,
 ) -> Learned:
-    """Learn a policy from at most `steps` calls of `env.step`, or from a log.
+    """Learn an equilibrium by playing an environment, or from a log of past play.
 
-    Parameters
-    ----------
-    env
-        A Gymnasium environment, whose reward is the potential, or a PettingZoo parallel one. Its
-        actions are `Discrete` (finite) or `Box` (continuous). Or else a log of a finite game, which
-        takes no `steps`: a frame or table file with a row per step, and the columns `state`,
-        `a_<player>`, `u_<player>` and `to_state` (blank where play ended).
-    horizon
-        Play has so many steps, and the result is a `policy(x, t)` or a `policy[t][s]`. The
-        discount may then be 1.
-    concept
-        By default `Correlated()` for a finite environment. For a continuous one it is
-        `PotentialOptimum()` where the fitted game has a potential, and else `Nash()`.
-    constraints
-        `constraints(x, u)`, written with `jax.numpy`, feasible where all entries are <= 0. The
-        default learner never breaks them. Without it, `info["constraints"]` is learned.
-    method
-        `DBCPI`, `DensityLimit`, `RewardPenalty` or `Exa`; by default a game is fitted and solved.
-        `ModelBased` tells the continuous default what is known of that game.
-    tolerance, confidence
-        The gap up to which the certificate holds, and the chance that a finite bound is right.
-    time_limit
-        A ceiling in seconds, beside that of `steps`. The result's `stopped` says if it was met.
-    reward_range
-        (low, high): what every reward of a finite environment is known to lie within. Without it,
-        the bound does not cover events too rare to have been seen.
-    checkpoint
-        A file that is kept up to date, and resumed from if it exists. Its steps count as taken.
+    By default a game is fitted to the steps, and solved. Environments need the extra `learn`.
 
-    Raises
-    ------
-    EnvironmentFailed
-        If `env` raises or gives something unsound. The error's `result` keeps what was learned.
-        Ctrl-C instead returns that result, with `stopped` set.
+    Args:
+        env: A PettingZoo parallel environment, or a Gymnasium one, whose reward all players share.
+            `Discrete` actions make it finite, and `Box` actions continuous. Or else a log of a
+            finite game: a frame or table file with a row per step, and the columns `state`,
+            `a_<player>`, `u_<player>` (the rewards) and `to_state` (blank where play ended).
+        steps: The most calls of `env.step`. A log takes none.
+        discount: A number in [0, 1). It may be 1 with a horizon.
+        horizon: Play has so many steps, and the result is a `policy(x, t)` or a `policy[t][s]`. By
+            default there is no last step.
+        concept: By default `Correlated()` for a finite environment. For a continuous one it is
+            `PotentialOptimum()` where the fitted game has a potential, and else `Nash()`.
+        constraints: For a continuous environment: `constraints(x, u)`, written with `jax.numpy`,
+            feasible where all entries are at most 0. The default learner never breaks them. Without
+            it, `info["constraints"]` is learned.
+        method: `ModelBased` tells the continuous default what is known of the game. `DBCPI`,
+            `DensityLimit`, `RewardPenalty` and `Exa` are published learners, for comparisons.
+        seed: One seed gives one answer.
+        tolerance: The gap up to which the certificate holds; 0.05 by default for a finite game.
+        confidence: The chance that a finite certificate's bound is right.
+        reward_range: (low, high): what every reward of a finite environment is known to lie within.
+            Without it, the bound does not cover events too rare to have been seen.
+        time_limit: A ceiling in seconds; none by default. At the limit, or at Ctrl-C, what was
+            learned is returned, and its `stopped` says so.
+        checkpoint: A file that is kept up to date, and resumed from if it exists. Its steps count
+            as taken.
+
+    Returns:
+        The policy, the fitted `model` and a `certificate`. All its figures are estimates.
+
+    Raises:
+        EnvironmentFailed: `env` raised, or gave something unsound. The error's `result` keeps what
+            was learned.
+        InputError: The spaces, the log or the options are not supported.
+
+    Examples:
+        >>> dilemma = eq.FiniteGame.normal_form([[[3, 0], [5, 1]], [[3, 5], [0, 1]]])
+        >>> learned = eq.learn(eq.as_pettingzoo(dilemma), steps=500, discount=0.5)
+        >>> print(learned.policy[0].round(2))  # both defect
+        [[0. 0.]
+         [0. 1.]]
     """
     if not 0 < finite_number("confidence", confidence) < 1:
         raise InputError(f"confidence must lie between 0 and 1, not {confidence}")

@@ -15,17 +15,16 @@ SUCCESSES = "certified", "learned"
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep(Result):
-    """One table, with a row per combination of parameters and seed.
+    """What `sweep` returns: a table with a row for each combination of parameters and seed.
 
-    Attributes
-    ----------
-    parameters
-        The columns that hold the swept parameters.
-    rows
-        Mappings with the same keys: the parameters, `seed`, `status`, the figures, and the
-        `reason` why a case is not certified. A figure that a case lacks is None.
-    stopped
-        Why some cases were not run, if so.
+    Print it, `plot()` it, or pass it to `to_frame` or `save`.
+
+    Attributes:
+        parameters: The names of the columns that hold the swept parameters.
+        rows: Mappings with the same keys: the parameters, `seed`, `status`, figures such as `gap`,
+            `objective`, `welfare` and `value_<player>`, and the `reason` why a case is not
+            certified. A figure that a case lacks is None.
+        stopped: Why some cases were not run; otherwise None.
     """
 
     noun = "sweep"
@@ -38,9 +37,10 @@ class Sweep(Result):
 
     @property
     def succeeded(self) -> bool:
-        """Every case is certified, or else learned."""
+        """Whether every case is certified, or else learned."""
         return all(row["status"] in SUCCESSES for row in self.rows)
 
     @property
     def columns(self) -> dict[str, list[Any]]:
+        """The same table as a dict from each column's name to its values."""
         return {name: [row[name] for row in self.rows] for name in self.rows[0]}

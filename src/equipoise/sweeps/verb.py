@@ -57,30 +57,42 @@ def sweep(
     workers: int | None = None,
     store: PathLike | None = None,
 ) -> Sweep:
-    """Solve one case for each combination of the values in `grid` and each seed.
+    """Solve one case for each combination of the values in `grid` and each seed, in parallel.
 
-    A case that fails is a row that says why. Each finished case goes to disk at once, so a
-    stopped sweep resumes when it is run again; Ctrl-C returns the table so far.
+    Each finished case goes to disk at once, so a stopped sweep resumes when it is run again. Ctrl-C
+    returns the table so far.
 
-    Parameters
-    ----------
-    game, concept
-        Each may be a function, which is given those of the grid's parameters that it names; a
-        concept's function may also name `game`. `game` may be a built-in's name or a file too.
-    follow
-        A parameter of the grid. Along its values, in their order, each case starts from the last
-        one that was certified, and so stays on one branch of equilibria where that goes on.
-    method, tolerance, time_limit
-        As for `solve` or `learn`, for each case.
-    learn_steps
-        Learn each case from so many steps of play, instead of solving it.
-    measure
-        A function from a case's result to further figures for its row.
-    executor
-        Any `concurrent.futures.Executor` or a Dask client; by default `workers` local processes.
-    store
-        A folder that keeps the finished cases for good. By default they are kept in the user's
-        cache folder until the sweep is complete.
+    Args:
+        game: A game, a built-in's name, a game file, or a function that builds a game. The function
+            gets those of the grid's parameters that it names.
+        concept: A concept, or such a function for one, which may also name `game`.
+        grid: The values of each parameter, by its name. Without it, only the seed varies.
+        seeds: Each combination is run once with each.
+        follow: The name of a parameter. Along its values, in their order, each case starts from the
+            last one that was certified, and so stays on one branch of equilibria where that goes
+            on. By default the cases are solved apart.
+        method: As for `solve` or `learn`, for each case.
+        tolerance: Likewise.
+        time_limit: Likewise.
+        learn_steps: Learn each case from so many steps of play, instead of solving it.
+        measure: A function from a case's result to a dict of further figures for its row.
+        executor: Any `concurrent.futures.Executor` or a Dask client; by default local processes.
+        workers: How many local processes; by default one for each core.
+        store: A folder that keeps the finished cases for good. By default they are kept in the
+            user's cache folder until the sweep is complete.
+
+    Returns:
+        The table. A case that fails raises nothing: its row says why.
+
+    Raises:
+        InputError: The grid and the options do not fit together, or do not fit the functions.
+
+    Examples:
+        >>> def stag_hunt(stag):
+        ...     return eq.FiniteGame.normal_form([[[stag, 0], [3, 3]], [[stag, 3], [0, 3]]])
+        >>> result = eq.sweep(stag_hunt, eq.Nash(), {"stag": [2, 4, 6]}, workers=1)
+        >>> result.columns["welfare"]
+        [6.0, 8.0, 12.0]
     """
     source = source_of(game)
     if not (isinstance(concept, Concept) or callable(concept)) or isinstance(concept, type):

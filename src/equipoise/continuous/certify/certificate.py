@@ -28,27 +28,23 @@ class _OnDemand:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ContinuousCertificate(Certificate):
-    """What a search for feedback deviations found.
+    """The verdict on a continuous game's policy: a `Certificate` with more detail.
 
-    `player` gains most from `state`, the game's start; `gap` is the largest of any player.
-    `deviation` is the policy, for all players, under which it gains that much.
+    `gain` and `gap` are from `state`, the game's start. `deviation` is a policy for all players,
+    under which `player` gains. The verdict holds only if `worst_gap`, too, is within 100 times the
+    tolerance, and the policy is feasible.
 
-    Attributes
-    ----------
-    gains, spreads
-        Each player's gain from the start, and its scale for one step: times 1 - discount, where
-        play goes on for ever.
-        A potential optimum has one player, the potential.
-    worst_gain, worst_state
-        The largest gain from any state of the region that was checked, and that state.
-    worst_step
-        Its step, where the game has a horizon or a period.
-    worst_gap
-        The largest gap from any such state.
-    violation
-        The worst breach of a constraint or limit, across the region and along play.
-    search
-        How deviations were sought.
+    Attributes:
+        gains: (N,): each player's gain from the start. A potential optimum has one player, the
+            potential.
+        spreads: (N,): each player's scale for one step; where play goes on for ever, its scale
+            times 1 - discount.
+        worst_gain: The largest gain from any state of the region that was checked.
+        worst_state: (S,): that state.
+        worst_step: Its step; None without a horizon or a period.
+        worst_gap: The largest gap from any such state.
+        violation: The worst breach of a constraint or limit, across the region and along play.
+        search: How deviations were sought.
     """
 
     gains: Floats = field(repr=False)

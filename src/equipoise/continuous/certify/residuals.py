@@ -26,22 +26,18 @@ _NEARLY_BINDING = 1e-2  # a limit this near, relative to its scale, gets a multi
 
 @dataclass(frozen=True, kw_only=True)
 class Residuals:
-    """Root mean squares along play, relative to the reward's gradient, for the worst player.
+    """How far play is from the first-order (Pontryagin) conditions of the worst player.
 
-    The costates are the slopes of the policy's own values, estimated by simulation, and the
-    multipliers are fitted by least squares. Each pair of numbers is the equation for a player and
-    for the potential.
+    All but `feasibility` are root mean squares along play, relative to the reward's gradient. The
+    costates are the slopes of the policy's own values, estimated by simulation, and the
+    constraints' multipliers are fitted by least squares.
 
-    Attributes
-    ----------
-    costate
-        (11), (15). A player's is not 0 even in a closed-loop equilibrium, where the others react.
-    stationarity
-        (12), (16).
-    feasibility
-        (13), (17): the worst breach, in the constraint's own units.
-    slackness
-        (14), (18).
+    Attributes:
+        costate: The error in the costates' backward equation. A player's is not 0 even in a
+            closed-loop equilibrium, where the others react.
+        stationarity: The slope of the Lagrangian in the player's own actions.
+        feasibility: The worst breach of a constraint, in its own units.
+        slackness: The multipliers times their constraints' values.
     """
 
     costate: float
@@ -51,7 +47,27 @@ class Residuals:
 
 
 def residuals(game: ContinuousGame, policy: object, concept: Concept) -> Residuals:
-    """The players' conditions for `Nash()`, and the potential's for `PotentialOptimum()`."""
+    """Measure how far a policy is from the first-order conditions of a continuous game.
+
+    This is a diagnostic. Only `certify` says whether a policy is an equilibrium.
+
+    Args:
+        game: A `ContinuousGame`.
+        policy: In any form that `certify` takes.
+        concept: `Nash()` for the players' conditions, or `PotentialOptimum()` for the potential's.
+
+    Returns:
+        The errors `costate`, `stationarity`, `feasibility` and `slackness`.
+
+    Raises:
+        InputError: The policy does not fit, or a `Lottery`'s chances move with the state or
+            actions.
+
+    Examples:
+        >>> idle = eq.residuals(eq.games.duopoly(), lambda x: 0 * x, eq.Nash())
+        >>> idle.stationarity > 0.1, idle.feasibility
+        (True, 0.0)
+    """
     checked, payoffs = checked_policy(game, policy), payoffs_for(game, concept)
     game = game.inner
     if game.structure.chances_move:

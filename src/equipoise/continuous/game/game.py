@@ -46,65 +46,63 @@ _CROWD = 32  # actions
 
 
 class ContinuousGame(Game["ContinuousSolution"]):
-    """A stochastic game with hard constraints.
+    """A game of N players whose state has S entries, and whose actions have A entries in all.
 
-    The functions take one state `x` (S,), all players' actions `u` (A,) and one draw of the
-    noise, and are written with `jax.numpy`. With a horizon or a period, each that has a parameter
-    named `t` gets the step, as a JAX integer.
+    Each player maximises its expected discounted sum of rewards, within hard constraints. The
+    functions take one state `x` (S,), all players' actions `u` (A,) and one draw of the noise.
+    Write them with `jax.numpy`; they run in 64 bits. With a horizon or a period, each that has a
+    parameter named `t` gets the step, as a JAX integer. A game is immutable, and keeps its
+    arguments as attributes.
 
-    Parameters
-    ----------
-    rewards
-        `rewards(x, u, noise)`: one reward per player.
-    dynamics
-        `dynamics(x, u, noise)`: the next state, or a `Lottery` of next states.
-    constraints
-        `constraints(x, u)`: feasible where every entry is at most 0.
-    actions
-        One `Box` per player; `u` is their concatenation.
-    states
-        Hard limits, which hold at every step for every value of the noise. They may be infinite.
-    region
-        A finite box within `states` for fitting and checking policies; by default `states`.
-        With a horizon, an entry without limits gets a range round `initial`.
-    noise
-        `Uniform`, `Normal`, `Categorical`, a function from a JAX key to one draw, a `Sampler`, or
-        None.
-    discount
-        It may be 1 with a horizon, or where play surely ends.
-    horizon, terminal
-        Play has the steps 0 to `horizon` - 1, and then each player is paid `terminal(x)`.
-    period
-        Play goes on for ever, and the step counts up to `period` - 1 again and again.
+    Args:
+        rewards: `rewards(x, u, noise)` gives (N,), one reward per player.
+        dynamics: `dynamics(x, u, noise)` gives the next state (S,), or a `Lottery` of next states.
+        actions: One `Box` per player; `u` is their entries end to end.
+        states: A `Box` of hard limits, which may be infinite. They hold at every step for every
+            value of the noise, so do not restate them as constraints.
+        initial: (S,): the first state.
+        discount: A number in [0, 1). It may be 1 with a horizon, or where play surely ends.
+        constraints: `constraints(x, u)` gives numbers that are all at most 0 where `u` is feasible.
+            By default only the boxes bind.
+        region: A finite `Box` within `states`, over which policies are fitted and checked; by
+            default `states`. With a horizon, an entry without limits gets a range round `initial`.
+        noise: `Uniform`, `Normal`, `Categorical`, `Sampler`, or a function from a JAX key to one
+            draw. It is drawn anew at each step, after the players act. Without it the functions get
+            0.
+        horizon: Play has the steps 0 to `horizon` - 1. By default there is no last step.
+        terminal: `terminal(x)` gives (N,), the rewards for the state after the last step; 0 by
+            default.
+        period: In place of a horizon: play goes on for ever, and the step counts 0 to `period` - 1
+            again and again.
+        players: Labels; by default the indices.
+        name: A title for reports.
+        scene: JSON-like data that tells pictures how to draw the game. No solver reads it.
 
-    Attributes
-    ----------
-    action_box, owners
-        The box of `u`, and the player of each of its entries.
-    state_names, action_names
-        Those given to the boxes; else "x[k]", and None.
-    inner
-        The stationary game that solvers and certifiers see. Where there is a `clock`, its state
-        has that as one more whole entry; otherwise it is this game. Only it has what follows.
-    distribution
-        The noise as flat vectors (W,), with `draw(rng, count)`, `rule(size)` and `mean`.
-    outcomes
-        `outcomes(x, u, noise)`: the `Lottery` of states in which play goes on. Expectations use it.
-    lottery, successors
-        The same, but even after the last step of a horizon: in JAX, and on NumPy batches.
-    playing
-        The limits of the states in which play has not ended.
-    bounds
-        (steps + 1, 2, S), only in a `viable` copy: each step's box of states that are no dead end.
-    stage_rewards, transition, constraint_values
-        The rewards and one drawn next state, as JAX functions of (x, u, flat noise); and
-        `constraints`, of (x, u).
-    step
-        `step(x, u, noise)` on NumPy batches: the rewards (B, N) and the next states (B, S).
-    feasible
-        The map onto the actions that keep `constraints` and the state limits.
-    action_range
-        A finite box of the actions worth trying.
+    Attributes:
+        action_box: The `Box` of `u`.
+        owners: (A,): the player of each entry of `u`.
+        state_names: The names given to `states`, or else "x[0]", "x[1]" and so on.
+        action_names: The names given to `actions`; None for an entry without one.
+
+    Raises:
+        InputError: A function has the wrong shape, gives NaN at a feasible point, or uses plain
+            NumPy or a Python `if`. The message names it and the remedy.
+
+    Examples:
+        Two players steer one state towards 0, and each pays for its own effort.
+
+        >>> line = eq.Box(-np.inf, np.inf)
+        >>> game = eq.ContinuousGame(
+        ...     rewards=lambda x, u, noise: -(x**2) - u**2,
+        ...     dynamics=lambda x, u, noise: x + u.sum(),
+        ...     actions=[line, line],
+        ...     states=line,
+        ...     region=eq.Box(-1, 1),
+        ...     initial=[1.0],
+        ...     discount=0.9,
+        ... )
+        >>> print(eq.solve(game, eq.Nash()).policy([1.0]).round(2))
+        [-0.34 -0.34]
     """
 
     kind = "continuous"
@@ -125,18 +123,20 @@ class ContinuousGame(Game["ContinuousSolution"]):
     stationary: Stationary
     state_names: tuple[str, ...]
     action_names: tuple[str | None, ...]
-    playing: Box
-    bounds: Floats | None = None
-    outcomes: Callable[..., Lottery]
-    lottery: Callable[..., Lottery]
-    successors: Callable[..., Lottery]
     action_box: Box
     owners: Integers
-    distribution: Noise
-    stage_rewards: Function
-    transition: Function
-    constraint_values: Function
-    step: Function
+    # Only the `inner` game has what follows.
+    distribution: Noise  # as flat vectors (W,), with `draw(rng, count)`, `rule(size)` and `mean`
+    playing: Box  # the limits of the states in which play has not ended
+    # (steps + 1, 2, S), only in a `viable` copy: each step's box of states that are no dead end.
+    bounds: Floats | None = None
+    outcomes: Callable[..., Lottery]  # of (x, u, noise), where play goes on; expectations use it
+    lottery: Callable[..., Lottery]  # the same, but even after the last step of a horizon
+    successors: Callable[..., Lottery]  # `lottery` on NumPy batches
+    stage_rewards: Function  # in JAX, of (x, u, flat noise)
+    transition: Function  # likewise, one drawn next state
+    constraint_values: Function  # in JAX, of (x, u)
+    step: Function  # on NumPy batches: the rewards (B, N) and the next states (B, S)
     _derived: dict[object, object]
 
     def __init__(
@@ -184,7 +184,11 @@ class ContinuousGame(Game["ContinuousSolution"]):
             self.inner._examine()
 
     def starting_at(self, x: ArrayLike) -> ContinuousGame:
-        """The same game from another `initial`. Planning in it compiles nothing again."""
+        """The same game from another first state. Planning in it compiles nothing again.
+
+        Args:
+            x: (S,): the new `initial`, within `states`.
+        """
         return self.resumed(x, 0)
 
     def resumed(self, x: ArrayLike, step: int) -> ContinuousGame:
@@ -210,10 +214,12 @@ class ContinuousGame(Game["ContinuousSolution"]):
 
     @property
     def feasible(self) -> FeasibleMap:
+        """The map onto the actions that keep `constraints` and the state limits."""
         return cast(FeasibleMap, self._examined("feasible"))
 
     @property
     def action_range(self) -> Box:
+        """A finite box of the actions worth trying."""
         return cast(Box, self._examined("action_range"))
 
     @property
@@ -233,6 +239,10 @@ class ContinuousGame(Game["ContinuousSolution"]):
 
     @property
     def inner(self) -> ContinuousGame:
+        """The stationary game that solvers and certifiers see.
+
+        Where there is a `clock`, its state has that as one more whole entry; otherwise it is this.
+        """
         return cast(ContinuousGame, vars(self).get("_inner", self))
 
     @cached_property

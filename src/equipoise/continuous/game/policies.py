@@ -169,6 +169,18 @@ class AnyPolicy(ABC):
     clock: Clock | None
 
     def __call__(self, x: Traced, t: Traced = None) -> Traced:
+        """Give all players' actions.
+
+        Args:
+            x: A state (S,), or states (B, S).
+            t: The step, for a game with a horizon or a period: one for all states, or one for each.
+
+        Returns:
+            The actions, (A,) or (B, A).
+
+        Raises:
+            InputError: A shape or the step is wrong, or a state has no feasible action.
+        """
         traced, size = is_traced(x, t), self.state_size - (self.clock is not None)
         states: Traced = jnp.array(x, ndmin=1) if traced else np.atleast_1d(numbers("the state", x))
         if states.shape[-1] != size:

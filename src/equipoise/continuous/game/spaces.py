@@ -85,14 +85,23 @@ class _Unshared:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Box:
-    """All vectors between `low` and `high`, which may be infinite. A number is one entry.
+    """All vectors between `low` and `high`: the limits of states, or of one player's actions.
 
-    Parameters
-    ----------
-    integer
-        Whether the entries of a state take whole values only: one flag, or one for each.
-    names
-        One name for each entry, for tables, plots and messages.
+    Args:
+        low: The least value of each entry, which may be infinite. One number serves all entries.
+        high: The greatest, likewise. Two numbers make one entry; a game's `states` then take the
+            size of `initial`.
+        integer: Whether the entries of a state take whole values only: one flag, or one for each.
+            The state stays one array of floats.
+        names: One name for each entry, for tables, plots and messages.
+
+    Raises:
+        InputError: The sizes differ, or `low` is above `high`.
+
+    Examples:
+        >>> states = eq.Box(0, [np.inf, 1], integer=[False, True], names=["water", "wet"])
+        >>> print(states.size, states.low)
+        2 [0. 0.]
     """
 
     low: _Unshared = _Unshared()
@@ -134,10 +143,12 @@ class Box:
 
     @property
     def size(self) -> int:
+        """The number of entries."""
         return len(self.low)
 
     @property
     def width(self) -> Floats:
+        """`high - low`."""
         return self.high - self.low
 
     @property
@@ -166,12 +177,18 @@ class Box:
         return Box(low, high, self.integer, self.names)
 
     def contains(self, points: Floats) -> np.ndarray:
+        """Whether each of the `points` (..., size) lies in the box."""
         return np.asarray(((points >= self.low) & (points <= self.high)).all(axis=-1))
 
 
 @dataclass(frozen=True, init=False, eq=False)
 class Uniform:
-    """Independent noise entries, each uniform between its `low` and `high`."""
+    """Noise whose entries are independent and uniform.
+
+    Args:
+        low: The least value: a number, or an array in the shape of one draw.
+        high: The greatest, likewise.
+    """
 
     low: Floats
     high: Floats
@@ -183,7 +200,14 @@ class Uniform:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Normal:
-    """Independent normal noise entries."""
+    """Noise whose entries are independent and normal.
+
+    It has no bounds, so a game is refused where it can carry a state past a finite limit.
+
+    Args:
+        mean: A number, or an array in the shape of one draw.
+        std: The standard deviation, likewise. It may be 0.
+    """
 
     mean: Floats
     std: Floats
@@ -196,7 +220,12 @@ class Normal:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Categorical:
-    """Noise that takes one of the `values`, (K,) or (K, D); by default all are equally likely."""
+    """Noise with finitely many values: events, scenarios, or the rows of a data set.
+
+    Args:
+        values: K numbers (K,), or K vectors (K, D).
+        chances: (K,), summing to 1. By default all values are equally likely.
+    """
 
     values: Floats
     chances: Floats
@@ -222,9 +251,18 @@ class Categorical:
 
 
 class Lottery(NamedTuple):
-    """What `dynamics` may return: K next `states` (K, S) and their `chances` (K,).
+    """What `dynamics` may return in place of one next state: K of them, with their chances.
 
-    The rest of a sum under 1 is the chance that play ends.
+    Attributes:
+        states: (K, S): the next states.
+        chances: (K,), which may depend smoothly on the state and the actions. The rest of a sum
+            under 1 is the chance that play ends.
+
+    Examples:
+        Investing u climbs one level with the chance u / (1 + u).
+
+        >>> def dynamics(x, u, noise):
+        ...     return eq.Lottery(jnp.stack([x + 1, x]), jnp.append(u, 1) / (1 + u))
     """
 
     states: Any
@@ -233,10 +271,15 @@ class Lottery(NamedTuple):
 
 @dataclass(frozen=True, init=False, eq=False)
 class Sampler:
-    """Noise drawn by `function(key)`, whose entries never leave [`low`, `high`].
+    """Noise from your own sampler, with the bounds of its draws.
 
     Draws cannot show how far a rare shock goes. So state the bounds where the noise could carry a
     state past a hard limit, unless they can be read from the function's program.
+
+    Args:
+        function: `function(key)` gives one draw from a JAX random key.
+        low: No entry is ever below this: one number, or one for each.
+        high: Nor above this.
     """
 
     function: Callable[[Any], Any]

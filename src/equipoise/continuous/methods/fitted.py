@@ -17,9 +17,10 @@ _MOST_STATES, _MOST_ACTIONS, _MOST_MODES = 48, 48, 200
 
 @dataclass(frozen=True, kw_only=True)
 class Fitted(Solver["ContinuousJudge"]):
-    """Policy iteration on sampled states, for games whose functions have no steps.
+    """For continuous games with more states than a grid can hold: policy iteration on samples.
 
-    The rule is affine at first, and gains sigmoids until it is certified.
+    The rule is affine at first, and gains sigmoids until it is certified. It follows derivatives
+    along play, so the rewards and dynamics must not jump, and a `Lottery`'s chances must be fixed.
     """
 
     kind = "continuous"

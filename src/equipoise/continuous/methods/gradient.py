@@ -19,10 +19,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Gradient(Solver["ContinuousJudge"]):
-    """A network of two hidden layers of `width` units, trained through the simulator's gradients.
+    """For any continuous game: a neural network, trained through the simulator's gradients.
 
-    Training takes `steps` steps. Until the policy is certified it goes on, in at most `rounds`
-    rounds, each longer and at a lower rate than the last.
+    Args:
+        steps: The training steps of the first round.
+        rounds: The most rounds. Until the policy is certified another follows, longer and at a
+            lower rate than the last.
+        width: The units in each of the two hidden layers.
+        rate: The first learning rate.
     """
 
     kind = "continuous"
@@ -73,10 +77,13 @@ class Gradient(Solver["ContinuousJudge"]):
 
 @dataclass(frozen=True, kw_only=True)
 class Penalty(Gradient):
-    """As `Gradient`, but training pays the paper's penalty (23) in place of staying feasible.
+    """As `Gradient`, whose arguments it also takes, but training may break constraints at a price.
 
-    Each step costs `weight` times the sum of the constraints' breaches to the `power`. The
-    trained policy still passes through the feasible map, so it never breaks a constraint.
+    The trained policy is still moved into the feasible set, so it never breaks one.
+
+    Args:
+        weight: Each step costs this times the sum of the constraints' breaches to the `power`.
+        power: That exponent.
     """
 
     weight: float = 10.0

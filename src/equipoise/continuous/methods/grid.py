@@ -19,9 +19,11 @@ _MOST_NODES = 250_000
 
 @dataclass(frozen=True, kw_only=True)
 class Grid(Solver["ContinuousJudge"]):
-    """Dynamic programming with spline values, for up to three real entries of the state.
+    """For continuous games with one to three real states: dynamic programming with spline values.
 
-    `nodes` is the number along each axis. By default the grid is refined until it is certified.
+    Args:
+        nodes: The number along each axis, at least 6. By default the grid is refined until the
+            policy is certified.
     """
 
     kind = "continuous"

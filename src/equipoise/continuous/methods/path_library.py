@@ -17,7 +17,7 @@ _MOST_ENTRIES, _MOST_STEPS = 64, 1000
 
 @dataclass(frozen=True, kw_only=True)
 class PathLibrary(Solver["ContinuousJudge"]):
-    """Optimal paths with the best feedback along them, for one payoff and no noise.
+    """For one player or `PotentialOptimum()`, without noise: optimal paths, each with feedback.
 
     It suits unstable systems, on which a poor rule has no finite value to improve.
     """

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Riccati(Solver["ContinuousJudge"]):
-    """Exact affine policies for linear-quadratic games whose constraints never bind."""
+    """For linear-quadratic games whose constraints never bind: exact linear policies."""
 
     kind = "continuous"
 

@@ -16,9 +16,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Tabular(Solver["ContinuousJudge"]):
-    """Newton's method on the values and actions of all states, with path following behind it.
+    """For continuous games whose states are all whole, such as dynamic oligopolies.
 
-    Players who are found to be alike first share one policy, unless `symmetric` is False.
+    It is Newton's method on the values and actions of all states, with path following behind it.
+
+    Args:
+        symmetric: Whether players who are found to be alike first share one policy.
     """
 
     kind = "continuous"

@@ -22,14 +22,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Trajectory(Solver["PlanJudge"]):
-    """Open-loop equilibria, from a potential's best plan or from the players' joint conditions.
+    """For `OpenLoopNash()`: a potential's best plan, or a root of the players' joint conditions.
 
-    Attributes
-    ----------
-    starts
-        How many first guesses are improved, unless dynamics and constraints are linear.
-    replies
-        How often a deviation that the certifier finds becomes the next start.
+    Args:
+        starts: How many first guesses are improved, unless dynamics and constraints are linear.
+        replies: How often a deviation that the certifier finds becomes the next start.
     """
 
     kind = "continuous"

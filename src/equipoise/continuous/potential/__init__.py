@@ -25,18 +25,14 @@ from equipoise.core.errors import InputError
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Potential:
-    """The verdict of the paper's conditions (5) to (7), tested round sampled feasible cycles.
+    """Whether a game has a potential, and what it is. `potential` returns it.
 
-    Attributes
-    ----------
-    witness
-        A condition that fails, or None if the potential exists.
-    weights
-        (N,): the factors by which the players' rewards must be multiplied; all 1 unless needed.
-    moves
-        (N, S): which state entries each player's actions can move, now or later.
-    separable
-        Whether the potential is a plain combination of the rewards, as in Corollary 1.
+    Attributes:
+        witness: A condition that fails, which proves that there is none; None if there is one.
+        weights: (N,): the factors by which the players' rewards must be multiplied; all 1 unless
+            needed.
+        moves: (N, S): which entries of the state each player's actions can move, now or later.
+        separable: Whether the potential is a plain combination of the players' rewards.
     """
 
     witness: Witness | None
@@ -49,6 +45,7 @@ class Potential:
 
     @property
     def exists(self) -> bool:
+        """Whether every cycle that was tried agrees with a potential."""
         return self.witness is None
 
     def __bool__(self) -> bool:
@@ -120,17 +117,27 @@ class Potential:
 
 
 def potential(game: ContinuousGame, *, tolerance: float | None = None) -> Potential:
-    """Test a game for a potential, after rescaling the players' rewards if that is needed.
+    """Test whether a continuous game has a potential, if need be after rescaling its rewards.
 
-    The potential's constant makes it equal the players' mean reward at `initial` with every
-    action at its lower limit, or at 0 if it has none. If that reward is not finite, the mean of a
-    few feasible actions at `initial` takes their place.
+    A potential is one function of the state and the actions that changes as each player's expected
+    reward does, when that player alone changes its actions or the states that it moves. The test
+    tries thousands of feasible cycles of such changes, so a no is proved and a yes is not.
 
-    Parameters
-    ----------
-    tolerance
-        The relative mismatch that still passes, 1e-8 by default. The error of averaging over the
-        noise passes too.
+    The potential's constant makes it equal the players' mean reward at `initial` with every action
+    at its lower limit, or at 0 if it has none. If that reward is not finite, the mean of a few
+    feasible actions at `initial` takes their place.
+
+    Args:
+        game: A `ContinuousGame`.
+        tolerance: The relative mismatch that still passes, 1e-8 by default. The error of averaging
+            over the noise passes too.
+
+    Returns:
+        The verdict `exists`, with the potential as `function(x, u)`, or else a `witness`.
+
+    Examples:
+        >>> eq.potential(eq.games.duopoly()).exists
+        True
     """
     if not isinstance(game, ContinuousGame):
         raise InputError(f"potential takes a ContinuousGame, not {type(game).__name__}")

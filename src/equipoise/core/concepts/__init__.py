@@ -91,7 +91,24 @@ class Mediated(Chosen):
 
 @dataclass(frozen=True)
 class Correlated(Mediated):
-    """A stationary joint policy whose recommendations no player gains by disobeying."""
+    """A correlated equilibrium of a finite game: no player gains by disobeying a mediator.
+
+    In each state the mediator draws a joint action from the policy, and tells each player its own
+    part alone. No player gains, from any state, by any rule for turning what it is told into
+    another action.
+
+    Args:
+        objective: What to optimise among the equilibria, such as `Safety(states)`. Without one the
+            search leans towards high welfare.
+        subject_to: Limits that the chosen equilibrium must meet, such as
+            `[Safety(states) <= 0.05]`. They do not bind a deviator.
+
+    Examples:
+        >>> chicken = eq.FiniteGame.normal_form([[[6, 2], [7, 0]], [[6, 7], [2, 0]]])
+        >>> print(eq.solve(chicken, eq.Correlated(eq.Welfare())).policy[0].round(3))
+        [[0.5  0.25]
+         [0.25 0.  ]]
+    """
 
     name = "correlated"
     title = "correlated equilibrium"
@@ -100,7 +117,20 @@ class Correlated(Mediated):
 
 @dataclass(frozen=True)
 class CoarseCorrelated(Mediated):
-    """As `Correlated`, for a deviator that does not see its recommendation."""
+    """A coarse correlated equilibrium of a finite game: no player gains by leaving the mediator.
+
+    A deviator sees no recommendation, then or later. So every correlated equilibrium is a coarse
+    one, and an objective can come out better.
+
+    Args:
+        objective: What to optimise among the equilibria, as for `Correlated`.
+        subject_to: Limits that the chosen equilibrium must meet, as for `Correlated`.
+
+    Examples:
+        >>> chicken = eq.FiniteGame.normal_form([[[6, 2], [7, 0]], [[6, 7], [2, 0]]])
+        >>> round(eq.solve(chicken, eq.CoarseCorrelated(eq.Welfare())).objective, 3)
+        10.5
+    """
 
     name = "coarse"
     title = "coarse correlated equilibrium"
@@ -108,11 +138,23 @@ class CoarseCorrelated(Mediated):
 
 @dataclass(frozen=True)
 class Nash(Chosen):
-    """Independent stationary strategies; in a continuous game, closed-loop ones.
+    """A Markov perfect equilibrium: no player gains by changing its own strategy alone.
 
-    In a finite game, `objective` and `subject_to` choose among the equilibria. `constraints` bind
-    the deviators too: play meets them, and no player gains, from the start, by a policy of its own
-    that also meets them (Altman and Shwartz, "Constrained Markov Games: Nash Equilibria", 2000).
+    Players act independently, on the state and on the step of any horizon or period. In a
+    continuous game this is the closed-loop, or feedback, equilibrium, and it takes no arguments.
+
+    Args:
+        objective: What to optimise among a finite game's equilibria. Without one, high welfare is
+            preferred, and a symmetric equilibrium in a symmetric game.
+        subject_to: Limits that the chosen equilibrium must meet. They do not bind a deviator.
+        constraints: Limits that bind the deviators too: play meets them, and no player gains, from
+            the start, by a policy of its own that also meets them (Altman and Shwartz, "Constrained
+            Markov Games: Nash Equilibria", 2000).
+
+    Examples:
+        >>> pennies = eq.FiniteGame.normal_form([[[1, -1], [-1, 1]], [[-1, 1], [1, -1]]])
+        >>> print(eq.solve(pennies, eq.Nash()).strategies[0][0].round(3))  # state 0, player 0
+        [0.5 0.5]
     """
 
     name = "nash"
@@ -136,10 +178,19 @@ class Nash(Chosen):
 
 @dataclass(frozen=True)
 class Logit(Concept):
-    """Each player adds a private Gumbel shock of this `scale` and mean 0 to each action.
+    """A logit equilibrium of a finite game, in which payoffs have private shocks.
 
-    It then plays each action in proportion to exp(Q / scale), as in McKelvey and Palfrey's quantal
-    response equilibrium. The values include the shocks.
+    Each player adds a Gumbel shock of mean 0 to each action, and so plays it in proportion to exp(Q
+    / scale), where Q is the action's value. This is McKelvey and Palfrey's quantal response
+    equilibrium. A solution's `values` include the shocks.
+
+    Args:
+        scale: The size of the shocks, in the units of the rewards. Near 0, play is near `Nash`.
+
+    Examples:
+        >>> choice = eq.FiniteGame.normal_form([[0, np.log(3)]])  # one player, two actions
+        >>> print(eq.solve(choice, eq.Logit(scale=1)).strategies[0][0].round(3))
+        [0.25 0.75]
     """
 
     name = "logit"
@@ -154,7 +205,16 @@ class Logit(Concept):
 
 @dataclass(frozen=True)
 class PotentialOptimum(Concept):
-    """The optimal policy of a continuous potential game's equivalent control problem."""
+    """The policy that maximises the discounted sum of a continuous game's `potential`.
+
+    It is an equilibrium among open-loop plans, but in general not where players react to the state:
+    read the solution's `closed_loop`, or ask for `Nash()`. A game with no potential is refused.
+
+    Examples:
+        >>> optimum = eq.solve(eq.games.duopoly(), eq.PotentialOptimum())
+        >>> optimum.certified, optimum.closed_loop.holds
+        (True, False)
+    """
 
     name = "potential"
     title = "potential optimum"

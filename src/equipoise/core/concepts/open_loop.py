@@ -20,7 +20,12 @@ class OpenLoopNash(Concept):
     """A plan from `initial` such that no player gains by changing its own part of it.
 
     The constraints bind a deviator too, and the others do not react. It is for a continuous game
-    with a horizon and no noise.
+    with a horizon and no noise. The solution's `plan` (T, A) holds all actions at each step.
+
+    Examples:
+        >>> game = eq.games.fleet_charging(homes=40)
+        >>> eq.solve(game, eq.OpenLoopNash()).plan.shape  # hours, homes
+        (24, 40)
     """
 
     name = "open-loop"

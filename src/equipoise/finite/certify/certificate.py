@@ -25,17 +25,19 @@ class Deviation(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FiniteCertificate(Certificate):
-    """The verdict on a finite game's policy.
+    """The verdict on a finite game's policy, from every state: a `Certificate` with more detail.
 
-    `state` is an index. `deviation[s][a]` is the action that `player` takes in state s when it
-    is told a; a coarse or Nash deviator takes the same one whatever it is told. `gains` (S, N)
-    holds every player's best gain from every state, and `scales` (S, N) what it has at stake
-    there. `gap` is the largest of their ratios. `values` (S, N) are what the gains come on top of.
+    With a horizon, every array has the step as its first index. `Nash(constraints=...)` is judged
+    from the start, so there every state carries the gain and scale from the start.
 
-    For a logit or constrained equilibrium, `deviation[s][a]` is instead the chance of action a.
-    Constraints hold from the start, so there every state carries the gain and scale from the start.
-
-    With a horizon, `step` goes with `state`, and every array has the step as its first index.
+    Attributes:
+        deviation: `deviation[s][a]` is the action that `player` takes in state s when it is told a;
+            a coarse or Nash deviator takes the same one whatever it is told. For a logit or
+            constrained equilibrium it is the chance of action a.
+        gains: (S, N): each player's best gain from each state.
+        scales: (S, N): what it has at stake there. `gap` is the largest of `gains / scales`.
+        values: (S, N): the policy's own values, on top of which the gains come.
+        step: The step that goes with `state`; None without a horizon.
     """
 
     gains: Floats = field(repr=False)

@@ -26,40 +26,61 @@ if TYPE_CHECKING:
 
 
 class FiniteGame(Game["FiniteSolution"]):
-    """A Markov game with S states and N players.
+    """A Markov game with S states and N players, of whom player i has Ai actions.
 
-    Parameters
-    ----------
-    rewards
-        `rewards[s]` has the shape (N, A1, ..., AN); a list allows action sets that differ by state.
-    transitions
-        `transitions[s]` has the shape (A1, ..., AN, S); or one SciPy sparse matrix with a row per
-        (state, joint action) in C order. A row that sums under 1 may end play.
-    discount
-        One number in [0, 1), or one per player. It may be 1 with a horizon, or where play surely
-        ends whatever the players do.
-    initial
-        The distribution of the first state; uniform by default.
-    states, players, actions
-        Labels, kept as text. `actions` is one list per player, or such lists for each state.
-    horizon, terminal
-        Play has the steps 0 to `horizon` - 1, and then player i is paid `terminal[s][i]` in the
-        state s that it has reached. Policies are then given as `policy[t][s]`.
-    reward_noise
-        Stakes, shaped like `rewards`. In simulation only, one fair coin a step decides whether
-        all players' stakes are added to their rewards or taken from them.
+    In each state the players act at once, each gets a reward, and the joint action draws the next
+    state. Each player maximises its expected discounted sum of rewards. A game copies its input and
+    is immutable. `games.from_rule` builds one from a function, and `load` from a table.
 
-    Attributes
-    ----------
-    reward_table, noise_table, transitions
-        (rows, N), (rows, N) or None, and sparse (rows, S).
-    action_counts, offsets
-        (S, N), and (S + 1,): state s owns the rows from `offsets[s]` up to `offsets[s + 1]`.
-    discounts
-        (N,), also where `discount` is one number.
-    longest
-        A limit on the expected number of steps, whatever is played. It is left infinite where
-        there is neither a horizon nor a discount of 1.
+    Args:
+        rewards: `rewards[s]` has the shape (N, A1, ..., AN). A list allows action sets that differ
+            by state.
+        transitions: `transitions[s]` has the shape (A1, ..., AN, S). Or give one SciPy sparse
+            matrix, with a row for each state and joint action in C order. The rest of a row's sum
+            under 1 is the chance that play ends.
+        discount: One number in [0, 1), or one per player. It may be 1 with a horizon, or where play
+            surely ends whatever the players do.
+        initial: (S,): the distribution of the first state; uniform by default.
+        states: Labels, kept as text; by default the indices.
+        players: Labels, likewise.
+        actions: One list of labels per player, or such lists for each state.
+        horizon: Play has the steps 0 to `horizon` - 1, and policies are `policy[t][s]`. By default
+            there is no last step.
+        terminal: (S, N): the rewards for the state after the last step; 0 by default.
+        reward_noise: Stakes, shaped like `rewards`. In simulation only, one fair coin a step
+            decides whether all players' stakes are added to their rewards or taken from them.
+        name: A title for reports.
+        scene: JSON-like data that tells pictures how to draw the game. No solver reads it.
+
+    Attributes:
+        states: The states' labels.
+        players: The players' labels.
+        actions: `actions[s][i]` holds the labels of player i's actions in state s.
+        action_counts: (S, N): how many those are.
+        initial: (S,): the distribution of the first state.
+        discounts: (N,), also where `discount` is one number.
+        transitions: Sparse (rows, S), with a row for each state and joint action.
+        reward_table: (rows, N): the rewards in those rows.
+        noise_table: (rows, N): their stakes, or None.
+        offsets: (S + 1,): state s owns the rows from `offsets[s]` up to `offsets[s + 1]`.
+
+    Raises:
+        InputError: A shape or a number is wrong, or the game has over 24 players or 20 million
+            rows.
+
+    Examples:
+        One player may spare a machine for 1, or push it for 3 and break it for good.
+
+        >>> game = eq.FiniteGame(
+        ...     rewards=[[[1, 3]], [[0]]],
+        ...     transitions=[[[1, 0], [0, 1]], [[0, 1]]],
+        ...     discount=0.9,
+        ...     initial=[1, 0],
+        ...     states=["working", "broken"],
+        ...     actions=[[["spare", "push"]], [["wait"]]],
+        ... )
+        >>> print(eq.solve(game, eq.Nash()).start_values.round(3))
+        [10.]
     """
 
     kind = "finite"
@@ -71,6 +92,8 @@ class FiniteGame(Game["FiniteSolution"]):
     discounts: Floats
     horizon: int | None = None
     terminal: Floats | None = None
+    # A limit on the expected number of steps, whatever is played. It is left infinite where there
+    # is neither a horizon nor a discount of 1.
     longest: float = math.inf
     initial: Floats
     states: Sequence[str]
@@ -130,7 +153,19 @@ class FiniteGame(Game["FiniteSolution"]):
         *,
         name: str | None = None,
     ) -> FiniteGame:
-        """A one-shot game: `payoffs` has the shape (N, A1, ..., AN), and the discount is 0."""
+        """Build a one-shot game, which has one state and the discount 0.
+
+        Args:
+            payoffs: (N, A1, ..., AN): `payoffs[i]` holds player i's payoff for each joint action.
+            players: Labels; by default the indices.
+            actions: One list of labels per player.
+            name: A title for reports.
+
+        Examples:
+            >>> dilemma = eq.FiniteGame.normal_form([[[3, 0], [5, 1]], [[3, 5], [0, 1]]])
+            >>> print(dilemma.rewards[0][:, 1, 0])  # the first defects, the second cooperates
+            [5. 0.]
+        """
         block = tables.as_floats("payoffs", payoffs)
         if block.ndim < 2 or len(block) != block.ndim - 1 or not block.size:
             raise InputError(f"payoffs has the shape {block.shape}; it must be (N, A1, ..., AN)")
@@ -286,7 +321,7 @@ class FiniteGame(Game["FiniteSolution"]):
         return np.asarray(weights / totals)
 
     def state_index(self, state: Hashable) -> int:
-        """The index of a state that is given by index or label."""
+        """The index of a state that is given by index or label; `InputError` if there is none."""
         return labels.find("state", state, self._state_positions)
 
     def states_named(self, states: Iterable[Hashable]) -> list[int]:
@@ -294,7 +329,7 @@ class FiniteGame(Game["FiniteSolution"]):
         return sorted({self.state_index(state) for state in states})
 
     def player_index(self, player: Hashable) -> int:
-        """The index of a player that is given by index or label."""
+        """The index of a player that is given by index or label; `InputError` if there is none."""
         return labels.find("player", player, {label: i for i, label in enumerate(self.players)})
 
     def joint_action(self, row: int) -> Labels:

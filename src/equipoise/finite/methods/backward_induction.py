@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class BackwardInduction(Solver["FiniteJudge"]):
-    """One pass from the last step to the first, in which each state solves its one-shot game.
+    """For finite games with a horizon: one pass from the last step to the first.
 
-    With an objective, each takes the equilibrium of least cost to go.
+    Each state solves its one-shot game. With an objective, it takes the equilibrium of least cost
+    to go.
     """
 
     kind = "finite"

@@ -16,11 +16,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class DBCPI(Solver["FiniteJudge"]):
-    """Density-based correlated policy iteration (Zhang et al., Algorithm 1).
+    """For `Correlated` and `CoarseCorrelated`: density-based correlated policy iteration.
 
-    `solve` evaluates each round's policy exactly. `learn` evaluates it by `td_steps` steps of
-    temporal differences, at a rate that falls from `first_rate` to `last_rate`. The rounds often
-    cycle on games other than the paper's.
+    Each round evaluates the policy, and then solves one linear program for the next (Zhang et al.,
+    "Learning Density-Based Correlated Equilibria for Markov Games", Algorithm 1). It is for
+    comparisons: the rounds often cycle on games other than theirs.
+
+    Args:
+        iterations: The most rounds.
+        td_steps: The steps of temporal differences by which `learn` evaluates each round's policy.
+            `solve` evaluates it exactly.
+        first_rate: The learning rate of those steps at first.
+        last_rate: The rate to which it falls.
     """
 
     kind = "finite"

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class LogitResponse(Solver["FiniteJudge"]):
-    """Accelerated iteration of the logit response, and a homotopy behind it."""
+    """For `Logit`: accelerated iteration of the logit response, and a homotopy if that fails."""
 
     kind = "finite"
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class MultiplierPath(Solver["FiniteJudge"]):
-    """Best replies in turn, and a homotopy that carries the constraints' multipliers."""
+    """For `Nash(constraints=...)`: best replies in turn, and a homotopy with the multipliers."""
 
     kind = "finite"
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class NashSweeps(Solver["FiniteJudge"]):
-    """Sweeps of one-shot games, and a homotopy behind them."""
+    """For `Nash` in a finite game: each state's one-shot game in turn, and then a homotopy."""
 
     kind = "finite"
 

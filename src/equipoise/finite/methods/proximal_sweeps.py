@@ -16,9 +16,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class ProximalSweeps(Solver["FiniteJudge"]):
-    """Find an equilibrium by proximal sweeps, and a better one by satisficing and descent.
+    """For `Correlated` and `CoarseCorrelated`: find an equilibrium, and then a better one.
 
-    A higher `effort` carries on where a lower one ends, so it never gives a worse objective.
+    Each sweep moves every state's policy to a nearby equilibrium of its one-shot game. Once that
+    settles, a local search improves the objective.
+
+    Args:
+        effort: A whole number that multiplies the work and the default time limit. A higher one
+            carries on where a lower one ends, so it never gives a worse objective.
     """
 
     kind = "finite"

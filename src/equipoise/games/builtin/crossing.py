@@ -17,12 +17,18 @@ _INTERVAL, _RADIUS = 0.2, 4.0
 def crossing(
     *, cars: int = 4, steps: int = 40, apart: float = 1.0, caution: float = 0.0, seed: int = 0
 ) -> ContinuousGame:
-    """Unicycles drive to the far side of a circle, and are at least `apart` after every step.
+    """Cars drive to the far side of a circle, and keep apart. Ask for `OpenLoopNash()`.
 
-    A car has a place, a heading and a speed, and chooses its turn and its acceleration. It pays the
-    squares of those two, of its speed and of its distance from its goal. The first car alone also
-    pays `caution` times exp(-d^2 / 2) for each car at a distance d, which leaves the game with no
-    potential. `seed` shifts the starting places. Ask for `OpenLoopNash()`.
+    Each car's state is its x, y, heading and speed, and its actions are its turn and its
+    acceleration. It pays the squares of those two, of its speed and of its distance from its goal.
+
+    Args:
+        cars: The number of players.
+        steps: The horizon, in steps of 0.2 seconds.
+        apart: The least distance between two cars after every step. The circle's radius is 4.
+        caution: The first car alone also pays this times exp(-d^2 / 2) for each car at a distance
+            d, which leaves the game with no potential.
+        seed: It shifts the starting places.
     """
     cars, caution = whole_number("cars", cars), finite_number("caution", caution)
     apart, rng = (

@@ -16,8 +16,12 @@ _THREE = "A", "B", "C"
 def fair_gamble(*, stake: float = 1.0, discount: float = 0.99) -> FiniteGame:
     """Two players name numbers in a lobby to pick one of three tables, then make a fair bet.
 
-    A higher first number leads to `table1`, a tie to `table2`, a lower one to `table3`. The
-    tables' stakes are 0, half of `stake` and `stake`; only simulation sees them.
+    Each names 0, 1 or 2. From `lobby`, a higher first number leads to `table1`, a tie to `table2`
+    and a lower one to `table3`. All mean rewards are 0, so every policy is an equilibrium.
+
+    Args:
+        stake: The tables' stakes are 0, half of this, and this. Only simulation sees them.
+        discount: The weight of the next step.
     """
     stake = finite_number("stake", stake)
     stakes = {"table1": 0.0, "table2": stake / 2, "table3": stake}
@@ -43,8 +47,11 @@ def hunt(*, raid: float = 3.0, discount: float = 0.99) -> FiniteGame:
     """Three villagers guard or hunt; the village is raided while two or more are out.
 
     A state, `000` to `111`, tells who is out. Everyone gets 0.5 per guard, 0.1 per player who
-    leaves and -0.5 per player who stays out, and loses `raid` while two or more are out.
-    Leaving pays oneself 1, and staying out 0.5.
+    leaves and -0.5 per player who stays out. Leaving pays oneself 1, and staying out 0.5.
+
+    Args:
+        raid: What everyone loses in each step while two or more are out.
+        discount: The weight of the next step.
     """
     raid = finite_number("raid", raid)
 
@@ -71,8 +78,11 @@ def hunt(*, raid: float = 3.0, discount: float = 0.99) -> FiniteGame:
 def collect_and_explore(*, discovery: float = 1.0, discount: float = 0.99) -> FiniteGame:
     """Three players collect inside or explore; one explorer, drawn at random, is outside next.
 
-    A state, `000`, `001`, `010` or `100`, tells who is outside. Everyone gets 0.3 per collector,
-    and `discovery` if someone inside explores.
+    A state, `000`, `001`, `010` or `100`, tells who is outside. Everyone gets 0.3 per collector.
+
+    Args:
+        discovery: What everyone gets if someone inside explores.
+        discount: The weight of the next step.
     """
     discovery = finite_number("discovery", discovery)
     outside = "100", "010", "001"

@@ -17,10 +17,16 @@ def duopoly(
     shock: float = 0.0,
     discount: float = 0.96,
 ) -> ContinuousGame:
-    """Two firms sell their outputs at the price `intercept - slope * total output`.
+    """Two firms adjust their outputs at a cost: a linear-quadratic game with a potential.
 
-    A firm that changes its output by u pays `adjustment * u**2`. Outputs also move by normal
-    noise with the standard deviation `shock`.
+    The state is the two outputs, and each firm's action is the change in its own.
+
+    Args:
+        intercept: The price is `intercept - slope * total output`.
+        slope: That slope.
+        adjustment: A firm that changes its output by u pays `adjustment * u**2`.
+        shock: The standard deviation of normal noise on each output.
+        discount: The weight of the next step.
     """
     intercept, slope = positive_number("intercept", intercept), positive_number("slope", slope)
     adjustment = positive_number("adjustment", adjustment)

@@ -25,10 +25,19 @@ def energy_storage(
 ) -> ContinuousGame:
     """Each household buys energy into its battery, and a random demand drains it.
 
-    The price is `base_price + price_slope * total purchase`. A household also pays `comfort`
-    times the squared shortfall of its charge from `capacity`. Demand is uniform on `demand` plus
-    or minus `swing` and must be met whatever it is, so a low battery forces a purchase. The
-    shared feeder carries at most `feeder` per household.
+    The state is the charges, and the actions are the purchases. Demand must be met whatever it is,
+    so a low battery forces a purchase.
+
+    Args:
+        households: The number of players.
+        capacity: A battery's full charge.
+        demand: Each household's mean demand in a step.
+        swing: Demand is uniform within this much of its mean.
+        base_price: The price is `base_price + price_slope * total purchase`.
+        price_slope: That slope.
+        comfort: A household pays this times the squared shortfall of its charge from `capacity`.
+        feeder: The shared feeder carries at most this much per household.
+        discount: The weight of the next step.
     """
     households = whole_number("households", households)
     capacity, feeder = positive_number("capacity", capacity), positive_number("feeder", feeder)

@@ -16,7 +16,13 @@ def fish_war(
 ) -> ContinuousGame:
     """Countries fish one stock, and each earns the logarithm of its catch.
 
-    What is left grows to its power `growth`, times a factor uniform on [1 - shock, 1 + shock].
+    The state is the stock, which starts at 1, and the actions are the catches.
+
+    Args:
+        players: The number of countries.
+        growth: What is left grows to this power, which lies between 0 and 1.
+        shock: It is then multiplied by a factor uniform on [1 - shock, 1 + shock].
+        discount: The weight of the next step.
     """
     players = whole_number("players", players)
     if not 0 < finite_number("growth", growth) < 1:

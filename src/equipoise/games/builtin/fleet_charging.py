@@ -23,11 +23,17 @@ def fleet_charging(
     wear: float = 0.005,
     seed: int = 0,
 ) -> ContinuousGame:
-    """Over 24 hours each home draws up to `top_draw`, and its car needs 15 to 30 by the end.
+    """Homes charge their cars over 24 hours through one feeder. Ask for `OpenLoopNash()`.
 
-    The feeder carries `feeder` for each home, less their other load. The price follows that load,
-    and rises by `price_slope` times the mean draw. A home also pays `wear` times its squared draw.
-    `seed` draws the prices and needs. Ask for `OpenLoopNash()`.
+    The state is the charges, and the actions are the draws. Each car needs 15 to 30 by the end.
+
+    Args:
+        homes: The number of players.
+        feeder: The feeder carries this much for each home, less their other load.
+        top_draw: The most that a home draws in an hour.
+        price_slope: The price follows the other load, and rises by this times the mean draw.
+        wear: A home also pays this times its squared draw.
+        seed: It draws the prices and the needs.
     """
     homes, wear = whole_number("homes", homes), positive_number("wear", wear)
     rng = np.random.default_rng(whole_number("seed", seed, least=0))

@@ -16,9 +16,14 @@ _State = tuple[Cell, Cell, int]  # the two players' cells, and who has the ball
 def grid_soccer(rows: int = 4, columns: int = 5, *, discount: float = 0.9) -> FiniteGame:
     """Two players move on a pitch in random order and try to carry the ball into a goal.
 
-    A attacks the right goal and B the left. A move into the other's cell fails, and the ball
-    goes to the one who stood there. A goal is worth 1 to the side that attacks it and -1 to the
-    other; play then restarts. In the state `b3-d2-A`, A is at b3 with the ball and B at d2.
+    A attacks the right goal and B the left. A move into the other's cell fails, and the ball goes
+    to the one who stood there. A goal is worth 1 to the side that attacks it and -1 to the other;
+    play then restarts. In the state `b3-d2-A`, A is at b3 with the ball and B at d2.
+
+    Args:
+        rows: The pitch's width in cells.
+        columns: Its length.
+        discount: The weight of the next step.
     """
     rows, columns = whole_number("rows", rows), whole_number("columns", columns, least=2)
     most_states = 2 * (rows * columns) ** 2

@@ -25,11 +25,20 @@ def home_batteries(
     reserve: float = 0.02,
     discount: float = 0.98,
 ) -> ContinuousGame:
-    """A day has one step for each of the `prices`, and each home chooses how much to charge.
+    """Homes charge and discharge their batteries under prices that repeat each day.
 
-    A home buys its `demand` (one number, or one for each step) plus its charging, which may be
-    negative, at the step's price plus `price_slope` times all purchases. It also pays `wear` times
-    the square of its charging, and `reserve` times its squared distance from half its `capacity`.
+    The state is the charges. Each home chooses its charging, which may be negative, and buys that
+    plus its demand. The game has a period, so a policy is `policy(x, t)`.
+
+    Args:
+        homes: The number of players.
+        prices: The base price at each step of the day.
+        demand: Each home's use: one number, or one for each step.
+        capacity: A battery's full charge.
+        price_slope: The price rises by this times all purchases.
+        wear: A home pays this times the square of its charging.
+        reserve: It also pays this times its squared distance from half its `capacity`.
+        discount: The weight of the next step.
     """
     homes, capacity = whole_number("homes", homes), positive_number("capacity", capacity)
     tariff, needs = np.atleast_1d(numbers("prices", prices)), numbers("demand", demand)

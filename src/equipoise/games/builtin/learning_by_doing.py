@@ -25,9 +25,15 @@ def learning_by_doing(
 ) -> ContinuousGame:
     """Two firms set prices for one sale a step, from which the seller gains a unit of know-how.
 
-    The cost starts at 10, and each doubling of know-how up to `plateau` multiplies it by
-    `progress`. Each unit of know-how adds the hazard `forgetting` of losing one. A price may be
-    negative. There are often several equilibria.
+    The state is each firm's know-how, a whole number. A price may be negative. There are often
+    several equilibria.
+
+    Args:
+        progress: The cost starts at 10, and each doubling of know-how multiplies it by this.
+        forgetting: Each unit of know-how adds this hazard of losing one.
+        levels: The most know-how.
+        plateau: The know-how beyond which the cost falls no further.
+        discount: The weight of the next step.
     """
     levels, plateau = whole_number("levels", levels, least=2), whole_number("plateau", plateau)
     if not 0 < finite_number("progress", progress) <= 1:

@@ -33,21 +33,25 @@ def network_flow(
 ) -> ContinuousGame:
     """Users send flows through relays whose batteries they share.
 
-    A user earns `weight` times the square root of its total flow, plus `1 - weight` times the
-    charge left in all batteries. Each path drains its relays by its flow times a random gain.
+    The state is the relays' charges, and the actions are the flows on each user's paths. A path
+    drains its relays by its flow times a random gain.
 
-    Parameters
-    ----------
-    paths
-        How many relays each user can reach, drawn by `seed`; by default all of them.
-    routes
-        The topology, in place of `users`, `relays` and `paths`: for each user, its paths, each
-        a relay or a list of relays.
-    top_gain
-        Gains are uniform on [0, top_gain]. The paper prints 0.625, but its benchmark of 16.4
-        comes from 1.25. Give one number, or one for each path, user by user.
-    battery
-        The full charge: one number, or one for each relay.
+    Args:
+        users: The number of players.
+        relays: The number of relays.
+        paths: How many relays each user can reach; by default all of them.
+        routes: The topology, in place of `users`, `relays` and `paths`: for each user, its paths,
+            each a relay or a list of relays.
+        top_gain: Gains are uniform on [0, top_gain]: one number, or one for each path, user by
+            user. Valcarcel Macua, Zazo and Zazo print 0.625, but their value of 16.4 comes from
+            1.25.
+        battery: The full charge: one number, or one for each relay.
+        relay_capacity: The most flow through one relay.
+        destination_capacity: The most flow of one user.
+        weight: A user earns this times the square root of its total flow, plus `1 - weight` times
+            the charge left in all batteries.
+        discount: The weight of the next step.
+        seed: It draws the relays that each user can reach.
     """
     if routes is None:
         routes = _random_routes(users, relays, paths, seed)

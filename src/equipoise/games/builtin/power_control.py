@@ -24,9 +24,17 @@ def power_control(
 ) -> ContinuousGame:
     """Each user spends charge to transmit, and the others hear that as interference.
 
-    A user earns its rate log(1 + own received power / (1 + the others')), plus `reserve` times
-    its charge. Received power is the power sent times a gain uniform on [0.5, 1.5] times `signal`.
-    Between steps a battery regains the share `recharge` of what it lacks.
+    The state is the charges, and the actions are the powers sent. A user earns its rate, log(1 +
+    own received power / (1 + the others')).
+
+    Args:
+        users: The number of players.
+        battery: The full charge.
+        top_power: The most power that a user sends in a step.
+        recharge: Between steps a battery regains this share of what it lacks.
+        signal: Received power is the power sent, times this, times a gain uniform on [0.5, 1.5].
+        reserve: A user also earns this times its charge.
+        discount: The weight of the next step.
     """
     users = whole_number("users", users)
     battery, signal = positive_number("battery", battery), positive_number("signal", signal)

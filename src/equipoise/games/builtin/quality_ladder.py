@@ -31,8 +31,17 @@ def quality_ladder(
 ) -> ContinuousGame:
     """Firms invest in the quality of their products, and sell them at Bertrand prices.
 
-    Investing u gains a level with the chance `power` u / (1 + `power` u). With the chance `decay`
-    all firms lose one. Demand is logit, in a market of the size `market`, and a unit costs `cost`.
+    The state is each firm's quality, a whole number, and the actions are the investments. Demand is
+    logit. It is the model of Pakes and McGuire (1994), without entry.
+
+    Args:
+        firms: The number of players, at most 8.
+        levels: The highest quality.
+        power: Investing u gains a level with the chance `power * u / (1 + power * u)`.
+        decay: The chance that all firms lose a level.
+        market: The size of the market.
+        cost: The cost of making a unit.
+        discount: The weight of the next step.
     """
     firms, levels = whole_number("firms", firms), whole_number("levels", levels, least=2)
     if firms > _MOST_FIRMS or comb(levels + firms - 1, firms) > _MOST_INDUSTRIES:

@@ -23,10 +23,18 @@ def reservoir(
     evaporation: float = 0.05,
     discount: float = 0.95,
 ) -> ContinuousGame:
-    """Each user earns the logarithm of the water that it draws.
+    """Users draw on one reservoir through wet and dry years, and earn the logarithm of the draw.
 
-    A wet year turns dry with the chance `drought_starts`, and a dry one wet with `drought_ends`.
-    The share `evaporation` of the water left is lost, and the new year brings its inflow.
+    The state is the water, and 1 in a wet year or 0 in a dry one.
+
+    Args:
+        users: The number of players.
+        wet_inflow: The water that a wet year brings.
+        dry_inflow: The water that a dry year brings.
+        drought_starts: The chance that a wet year turns dry.
+        drought_ends: The chance that a dry year turns wet.
+        evaporation: The share of the water left that is lost.
+        discount: The weight of the next year.
     """
     users = whole_number("users", users)
     dry, wet = positive_number("dry_inflow", dry_inflow), positive_number("wet_inflow", wet_inflow)

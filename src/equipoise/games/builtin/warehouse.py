@@ -25,9 +25,15 @@ def warehouse(
 ) -> FiniteGame:
     """Two robots cross a square floor with hazards, each from its corner to its station.
 
-    A robot earns 1 at its station and is then sent back to its corner. Each pays `collision` for
-    sharing a cell, and a move fails with the probability `slip`. `seed` places the hazards, which
-    cost nothing: a state such as `a1-c2-hazard` has a robot on one, for objectives to avoid.
+    A robot earns 1 at its station and is then sent back to its corner. Hazards cost nothing: a
+    state such as `a1-c2-hazard` has a robot on one, for objectives to avoid.
+
+    Args:
+        side: The floor's side in cells, at least 3. The game has `side**4` states.
+        seed: It places the hazards.
+        slip: The chance that a move fails.
+        collision: What each robot pays for sharing a cell.
+        discount: The weight of the next step.
     """
     side, seed = whole_number("side", side, least=3), whole_number("seed", seed, least=0)
     slip, collision = discount_factor("slip", slip), finite_number("collision", collision)

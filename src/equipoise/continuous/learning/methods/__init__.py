@@ -14,19 +14,18 @@ from equipoise.learning.learner import LearningMethod
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ModelBased(LearningMethod):
-    """The default learner, told what is known of the model. It still fits whatever that misses.
+    """For `learn`: the default continuous learner, told what is known of the model.
 
-    The functions are written with `jax.numpy`. With a horizon, one that has a parameter named `t`
-    gets the step.
+    It still fits whatever that misses. The functions are written with `jax.numpy`. With a horizon,
+    one that has a parameter named `t` gets the step.
 
-    Parameters
-    ----------
-    rewards
-        `rewards(x, u, x_next)`: one reward per agent, or its mean given these.
-    dynamics
-        `dynamics(x, u, parameters)`: the mean of the next state.
-    parameters
-        A first guess of that vector. Least squares fits it, and the result has its value.
+    Args:
+        rewards: `rewards(x, u, x_next)` gives one reward per agent, or its mean given these. By
+            default the rewards are fitted.
+        dynamics: `dynamics(x, u, parameters)` gives the mean of the next state. By default the
+            dynamics are fitted.
+        parameters: A first guess of that vector. Least squares fits it, and the result's
+            `parameters` has its value.
     """
 
     rewards: Callable[..., Any] | None = None
@@ -48,28 +47,24 @@ class ModelBased(LearningMethod):
 
 @dataclass(frozen=True, kw_only=True)
 class Exa(LearningMethod):
-    """Q-learning on grids, averaged over the nearest grid states.
+    """For `learn`: Q-learning on grids, averaged over the nearest grid states.
 
-    The defaults are those of the potential-games paper, whose run of 30,000 episodes is
-    `steps=1_500_000`. Constraints enter as its penalty (23), so learning does break them.
+    It is the learner of Valcarcel Macua, Zazo and Zazo, for comparisons, and has their defaults.
+    Their run of 30,000 episodes is `steps=1_500_000`. Constraints enter as a penalty on the reward,
+    so learning does break them.
 
-    Parameters
-    ----------
-    state_points, action_points
-        Grid points along each axis of the state and of the action.
-    neighbours
-        How many grid states share each decision.
-    rate, rate_decay
-        The learning rate in episode t is `rate / t ** rate_decay`.
-    trace
-        The factor by which eligibility traces decay each step.
-    exploration
-        Each neighbour's chance of voting for a random action.
-    penalty_power, penalty_weight
-        A constraint g costs `penalty_weight * max(0, g) ** penalty_power`. The paper leaves the
-        scale of g open; at a weight of 1, its run ends before the penalty has taught anything.
-    episode_steps
-        An episode is restarted after so many steps, if it has not ended.
+    Args:
+        state_points: Grid points along each axis of the state.
+        action_points: Grid points along each axis of the action.
+        neighbours: How many grid states share each decision.
+        rate: The learning rate in episode t is `rate / t ** rate_decay`.
+        rate_decay: That exponent.
+        trace: The factor by which eligibility traces decay each step.
+        exploration: Each neighbour's chance of voting for a random action.
+        penalty_power: A constraint g costs `penalty_weight * max(0, g) ** penalty_power`.
+        penalty_weight: That factor, which the authors leave open. At 1, their run ends before the
+            penalty has taught anything.
+        episode_steps: An episode is restarted after so many steps, if it has not ended.
     """
 
     state_points: int = 10

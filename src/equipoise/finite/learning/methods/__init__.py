@@ -12,10 +12,14 @@ from equipoise.learning.learner import LearningMethod
 
 @dataclass(frozen=True, kw_only=True)
 class DensityLimit(LearningMethod):
-    """DBCPI's first baseline: the best welfare whose density error is at most `error`.
+    """For `learn`: a baseline for `DBCPI`, the best welfare within a limit on the objective.
 
-    The error is the concept's objective in the paper's units: a share over 1 - discount. The
-    limit can cut off every equilibrium; a round in which it does keeps the policy as it is.
+    The limit can cut off every equilibrium; a round in which it does keeps the policy as it is.
+
+    Args:
+        error: The most that the concept's objective may be, in discounted visits: a share over 1 -
+            discount.
+        rounds: The number of rounds and their settings.
     """
 
     error: float = 0.05
@@ -28,10 +32,14 @@ class DensityLimit(LearningMethod):
 
 @dataclass(frozen=True, kw_only=True)
 class RewardPenalty(LearningMethod):
-    """DBCPI's second baseline: the best welfare with `penalty` taken from rewards in some states.
+    """For `learn`: a baseline for `DBCPI`, the best welfare with unsafe states penalised.
 
-    They are the states of the concept's `Safety` objective. The penalty changes the game, so the
-    policy need not be an equilibrium of the true one, on which it is judged.
+    The penalty changes the game, so the policy need not be an equilibrium of the true one, on which
+    it is judged.
+
+    Args:
+        penalty: What is taken from the rewards in the states of the concept's `Safety` objective.
+        rounds: The number of rounds and their settings.
     """
 
     penalty: float = 1.5
