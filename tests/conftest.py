@@ -1,5 +1,6 @@
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 # A run in the background inherits an ignored Ctrl-C, which several tests press.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Tests build the same games again and again, and no command may fill the user's own cache. Each
+# worker has a folder of its own, so none reads an entry that is half written.
+_compiled = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+if os.environ.get("JAX_COMPILATION_CACHE_DIR", "") in ("", os.environ.get("TESTS_JAX_CACHE")):
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["TESTS_JAX_CACHE"] = _compiled.name
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
 
 @pytest.fixture(scope="session")

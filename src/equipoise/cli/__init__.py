@@ -7,13 +7,14 @@ import gc
 import io
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from typing import Annotated
 
 import typer
 
 from equipoise.cli import certify, games, learn, reproduce, solve, sweep
 from equipoise.cli.faults import with_plain_errors
+from equipoise.core.jax_cache import kept_compilations
 from equipoise.core.pipes import outlasting_its_reader
 
 
@@ -40,6 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     ):
         app.command()(with_plain_errors(command))
     with (
+        kept_compilations() if arguments is None else nullcontext(),  # a caller keeps its settings
         redirect_stdout(outlasting_its_reader(sys.stdout)),
         redirect_stderr(outlasting_its_reader(sys.stderr)),
     ):

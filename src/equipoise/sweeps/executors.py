@@ -17,6 +17,7 @@ import loky
 
 from equipoise.core.arguments import whole_number
 from equipoise.core.errors import InputError, optional
+from equipoise.core.jax_cache import mend_silently
 from equipoise.core.pipes import outlasting_its_reader
 
 if TYPE_CHECKING:
@@ -117,6 +118,7 @@ def _prepare_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep's own process answers Ctrl-C
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a game prints is no part of the result
     sys.stdout = sys.stderr = outlasting_its_reader(sys.stderr)
+    mend_silently()
     threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
 
 
