@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from equipoise.core.kinds import package
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Certificate:
@@ -36,3 +38,6 @@ class Certificate:
 
     def __bool__(self) -> bool:
         return self.holds
+
+    def __str__(self) -> str:
+        return package("report.text").of_certificate(self)

@@ -19,5 +19,9 @@ class Result:
         """A Matplotlib figure of this result; docs/pictures.md lists its panels."""
         return package("report").plot(self)
 
+    def __str__(self) -> str:
+        """The verdict and the tables, as the command line prints them."""
+        return package("report.text").of_result(self)
+
     def _repr_html_(self) -> str | None:
         return package("report").notebook_html(self)

@@ -68,3 +68,8 @@ def numeric_columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> lis
         place > 0 and all(_NUMBER.fullmatch(row[place]) for row in rows)
         for place in range(len(header))
     ]
+
+
+def printable(text: str) -> str:
+    """Text in which no label can steer the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

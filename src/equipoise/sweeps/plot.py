@@ -16,6 +16,7 @@ from equipoise.report.wording import figure as shown
 from equipoise.sweeps.result import SUCCESSES, Sweep
 
 _NOT_PLOTTED = "seed", "status", "reason", "gain", "bound"
+_OURS = "gap", "objective", "welfare", "violations"
 _MOST_PANELS = 6
 
 
@@ -39,10 +40,12 @@ def figure(sweep: Sweep) -> Figure:
     objective, welfare = np.array([columns["objective"], columns["welfare"]], float)
     if "objective" in names and np.allclose(objective, welfare, rtol=1e-9, atol=0, equal_nan=True):
         names.remove("objective")
+    names.sort(key=lambda name: name in _OURS or name.startswith("value_"))  # measures lead
+    part = f" (the first {_MOST_PANELS} of {len(names)} figures)" * (len(names) > _MOST_PANELS)
     names = names[:_MOST_PANELS] or ["welfare"]
     wide = 2 if len(names) == 4 else min(len(names), 3)
     tall = -(-len(names) // wide)
-    picture = style.new_figure(1.5 + 3.3 * wide, 0.5 + 3 * tall, f"Sweep over {across}")
+    picture = style.new_figure(1.5 + 3.3 * wide, 0.5 + 3 * tall, f"Sweep over {across}{part}")
     lines = defaultdict(list)
     for row in sweep.rows:
         lines[", ".join(f"{name}={shown(row[name])}" for name in others)].append(row)
