@@ -3,9 +3,12 @@ from pathlib import Path
 
 import pytest
 
+import equipoise as eq
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# A block that only includes a script of examples/ is left to that folder's own test.
+EXAMPLE = re.compile(r"^```python\n(?!--8<--)(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize(
@@ -26,3 +29,10 @@ def test_links_lead_somewhere():
     ]
     assert links
     assert [link for link in links if not link.exists()] == []
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^::: equipoise\.(\S+)", (ROOT / "docs/reference.md").read_text(), re.M)
+    public = {*eq.__all__, *(f"games.{name}" for name in eq.games.__all__)} - {"games"}
+    assert {"solve", "games.hunt"} <= public
+    assert public - set(listed) == set()
