@@ -3,7 +3,7 @@ VENV ?= .venv
 
 PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(1)/bin/pytest -q -n auto --dist loadfile $(TESTS)
 
-.PHONY: demo test lint test-versions test-lowest test-newest
+.PHONY: demo test lint docs test-versions test-lowest test-newest
 
 demo: $(VENV)/.plain
 	$(VENV)/bin/equipoise solve hunt --avoid 011,101,110,111
@@ -28,6 +28,9 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+docs: $(VENV)/.dev
+	PATH="$(abspath $(VENV))/bin:$$PATH" mkdocs build --strict
 
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)
