@@ -10,20 +10,20 @@ from equipoise.core.kinds import package
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Certificate:
-    """What the certifier found.
+    """The certifier's verdict on a policy. It is true in an `if` where it `holds`.
 
-    Attributes
-    ----------
-    holds
-        `gap` is within `tolerance`, and the policy has no `defect`.
-    gain, gap
-        The most that a player gains by deviating: in its own units, and relative to its scale.
-    player, state, deviation
-        Who gains most (an index), where, and how.
-    kind
-        Whether `gain` is exact, a proven upper bound, or the estimate of a search or a sample.
-    defect
-        Why the policy is not of the form that the concept needs, if it is not.
+    Attributes:
+        holds: Whether `gap` is within `tolerance`, and the policy has no `defect`.
+        gain: The most that a player gains by deviating, in the units of its own rewards.
+        gap: The largest ratio of a player's gain to its scale, which is what it has at stake in
+            play. No change of units alters it.
+        tolerance: The largest gap that passes.
+        player: The index of the player who gains most.
+        state: Where it does: an index (finite), or a state (continuous).
+        deviation: How it does.
+        kind: What `gain` is: "exact", a proven upper "bound", or the "estimate" of a search or a
+            sample.
+        defect: What else fails the policy, such as a broken constraint; otherwise None.
     """
 
     holds: bool

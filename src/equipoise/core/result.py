@@ -16,7 +16,11 @@ class Result:
     noun: ClassVar[str]
 
     def plot(self) -> Figure:
-        """A Matplotlib figure of this result; docs/pictures.md lists its panels."""
+        """Draw this result. It needs the extra `plot`.
+
+        Returns:
+            A Matplotlib figure that pyplot does not hold; keep it with `.savefig(path)`.
+        """
         return package("report").plot(self)
 
     def __str__(self) -> str:

@@ -35,7 +35,20 @@ def write_plot(result: Result, path: PathLike) -> None:
 
 
 def animate(solution: Solution, path: PathLike, *, steps: int = 24, seed: int = 0) -> None:
-    """Write `steps` steps of play under a solution's policy as a GIF."""
+    """Write one run of play as a GIF. It needs the extra `plot`.
+
+    Args:
+        solution: From `solve`. A continuous one that was loaded has no game to play in.
+        path: A name that ends in `.gif`.
+        steps: How many steps to show.
+        seed: It draws the run.
+
+    Raises:
+        InputError: The suffix is wrong, or the result cannot be played.
+
+    Examples:
+        >>> eq.animate(eq.solve(eq.games.hunt(), eq.Correlated()), "hunt.gif", steps=1)
+    """
     check_picture("animate", path)
     from equipoise.report.animation import gif
 
@@ -45,7 +58,21 @@ def animate(solution: Solution, path: PathLike, *, steps: int = 24, seed: int = 
 
 
 def write_report(result: Result, path: PathLike) -> None:
-    """Write one HTML page that works offline, with the verdict, tables, plots and animation."""
+    """Write one HTML page with the verdict, tables, plot and animation. It needs the extra `plot`.
+
+    The page has no script and loads nothing, so it works offline and can be mailed.
+
+    Args:
+        result: A solution, a `Learned` or a `Sweep`.
+        path: A name that ends in `.html`.
+
+    Raises:
+        InputError: The suffix is wrong, or the file cannot be written.
+
+    Examples:
+        >>> dilemma = eq.FiniteGame.normal_form([[[3, 0], [5, 1]], [[3, 5], [0, 1]]])
+        >>> eq.write_report(eq.solve(dilemma, eq.Nash()), "dilemma.html")
+    """
     check_picture("report", path)
     from equipoise.report.page import html
 
