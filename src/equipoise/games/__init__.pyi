@@ -15,3 +15,4 @@ from .builtin.quality_ladder import quality_ladder as quality_ladder
 from .builtin.reservoir import reservoir as reservoir
 from .builtin.warehouse import warehouse as warehouse
 from .rule import from_rule as from_rule
+from .scenes import floor as floor

@@ -55,7 +55,8 @@ def from_rule(
         label: It turns a state into its label.
         max_states: It stops a rule whose states never run out.
         name: A title for reports.
-        scene: Data for pictures, or a function that makes it from the list of states.
+        scene: How pictures draw the game: `games.floor(...)`, or any function from the list of
+            states to the `scene` of `FiniteGame`.
 
     Raises:
         InputError: The rule gives something unsound, or reaches too many states. The message names

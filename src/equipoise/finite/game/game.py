@@ -17,6 +17,7 @@ from equipoise.core.errors import InputError
 from equipoise.core.game import Game
 from equipoise.finite.game import checks, labels, tables
 from equipoise.finite.game.checks import SUM_TOLERANCE
+from equipoise.finite.game.floor import floor_of
 from equipoise.finite.game.labels import Labels
 from equipoise.finite.game.spreads import Spread, spread_of
 from equipoise.finite.game.tables import ByState
@@ -50,7 +51,7 @@ class FiniteGame(Game["FiniteSolution"]):
         reward_noise: Stakes, shaped like `rewards`. In simulation only, one fair coin a step
             decides whether all players' stakes are added to their rewards or taken from them.
         name: A title for reports.
-        scene: JSON-like data that tells pictures how to draw the game. No solver reads it.
+        scene: How pictures draw the game, such as `games.floor(...)`. No solver reads it.
 
     Attributes:
         states: The states' labels.
@@ -125,6 +126,7 @@ class FiniteGame(Game["FiniteSolution"]):
             players=labels.checked_labels("players", players, counts.shape[1]),
             actions=labels.action_labels(actions, counts),
         )
+        floor_of(scene, len(counts))  # a fault in it must not wait for the end of a long solve
         self._set(
             reward_table=checks.checked_rewards(self, "reward", table),
             noise_table=None if reward_noise is None else checks.checked_noise(self, reward_noise),

@@ -13,6 +13,8 @@ from matplotlib.patches import Patch
 from equipoise.core import objectives
 from equipoise.core.arrays import Integers
 from equipoise.core.concepts import Chosen
+from equipoise.finite.game.floor import floor_of
+from equipoise.finite.pictures.floor import band_height, draw_visits
 from equipoise.finite.pictures.wording import (
     joint_text,
     likely_rows,
@@ -27,6 +29,7 @@ from equipoise.report.wording import player_name
 
 _MOST_STATES, _MOST_ACTIONS, _MOST_REQUIREMENTS = 20, 10, 6
 _LETTERS_PER_BAR = 78
+_WIDTH = 11  # inches
 _MARKED = style.COLOURS[5], style.COLOURS[1], style.COLOURS[2], style.COLOURS[3]
 
 
@@ -46,11 +49,15 @@ def figure(solution: FiniteSolution) -> Figure:
         return _one_state(solution, title, tone)
     states = shown_states(solution, _MOST_STATES)
     asked = list(_requirements(solution))[:_MOST_REQUIREMENTS]
-    heights = [0.55 + 0.3 * len(asked)] * bool(asked) + [1.3 + 0.3 * len(states)]
-    picture = style.new_figure(11, 0.6 + sum(heights) + 0.3 * bool(asked), title, tone)
+    floor = floor_of(game.given.scene, len(game.given.states))
+    heights = [0.55 + 0.3 * len(asked)] * bool(asked)
+    heights += [*([band_height(floor, _WIDTH)] if floor else []), 1.3 + 0.3 * len(states)]
+    picture = style.new_figure(_WIDTH, 0.6 + sum(heights) + 0.3 * bool(asked), title, tone)
     bands = picture.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
     if asked:
         _draw_requirements(bands[0].subplots(), solution, asked)
+    if floor:
+        draw_visits(bands[-2], floor, solution, _WIDTH)
     shares, policy, gains = bands[-1].subplots(1, 3, sharey=True, width_ratios=[1, 2.3, 1.1])
     _draw_shares(shares, solution, states, asked)
     _draw_policy(policy, solution, states)

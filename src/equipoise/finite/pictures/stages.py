@@ -10,6 +10,8 @@ from matplotlib.patches import Circle, FancyArrowPatch, FancyBboxPatch, Rectangl
 
 from equipoise.core.verbs import simulate
 from equipoise.finite import evaluation
+from equipoise.finite.game.floor import floor_of
+from equipoise.finite.pictures.floor import BARE, draw_marks, piece_names
 from equipoise.finite.pictures.wording import joint_text
 from equipoise.finite.solution import FiniteSolution
 from equipoise.report.animation import Show
@@ -66,6 +68,7 @@ def show(axes: Any, solution: FiniteSolution, steps: int, seed: int) -> Show:
         here, there = (
             np.array(stage.places(s), float) for s in (state, state if after < 0 else after)
         )
+        there = np.where(np.isnan(there), here, there)  # a piece that leaves the floor
         eased = part * part * (3 - 2 * part)
         for disc, letter, (x, y) in zip(discs, letters, here + eased * (there - here), strict=True):
             disc.set_data([x], [y])
@@ -108,8 +111,8 @@ def _mean_policy(solution: FiniteSolution) -> np.ndarray:
     return np.asarray(solution.policy_table.reshape(solution.game.horizon or 1, -1).mean(axis=0))
 
 
-def _players(game: FiniteGame, size: float) -> list[tuple[str, str, float]]:
-    return [(name[:1].upper() or " ", colour(i), size) for i, name in enumerate(game.players)]
+def _players(names: Sequence[str], size: float) -> list[tuple[str, str, float]]:
+    return [(name[:1].upper() or " ", colour(i), size) for i, name in enumerate(names)]
 
 
 def _area(axes: Any, x: float, y: float, width: float, height: float, tone: str, name: str) -> None:
@@ -138,7 +141,7 @@ def _village(axes: Any, scene: Mapping[str, Any], game: FiniteGame) -> _Stage:
         raided = scene["alarm"] and game.states[state].count("1") >= scene["alarm"]
         return f"the {inside} is raided" if raided else ""
 
-    return _Stage(places, _players(game, 28), remark)
+    return _Stage(places, _players(game.players, 28), remark)
 
 
 def _casino(axes: Any, scene: Mapping[str, Any], game: FiniteGame) -> _Stage:
@@ -152,37 +155,35 @@ def _casino(axes: Any, scene: Mapping[str, Any], game: FiniteGame) -> _Stage:
         centres.append((x, 4.2))
     axes.set(xlim=(-0.1, 9.5), ylim=(-0.1, 6.1))
     seats = np.array([(-1.0, 0), (1.0, 0)])
-    return _Stage(lambda state: centres[state] + seats, _players(game, 24))
+    return _Stage(lambda state: centres[state] + seats, _players(game.players, 24))
 
 
 def _grid(axes: Any, scene: Mapping[str, Any], game: FiniteGame) -> _Stage:
-    """A floor with hazards and each player's targets; `positions[state]` holds their cells."""
-    rows, columns = scene["shape"]
-    ball = scene.get("ball")
-    axes.add_patch(Rectangle((-0.5, -0.5), columns, rows, fc=_GRASS if ball else "#f1f3f5"))
-    for row, column in scene["hazards"]:
-        corner = column - 0.5, row - 0.5
-        axes.add_patch(Rectangle(corner, 1, 1, fc="#f8d9d4", ec="#e6a199", lw=0, hatch="///"))
-    for player, cells in enumerate(scene["targets"]):
+    """A floor with its marks, and each player's targets in its colour."""
+    floor, ball = floor_of(scene, len(game.states)), scene.get("ball")
+    assert floor is not None
+    rows, columns = floor.shape
+    axes.add_patch(Rectangle((-0.5, -0.5), columns, rows, fc=_GRASS if ball else BARE))
+    for player, cells in enumerate(floor.targets):
         for row, column in cells:
             corner = column - 0.5, row - 0.5
             axes.add_patch(Rectangle(corner, 1, 1, fc=colour(player), alpha=0.3, lw=0))
-    axes.hlines(np.arange(rows + 1) - 0.5, -0.5, columns - 0.5, color="white", lw=1.5)
-    axes.vlines(np.arange(columns + 1) - 0.5, -0.5, rows - 0.5, color="white", lw=1.5)
+    draw_marks(axes, floor)
     margin = 1.55 if ball else 0.55
     axes.set(xlim=(-margin, columns - 1 + margin), ylim=(rows - 0.45, -0.55))
     size = min(30, 125 / max(rows, 0.7 * (columns + 2 * bool(ball))))
 
     def places(state: int) -> np.ndarray:
-        cells = np.array(scene["positions"][state], float)[:, ::-1]
-        if (cells == cells[0]).all():
+        cells = floor.positions[state, :, ::-1].copy()
+        if len(cells) > 1 and (cells == cells[0]).all():
             cells[:, 0] += np.linspace(-0.17, 0.17, len(cells))
         return np.vstack([cells, cells[ball[state]] + 0.27]) if ball else cells
 
     def remark(state: int) -> str:
-        return "on a hazard" * any(cell in scene["hazards"] for cell in scene["positions"][state])
+        return "on a hazard" * bool((floor.positions[state, :, None] == floor.hazards).all(2).any())
 
-    return _Stage(places, _players(game, size) + [("", "white", size / 2.4)] * bool(ball), remark)
+    pieces = _players(piece_names(floor, game.players), size)
+    return _Stage(places, pieces + [("", "white", size / 2.4)] * bool(ball), remark)
 
 
 def _graph(axes: Any, solution: FiniteSolution, visited: list[int]) -> _Stage:

@@ -13,6 +13,7 @@ from equipoise.core.limits import check_size
 from equipoise.finite.game.game import FiniteGame
 from equipoise.games.builtin.floor import MOVES, Cell, cell_name, moved
 from equipoise.games.rule import from_rule
+from equipoise.games.scenes import floor
 
 
 def warehouse(
@@ -71,11 +72,5 @@ def warehouse(
         label=label,
         max_states=side**4,
         name="warehouse",
-        scene=lambda states: {
-            "kind": "grid",
-            "shape": [side, side],
-            "hazards": np.array(hazards).tolist(),
-            "targets": [[list(station)] for station in stations],
-            "positions": np.array(states).tolist(),
-        },
+        scene=floor((side, side), hazards=hazards, targets=[[own] for own in stations]),
     )

@@ -1,0 +1,90 @@
+"""The floor of a grid game: a `scene` of the kind "grid", checked and as arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from equipoise.core.arguments import whole_number
+from equipoise.core.arrays import Floats, Integers
+from equipoise.core.errors import InputError
+
+_MOST_CELLS = 1_000_000
+
+
+class Floor(NamedTuple):
+    """Cells are (row, column), from the top left.
+
+    Attributes:
+        positions: (S, K, 2): the cell of each of K pieces in each state; NaN off the floor.
+        hazards: (H, 2).
+        walls: (W, 2).
+        targets: (G, 2) for each piece that has some. They may lie outside, as goals do.
+    """
+
+    shape: tuple[int, int]
+    positions: Floats
+    hazards: Integers
+    walls: Integers
+    targets: tuple[Integers, ...]
+
+    def shares(self, piece: int, weights: Floats) -> Floats:
+        """(rows, columns): the sum of the states' `weights` (S,) in each cell of this piece."""
+        there = ~np.isnan(self.positions[:, piece, 0])
+        total = np.zeros(self.shape)
+        np.add.at(total, tuple(self.positions[there, piece].astype(int).T), weights[there])
+        return total
+
+
+def floor_of(scene: object, states: int) -> Floor | None:
+    """None for any other scene."""
+    if not isinstance(scene, Mapping) or scene.get("kind") != "grid":
+        return None
+    try:
+        rows, columns = scene.get("shape", ())
+    except (TypeError, ValueError):
+        raise InputError("the floor's shape must be (rows, columns)") from None
+    shape = whole_number("the floor's rows", rows), whole_number("the floor's columns", columns)
+    if shape[0] * shape[1] > _MOST_CELLS:
+        raise InputError(f"the floor may have {_MOST_CELLS:,} cells, not {rows:,} by {columns:,}")
+    hazards, walls = (_cells(name, scene.get(name, ()), shape) for name in ("hazards", "walls"))
+    targets = tuple(_cells("targets", own, None) for own in scene.get("targets", ()))
+    return Floor(shape, _positions(scene.get("positions"), states, shape), hazards, walls, targets)
+
+
+def _positions(given: Any, states: int, shape: tuple[int, int]) -> Floats:
+    try:
+        (count,) = {len(cells) for cells in given if cells is not None}
+        listed = [cell for cells in given for cell in ([None] * count if cells is None else cells)]
+    except (TypeError, ValueError):
+        count, listed = 0, []
+    if not count or len(given) != states:
+        raise InputError(
+            f"the floor's positions must give, for each of the {states:,} states, a list with the "
+            f"same number of cells: a (row, column) or None for each player"
+        )
+    positions, there = np.full((len(listed), 2), np.nan), [cell is not None for cell in listed]
+    positions[there] = _cells("positions", [cell for cell in listed if cell is not None], shape)
+    return positions.reshape(states, count, 2)
+
+
+def _cells(name: str, given: Any, shape: tuple[int, int] | None) -> Integers:
+    try:
+        cells = np.array(list(given), float).reshape(len(given), 2)
+        whole = bool((np.isfinite(cells) & (cells == cells.round())).all())
+    except (TypeError, ValueError):
+        whole = False
+    if not whole:
+        raise InputError(
+            f"the floor's {name} must be cells, each two whole numbers (row, column), "
+            f"not {given!r:.60}"
+        )
+    if shape is not None and (outside := ((cells < 0) | (cells >= shape)).any(axis=1)).any():
+        row, column = cells[outside.argmax()]
+        raise InputError(
+            f"the floor's {name} have the cell ({row:g}, {column:g}), which lies outside its "
+            f"{shape[0]} rows and {shape[1]} columns; both count from 0"
+        )
+    return cells.astype(int)
