@@ -34,6 +34,15 @@ def test_a_bound_from_samples_says_its_confidence():
     assert "at most, with 95% confidence" in str(learned.certificate)
 
 
+def test_a_log_is_shown_by_its_policy():
+    log = pd.DataFrame({"state": ["s", "t"] * 2, "a_i": list("xxyy"), "u_i": [0, 1, 1, 0]})
+    learned = eq.learn(log.assign(to_state="s"), discount=0.5)
+    figure = learned.plot()
+    assert "\nPolicy\n" in str(learned) and "Learning curve" not in str(learned)
+    assert figure.get_suptitle().startswith("LEARNED a correlated equilibrium")
+    assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == ["s", "t"]
+
+
 def test_a_sweep_shows_the_users_measure_however_many_players_there_are(tmp_path):
     def crowd(prize):
         return eq.FiniteGame.normal_form(np.full((6,) + (1,) * 6, prize))

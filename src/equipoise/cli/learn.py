@@ -164,7 +164,6 @@ def _show(learned: eq.Learned, verdict: eq.Certificate | None, game: Game, as_js
         if learned.from_log:
             fit = assess(game, learned.policy, learned.concept, method=learned.method)
             summary["policy"] = fit.heading()["policy"]
-            facts.tables[:] = back_end(fit).facts(fit, 12).tables
         else:  # it was a black box to the learner, but not to us
             # In a state that it never saw, the learner cannot know which actions exist.
             policy = chain(*learned.policy) if given.horizon else learned.policy

@@ -6,13 +6,20 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from equipoise.learning.presenting import policy_of_log
 from equipoise.learning.result import Learned
 from equipoise.report import style
-from equipoise.report.style import colour, dress
+from equipoise.report.style import INK, colour, dress
 
 
 def figure(learned: Learned) -> Figure:
     history = learned.history
+    if fit := policy_of_log(learned):
+        picture = fit.plot()
+        title = f"LEARNED a {learned.concept.title}, shown in the game fitted to the log"
+        title += f"; true gap at most {history[-1].gap:.3g}"
+        picture.suptitle(title, x=0.01, ha="left", color=INK, weight="bold", size=12)
+        return picture
     panels = {"Value from the start (an estimate)": [own.value for own in history]}
     if any(own.gap is not None for own in history):
         panels["Gap (a confidence bound)"] = [own.gap or np.nan for own in history]

@@ -5,8 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.core.arrays import Arrays, frozen
-from equipoise.core.kinds import package
+from equipoise.core.kinds import back_end, package
 from equipoise.core.records import Record, decode_concept, encode_concept
+from equipoise.core.solution import Solution
+from equipoise.core.verbs import assess
 from equipoise.learning.result import ConfidenceBound, CurvePoint, Learned, Rare, RealPlay
 from equipoise.report.facts import Facts, Table, method_lines
 from equipoise.report.wording import figure
@@ -45,9 +47,20 @@ def facts(learned: Learned, rows: int) -> Facts:
         ],
     )
     headline = f"LEARNED an estimate of a {learned.concept.title}"
-    return Facts(
-        headline, not (learned.stopped or learned.doubt), lines + method_lines(learned), [curve]
-    )
+    tables = [curve]
+    if fit := policy_of_log(learned):
+        tables = back_end(fit).facts(fit, rows).tables
+    good = not (learned.stopped or learned.doubt)
+    return Facts(headline, good, lines + method_lines(learned), tables)
+
+
+def policy_of_log(learned: Learned) -> Solution | None:
+    """A log has no learning curve to show, so its policy is shown in the fitted game."""
+    model, bound = learned.model if learned.from_log else None, _bound(learned)
+    if model is None or bound is None:
+        return None
+    policy, concept = learned.policy, learned.concept
+    return assess(model, policy, concept, method=learned.method, tolerance=bound.tolerance)
 
 
 def _rarity_text(bound: ConfidenceBound) -> str:
