@@ -32,7 +32,7 @@ plugins:
           options:
             docstring_style: google
             docstring_section_style: list
-            filters: ["!^_"]
+            filters: ["!^_", "!^(by_step|integrand|penalty|unrolled)$"]  # internal, though public
             heading_level: 3
             members_order: source
             merge_init_into_class: true
