@@ -13,7 +13,7 @@ from functools import cache, lru_cache
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
+from numba.extending import register_jitable, typeof_impl
 from threadpoolctl import ThreadpoolController
 
 from equipoise.core.kernel_cache import SealedCache
@@ -24,7 +24,12 @@ _Result = TypeVar("_Result")
 
 # Sums may be reordered, so that loops vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": _FAST_MATH,
+    "no_cfunc_wrapper": True,
+}
 _THREAD_NAME = "equipoise-kernel"
 _single = ContextVar("single", default=False)
 
@@ -43,6 +48,33 @@ def kernel(function: _Function) -> _Function:
 def inner_kernel(function: _Function) -> _Function:
     """A kernel that only other kernels call. Inlining it spares the counting of references."""
     return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def subroutine(function: _Function) -> _Function:
+    """An inner kernel that is compiled once, however many kernels call it and from how deep.
+
+    It counts no references, so it must neither allocate nor return an array.
+    """
+    return cast(_Function, _Subroutine(function))
+
+
+class _Subroutine:
+    """Kernels call the compiled function, which has no entry for Python. Python calls its own."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self.compiled = numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+        if self.compiled is not function:  # a constant argument is no reason for another copy
+            typed = self.compiled.get_call_template
+            self.compiled.get_call_template = lambda arguments, keywords: typed(
+                tuple(map(numba.types.unliteral, arguments)), keywords
+            )
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+
+typeof_impl.register(_Subroutine)(lambda value, context: typeof_impl(value.compiled, context))
 
 
 def cores() -> int:

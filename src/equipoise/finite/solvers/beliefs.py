@@ -68,13 +68,13 @@ def propagate(layout: Layout, beliefs: Beliefs, noise: float, settings: BeliefSe
     means, variances, sites, heard = beliefs.means, beliefs.variances, beliefs.sites, beliefs.heard
     starts, successors, chances = layout.starts, layout.successors, layout.chances
     policy, step, (states, players) = beliefs.policy, settings.step, means.shape
-    shape = np.diff(layout.offsets).max(), players
+    shape = layout.most_rows, players
     # Each Q-value without this state's sites, and the first two derivatives in it of the
     # logarithm of the chance that some row is obeyed.
     centres, spreads = np.empty(shape), np.empty(shape)
     slopes, curves = np.empty(shape), np.empty(shape)
-    pulls = np.empty((shape[0], players, layout.counts.max()))
-    bends = np.empty_like(pulls)
+    by_action = layout.most_rows, players, layout.most_actions
+    pulls, bends = np.empty(by_action), np.empty(by_action)
     own_means, own_variances, excess = np.empty(shape), np.empty(shape), np.zeros(players)
 
     def cavity(entry: int, player: int) -> tuple[float, float]:

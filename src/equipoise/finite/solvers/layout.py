@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.core.arrays import Floats, Integers, frozen
-from equipoise.core.kernels import inner_kernel, kernel
+from equipoise.core.kernels import kernel, subroutine
 from equipoise.finite.certify.choices import strides_of
 from equipoise.finite.game.game import FiniteGame
 
@@ -27,6 +27,8 @@ class Layout(NamedTuple):
     slots: Integers  # (S + 1,): each state's first slot
     bounds: Integers  # (S, N + 1): each player's first slot, counted within the state
     choices: Integers  # (rows, N): the slots that a row plays, counted within the state
+    most_rows: int  # of a state
+    most_actions: int  # of a player there
     can_end: bool
     informed: bool  # whether a deviator sees its recommendation
 
@@ -66,21 +68,23 @@ def lay_out(game: FiniteGame, informed: bool = False) -> Layout:
         (game.row_actions + bounds[game.row_states, :-1], np.uint32),
     )
     arrays = [frozen(np.ascontiguousarray(part, kind).view()) for part, kind in parts]
-    return Layout._make([*arrays, game.can_end, informed])
+    most = int(np.diff(game.offsets).max()), int(game.action_counts.max())
+    return Layout._make([*arrays, *most, game.can_end, informed])
 
 
 @kernel
 def joint_policy(layout: Layout, strategies: Floats) -> Floats:
     """The chance of each row under independent play."""
-    policy = np.ones(len(layout.choices))
+    policy = np.empty(len(layout.choices))
     for state in range(len(layout.bounds)):
         for row in range(layout.offsets[state], layout.offsets[state + 1]):
+            policy[row] = 1.0
             for player in range(len(layout.discounts)):
                 policy[row] *= strategies[layout.slots[state] + layout.choices[row, player]]
     return policy
 
 
-@inner_kernel
+@subroutine
 def fill_payoffs(layout: Layout, state: int, values: Floats, payoffs: Floats) -> None:
     """Each player's Q-values less its value here, by joint action, from (S, N) `values`."""
     first, players = layout.offsets[state], values.shape[1]

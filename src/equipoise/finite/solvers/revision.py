@@ -53,9 +53,9 @@ def revise(layout: Layout, states: Integers, tables: Tables, rule: Rule) -> None
     counts, strides, actions = layout.counts, layout.strides, layout.actions
     rewards, discounts, sources = layout.rewards, tables.discounts, tables.sources
     players, informed = counts.shape[1], layout.informed
-    q = np.empty((players, np.diff(layout.offsets).max()))
+    q = np.empty((players, layout.most_rows))
     replies, known = np.empty(q.shape, np.int64), np.full(q.shape, -1)
-    gains = np.empty((counts.max(), counts.max()))
+    gains = np.empty((layout.most_actions, layout.most_actions))
 
     # Numba inlines these, and unlike inner kernels they count no references to the arrays.
     def onward(row: int, column: int) -> float:
@@ -190,7 +190,11 @@ def evaluate(layout: Layout, tables: Tables, sweeps: int, accuracy: float, carri
             break
     if not carries:
         return change
-    unpassed = tables.sources - flows / stays
+    unpassed = np.empty(flows.shape)
+    for state in range(states):
+        for column in range(columns):
+            kept = flows[state, column] / stays[state, column]
+            unpassed[state, column] = tables.sources[state, column] - kept
     for sweep in range(carries + 1):  # the first only finds what the old flows leave unpassed
         for index in range(states):
             here = np.uint64(index if sweep % 2 else states - 1 - index)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.core.arrays import Floats, Integers
-from equipoise.core.kernels import inner_kernel
+from equipoise.core.kernels import subroutine
 
 
-@inner_kernel
+@subroutine
 def exchange(tableau: Floats, rows: int, columns: int, row: int, column: int) -> None:
     """In the relations y = tableau @ x, swap the roles of y[row] and x[column]."""
     inverse = 1 / tableau[row, column]
@@ -24,7 +24,7 @@ def exchange(tableau: Floats, rows: int, columns: int, row: int, column: int) ->
                 tableau[other, k] += factor * tableau[row, k]
 
 
-@inner_kernel
+@subroutine
 def invert(matrix: Floats, size: int, swaps: Integers) -> int:
     """Invert the leading block in place; the sign of its determinant is returned."""
     sign = 1

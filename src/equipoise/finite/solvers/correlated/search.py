@@ -52,7 +52,7 @@ class CorrelatedSearch(Search):
     @property
     def slack(self) -> float:
         """The gain of a single deviation that keeps the gap within the tolerance."""
-        return self.tolerance / (2 + int(self.layout.counts.max()) * self.layout.informed)
+        return self.tolerance / (2 + self.layout.most_actions * self.layout.informed)
 
     def random_policy(self, rng: np.random.Generator | None = None) -> Floats:
         return self.game.normalised(0.5 + (rng or self.rng).random(len(self.policy)))

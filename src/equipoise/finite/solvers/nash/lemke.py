@@ -10,14 +10,14 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.core.arrays import Floats, Integers
-from equipoise.core.kernels import inner_kernel
+from equipoise.core.kernels import subroutine
 from equipoise.finite.solvers.tableau import exchange
 
 _SMALLEST_PIVOT = 1e-10
 _TIE_BREAK = 1e-13
 
 
-@inner_kernel
+@subroutine
 def pivot_to_equilibrium(
     payoffs: Floats,
     cross: Floats,
@@ -83,7 +83,7 @@ def pivot_to_equilibrium(
     return True
 
 
-@inner_kernel
+@subroutine
 def _write_tableau(
     payoffs: Floats,
     cross: Floats,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.core.arrays import Floats, Integers
-from equipoise.core.kernels import inner_kernel, kernel
+from equipoise.core.kernels import kernel, subroutine
 from equipoise.core.progress import Budget
 from equipoise.finite.solvers.layout import Layout
 from equipoise.finite.solvers.nash.lemke import pivot_to_equilibrium
@@ -77,7 +77,7 @@ class Selection:
         self._outcomes = np.zeros((2, *layout.zero_values().shape))
         self.best, self.earned = self._outcomes
         self.switched = np.zeros(len(layout.bounds), bool)
-        count, rows = layout.bounds.max(), np.diff(layout.offsets).max()
+        count, rows = layout.bounds.max(), layout.most_rows
         players = len(layout.discounts)
         self._work = _Work(
             np.empty(count), np.empty((count, count)), np.empty((rows, players)),
@@ -203,7 +203,7 @@ def _select(
                 break
 
 
-@inner_kernel
+@subroutine
 def _is_stable(table: Floats, choices: Integers, bounds: Integers, row: int, slack: float) -> bool:
     """Whether a row is a pure equilibrium."""
     stride = len(table)
@@ -215,7 +215,7 @@ def _is_stable(table: Floats, choices: Integers, bounds: Integers, row: int, sla
     return True
 
 
-@inner_kernel
+@subroutine
 def _is_symmetric(choices: Integers, twins: Integers, row: int) -> bool:
     """Whether the twin of each action in the row is in the row."""
     found = 0
@@ -225,7 +225,7 @@ def _is_symmetric(choices: Integers, twins: Integers, row: int) -> bool:
     return found == choices.shape[1]
 
 
-@inner_kernel
+@subroutine
 def _fold(bounds: Integers, mix: Floats, work: _Work) -> None:
     """Let a player's strategy act for those who copy it, and leave them one trivial choice."""
     for i in range(len(bounds) - 1):
@@ -241,7 +241,7 @@ def _fold(bounds: Integers, mix: Floats, work: _Work) -> None:
             work.cross[anchor, anchor] = mix[anchor] = 1.0
 
 
-@inner_kernel
+@subroutine
 def _improve(
     table: Floats, choices: Integers, bounds: Integers, mix: Floats, warm: bool, work: _Work
 ) -> float:

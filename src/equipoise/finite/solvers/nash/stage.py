@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.core.arrays import Floats, Integers, frozen
-from equipoise.core.kernels import inner_kernel, kernel
+from equipoise.core.kernels import kernel, subroutine
 from equipoise.finite import evaluation
 from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.solvers.layout import Layout, joint_policy, lay_out
@@ -115,7 +115,7 @@ def continuations(layout: Layout, values: Floats) -> Floats:
     return table
 
 
-@inner_kernel
+@subroutine
 def expand(
     table: Floats, choices: Integers, mix: Floats, payoffs: Floats, cross: Floats, others: Floats
 ) -> None:

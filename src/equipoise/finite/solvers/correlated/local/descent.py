@@ -39,7 +39,7 @@ RELEASE = Schedule(stiffness=(3e4, 3e4), step=(2e-3, 2e-5), weight=(0.1, 1e-6), 
 def affordable(search: CorrelatedSearch, passes: int, effort: int) -> int:
     """As many of these passes as take a few seconds, or more in a large game, for each effort."""
     states, players = search.layout.counts.shape
-    multipliers = states * players * int(search.layout.counts.max()) ** (1 + search.layout.informed)
+    multipliers = states * players * search.layout.most_actions ** (1 + search.layout.informed)
     work = search.entries + players * search.game.transitions.nnz + multipliers
     allowed = max(DESCENT.work, DESCENT.work_by_state * min(states, DESCENT.most_states))
     return min(passes, allowed * effort // work)
@@ -59,8 +59,8 @@ def descend(
     game, layout, goal = search.game, search.layout, search.goal
     if not passes:
         return start
-    (states, players), joint = layout.counts.shape, int(np.diff(layout.offsets).max())
-    deviations = int(layout.counts.max()) ** (2 if layout.informed else 1)
+    (states, players), joint = layout.counts.shape, layout.most_rows
+    deviations = layout.most_actions ** (2 if layout.informed else 1)
     state = Iterate(
         policy=start.copy(),
         velocity=np.zeros(len(start)),

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.core.arrays import Floats, Integers
-from equipoise.core.kernels import inner_kernel
+from equipoise.core.kernels import subroutine
 from equipoise.finite.solvers.layout import Layout
 from equipoise.finite.solvers.tableau import exchange
 
@@ -47,8 +47,8 @@ class Scratch(NamedTuple):
 
 
 def scratch_for(layout: Layout) -> Scratch:
-    joint, players = int(np.diff(layout.offsets).max()), layout.counts.shape[1]
-    actions, columns = int(layout.counts.max()), joint + players
+    joint, players = layout.most_rows, layout.counts.shape[1]
+    actions, columns = layout.most_actions, joint + players
     constraints = int((layout.counts**2).sum(axis=1).max()) + 2 * players
     rows = min(columns, constraints, _TABLEAU_CELLS // columns) + 3
     return Scratch(
@@ -66,7 +66,7 @@ def scratch_for(layout: Layout) -> Scratch:
     )
 
 
-@inner_kernel
+@subroutine
 def worst_deviation(
     layout: Layout, state: int, scratch: Scratch, policy: Floats
 ) -> tuple[float, int, int, int]:
@@ -79,7 +79,7 @@ def worst_deviation(
     return _worst_on_support(layout, state, scratch, size)
 
 
-@inner_kernel
+@subroutine
 def _worst_on_support(
     layout: Layout, state: int, scratch: Scratch, size: int
 ) -> tuple[float, int, int, int]:
@@ -107,7 +107,7 @@ def _worst_on_support(
     return worst, who, told, action
 
 
-@inner_kernel
+@subroutine
 def solve_stage(
     layout: Layout, state: int, scratch: Scratch, cost: Floats, slack: float, policy: Floats
 ) -> bool:
@@ -149,7 +149,7 @@ def solve_stage(
     return False
 
 
-@inner_kernel
+@subroutine
 def _most_broken(layout: Layout, state: int, scratch: Scratch, rows: int, slack: float) -> int:
     """The row of a negative variable, formed at the end if it is a constraint's; 0 if none."""
     payoffs, weights = scratch.payoffs, scratch.weights
@@ -208,7 +208,7 @@ def _most_broken(layout: Layout, state: int, scratch: Scratch, rows: int, slack:
     return rows
 
 
-@inner_kernel
+@subroutine
 def _entering(tableau: Floats, row: int, columns: int) -> int:
     """Harris's ratio test: the largest pivot among those that keep the costs nearly positive."""
     reach = 1e300
@@ -224,7 +224,7 @@ def _entering(tableau: Floats, row: int, columns: int) -> int:
     return column
 
 
-@inner_kernel
+@subroutine
 def _read_policy(scratch: Scratch, rows: int, first: int, joint: int, policy: Floats) -> None:
     total = 0.0
     for j in range(joint):

@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from equipoise.core.arrays import Floats, Integers
-from equipoise.core.kernels import inner_kernel, kernel
+from equipoise.core.kernels import kernel, subroutine
 from equipoise.finite.solvers.correlated.proximal.simplex import (
     Scratch,
     solve_stage,
@@ -124,7 +124,7 @@ def sweep(
             _move(state, values, memory, targets)
 
 
-@inner_kernel
+@subroutine
 def _move(state: int, values: Floats, memory: Memory, targets: Targets) -> None:
     agreement = size = 0.0
     for player in range(values.shape[1]):
@@ -143,7 +143,7 @@ def _move(state: int, values: Floats, memory: Memory, targets: Targets) -> None:
         values[state, player] += memory.step[state] * memory.residual[state, player]
 
 
-@inner_kernel
+@subroutine
 def _appeal(
     layout: Layout,
     state: int,
@@ -192,7 +192,7 @@ def _appeal(
     return False
 
 
-@inner_kernel
+@subroutine
 def _ask(
     layout: Layout,
     row: int,
@@ -213,7 +213,7 @@ def _ask(
     return requests
 
 
-@inner_kernel
+@subroutine
 def _shift(
     layout: Layout,
     state: int,
@@ -243,7 +243,7 @@ def _shift(
     return True
 
 
-@inner_kernel
+@subroutine
 def _fill_residual(layout: Layout, state: int, memory: Memory, scratch: Scratch) -> float:
     first, size = layout.offsets[state], 0.0
     for player in range(len(scratch.payoffs)):
@@ -255,13 +255,13 @@ def _fill_residual(layout: Layout, state: int, memory: Memory, scratch: Scratch)
     return size
 
 
-@inner_kernel
+@subroutine
 def _keep(policy: Floats, first: int, last: int, kept: Floats) -> None:
     for row in range(first, last):
         kept[row - first] = policy[row]
 
 
-@inner_kernel
+@subroutine
 def _restore(policy: Floats, first: int, last: int, kept: Floats) -> None:
     for row in range(first, last):
         policy[row] = kept[row - first]
