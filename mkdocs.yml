@@ -20,7 +20,7 @@ markdown_extensions:
   - pymdownx.arithmatex: { generic: true }
   - pymdownx.highlight
   - pymdownx.superfences
-  - pymdownx.details
+  - md_in_html
   - pymdownx.snippets: { base_path: [!relative $config_dir], check_paths: true }
 
 plugins:
