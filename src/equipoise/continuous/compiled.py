@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -25,6 +27,8 @@ if jax.__version_info__ <= (0, 12, 2):
     # In JAX 0.10 and 0.11, fusions handed to YNNPACK can read memory that nothing has written.
     _OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = ""
 
+_MOST_KEPT = 128  # programs
+_executables: dict[bytes, Callable[..., Any]] = {}
 _process_of_threads: int | None = None
 
 
@@ -59,15 +63,70 @@ def precise() -> Any:
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`jax.jit` in 64 bits."""
-    jitted = jax.jit(function, compiler_options=_OPTIONS)
+    """`jax.jit` in 64 bits, but functions that differ only in their arrays share machine code."""
+    return _Compiled(function)
 
-    def call(*arguments: Any) -> Any:
+
+class _Compiled:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self._lock = function, threading.Lock()
+        self._programs: dict[object, Callable[..., Any]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return compiled, (self._function,)
+
+    def __call__(self, *arguments: Any) -> Any:
         _claim_threads()
+        leaves, tree = jax.tree.flatten(arguments)
+        key = tree, *[(a.shape, a.dtype) if hasattr(a, "shape") else type(a) for a in leaves]
         with precise():
-            return jitted(*arguments)
+            if key not in self._programs:
+                with self._lock, jax.disable_jit(False):
+                    if key not in self._programs:
+                        self._programs[key] = _program(self._function, arguments)
+            return self._programs[key](*leaves)
 
-    return call
+
+def _program(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    """The function of its flat arguments. The arrays that it captures become arguments too.
+
+    So one compilation serves the next candidate's table, and the same game from another start.
+    """
+    trace, results = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    places = [k for k, constant in enumerate(trace.consts) if _is_data(constant)]
+    data, tree = (
+        [jax.device_put(np.array(trace.consts[k])) for k in places],
+        jax.tree.structure(results),
+    )
+
+    def program(*given: Any) -> Any:
+        constants = dict(enumerate(trace.consts)) | dict(zip(places, given, strict=False))
+        return jax.core.eval_jaxpr(trace.jaxpr, list(constants.values()), *given[len(places) :])
+
+    jitted = jax.jit(program, keep_unused=True, compiler_options=_OPTIONS)
+    run = _executable(jitted.lower(*data, *jax.tree.leaves(arguments)))
+    return lambda *leaves: tree.unflatten(run(*data, *leaves))
+
+
+def _is_data(constant: Any) -> bool:
+    """Indices, and arrays of zeros, ones or infinities, stay in sight of XLA's simplifications."""
+    if not jax.dtypes.issubdtype(jax.typeof(constant).dtype, np.floating) or not np.size(constant):
+        return False
+    values = np.asarray(constant)
+    return not (values.flat[0] in (0, 1, np.inf, -np.inf) and (values == values.flat[0]).all())
+
+
+def _executable(lowered: Any) -> Callable[..., Any]:
+    """The machine code of a program, from the latest ones if the text is the same."""
+    text = lowered.as_text()
+    # The text shows neither which callback runs, nor the arrays that JAX itself may pass aside.
+    if "callback" in text or getattr(jax.config, "jax_use_simplified_jaxpr_constants", True):
+        return cast(Callable[..., Any], lowered.compile())
+    key = hashlib.sha256(text.encode()).digest()
+    _executables[key] = found = _executables.pop(key, None) or lowered.compile()
+    for oldest in list(_executables)[:-_MOST_KEPT]:
+        _executables.pop(oldest, None)
+    return found
 
 
 def rowwise(
