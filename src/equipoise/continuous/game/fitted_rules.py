@@ -10,12 +10,14 @@ from equipoise.continuous.compiled import Traced
 from equipoise.continuous.game.modes import Modes
 from equipoise.core.arrays import Floats
 
-_CHUNK = 1024  # states of a NumPy batch that are worked on at once
+_CHUNK = 2**15  # numbers that a NumPy batch works on at once, so that they stay in the cache
 
 
-def _in_chunks(x: Traced) -> list[Floats]:
-    long = isinstance(x, np.ndarray) and x.ndim > 1 and len(x) > _CHUNK
-    return np.array_split(x, -(-len(x) // _CHUNK)) if long else []
+def _in_chunks(x: Traced, width: int) -> list[Floats]:
+    """The parts of a long batch, in which each state takes `width` numbers."""
+    most = max(_CHUNK // width, 16)
+    long = isinstance(x, np.ndarray) and x.ndim > 1 and len(x) > most
+    return np.array_split(x, -(-len(x) // most)) if long else []
 
 
 class Ridges(NamedTuple):
@@ -41,17 +43,29 @@ class Ridges(NamedTuple):
 
     def features(self, x: Traced) -> Traced:
         """(..., G, F)."""
-        flat = x @ self.directions.reshape(len(self.directions), -1)
-        s = flat.reshape(*x.shape[:-1], *self.shifts.shape) + self.shifts
+        s = self._levels(x)
         return s / x.__array_namespace__().sqrt(1 + self.bends * s * s) if self.bends.any() else s
+
+    def slopes(self, x: Traced) -> Traced:
+        """(A, S): the derivative at one state."""
+        xp, square = x.__array_namespace__(), 1 + self.bends * self._levels(x) ** 2
+        rates = self._weights_at(x) / (square * xp.sqrt(square))[..., None]
+        slopes = rates.mT @ self.directions.transpose(1, 2, 0)
+        return slopes.reshape(-1, len(x))[self.places.astype(int)]
+
+    def _levels(self, x: Traced) -> Traced:
+        flat = x @ self.directions.reshape(len(self.directions), -1)
+        return flat.reshape(*x.shape[:-1], *self.shifts.shape) + self.shifts
+
+    def _weights_at(self, x: Traced) -> Traced:
+        mode = self.modes.number(x).astype(int) if len(self.weights) > 1 else 0
+        return x.__array_namespace__().asarray(self.weights)[mode]
 
     @np.errstate(over="ignore", invalid="ignore")  # play that runs away is for the certifier
     def __call__(self, x: Traced) -> Traced:
-        if chunks := _in_chunks(x):
+        if chunks := _in_chunks(x, self.shifts.size):
             return np.concatenate([self(chunk) for chunk in chunks])
-        mode = self.modes.number(x).astype(int) if len(self.weights) > 1 else 0
-        weights = x.__array_namespace__().asarray(self.weights)[mode]
-        sums = self.features(x)[..., None, :] @ weights
+        sums = self.features(x)[..., None, :] @ self._weights_at(x)
         sums = sums.reshape(*x.shape[:-1], sums.shape[-3] * sums.shape[-1])
         # Picking entries is slow to differentiate, and only groups of unequal size need it.
         return sums if sums.shape[-1] == len(self.places) else sums[..., self.places.astype(int)]
@@ -70,7 +84,7 @@ class Piecewise(NamedTuple):
 
     @np.errstate(over="ignore", invalid="ignore")
     def __call__(self, x: Traced) -> Traced:
-        if chunks := _in_chunks(x):
+        if chunks := _in_chunks(x, len(self.anchors)):
             return np.concatenate([self(chunk) for chunk in chunks])
         xp, scaled = x.__array_namespace__(), (self.anchors - self.anchors[0]) / self.units
         nearness = (x - self.anchors[0]) / self.units @ scaled.T - (scaled**2).sum(axis=1) / 2

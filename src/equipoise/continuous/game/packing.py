@@ -13,6 +13,7 @@ from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats
 
 INSIDE = 1e-13  # how far within a limit we aim, so that rounding cannot cross it
+_SHORT = 4  # entries of a row
 
 
 class Packing(NamedTuple):
@@ -28,7 +29,6 @@ class Packing(NamedTuple):
 
     def shrunk(self, room: Traced, u: Traced, free: Traced) -> Traced:
         """Scale down the `free` actions of each overfull constraint; the anchor leaves `room`."""
-        columns, slopes = _entries_by_row(self.slopes)
         rows = _entries_by_row(self.slopes.T)[0]
         base: Traced = self.anchor
         if self.floors is not None:
@@ -37,15 +37,22 @@ class Packing(NamedTuple):
         if free is not True:
             base = jnp.where(free, base, u)
         if base is not self.anchor:
-            room -= (slopes * (base - self.anchor)[columns]).sum(axis=0)
+            room -= self._loads(base - self.anchor)
         room = jnp.maximum(room, 0) * (1 - INSIDE)
-        load = (slopes * (u - base)[columns]).sum(axis=0)
+        load = self._loads(u - base)
         over = load > room
         shares = jnp.where(over, room / jnp.where(over, load, 1), 1)[rows]
         factor = jnp.ones_like(u)
         for share, slope in zip(shares, np.take_along_axis(self.slopes, rows, 0), strict=True):
             factor = jnp.where((slope != 0) & (share < factor), share, factor)
         return jnp.where(factor < 1, base + factor * (u - base), u)
+
+    def _loads(self, change: Traced) -> Traced:
+        """`slopes @ change`. Picking entries pays only where every row is short."""
+        columns, slopes = _entries_by_row(self.slopes)
+        if len(columns) > max(_SHORT, len(change) // 16):
+            return self.slopes @ change
+        return (slopes * change[columns]).sum(axis=0)
 
 
 def _lift(floors: Floats, room: Traced) -> Traced:

@@ -55,14 +55,20 @@ class Sweep:
     def _swept(self, weights: Any, curvature: Any, starts: Any, noise: Any, length: Any) -> Visits:
         game, payoffs, rule = self._game, self._payoffs, self._template._replace(weights=weights)
 
-        def act(x: Any) -> tuple[Any, Any]:
-            return game.feasible.project(x, proposal := rule(x)), proposal
-
         def forward(x: Any, noise: Any, counts: Any) -> tuple[Any, Any]:
-            return jnp.where(counts, advanced(game, x, act(x)[0], noise), x), x
+            u = game.feasible.project(x, proposal := rule(x), differentiable=False)
+            return jnp.where(counts, advanced(game, x, u, noise), x), (x, proposal)
 
-        def backward(costates: Any, x: Any, noise: Any, twin: Any, counts: Any) -> Any:
-            u, through_policy, proposal = jax.vjp(act, x, has_aux=True)
+        def reactions(x: Any, pulls: Any) -> Any:
+            """(P, S): `pulls` (P, A) through the rule. For many players its slopes cost less."""
+            if len(pulls) >= weights.shape[-1]:
+                return pulls @ rule.slopes(x)
+            return jax.vmap(jax.vjp(rule, x)[1])(pulls)[0]
+
+        def backward(
+            costates: Any, x: Any, proposal: Any, noise: Any, twin: Any, counts: Any
+        ) -> Any:
+            u, through_limits = jax.vjp(game.feasible.project, x, proposal)
             earned, after = payoffs.function(x, u, noise), advanced(game, x, u, noise)
             luck = curvature @ (after - advanced(game, x, u, twin)) / 2
 
@@ -74,16 +80,20 @@ class Sweep:
                 return now + game.discount * later
 
             by_x, by_u = jax.jacrev(q_values, (0, 1))(x, _off_limits(payoffs, u))
-            earlier = jnp.where(counts, by_x + jax.vmap(through_policy)(by_u)[0], 0)
+            by_limits, by_proposal = jax.vmap(through_limits)(by_u)
+            earlier = jnp.where(counts, by_x + by_limits + reactions(x, by_proposal), 0)
             own = (self._roles * by_u).sum(axis=0)
             return earlier, Visits(x, proposal, u, noise, earned, after, costates, own)
 
         counts, twins = np.arange(len(noise)) < length, noise[:, np.arange(len(starts)) ^ 1]
-        advance, retreat = jax.vmap(forward, (0, 0, None)), jax.vmap(backward, (0, 0, 0, 0, None))
+        advance, retreat = (
+            jax.vmap(forward, (0, 0, None)),
+            jax.vmap(backward, (0, 0, 0, 0, 0, None)),
+        )
         visited = jax.lax.scan(lambda x, step: advance(x, *step), starts, (noise, counts))[1]
         last, steps = (
             jnp.zeros((len(starts), *curvature.shape[:2])),
-            (visited, noise, twins, counts),
+            (*visited, noise, twins, counts),
         )
         return jax.lax.scan(lambda later, step: retreat(later, *step), last, steps, reverse=True)[1]
 
