@@ -196,3 +196,25 @@ def test_a_table_of_steps_has_a_potential_unless_one_cell_is_changed(seed, flawe
         return units * jnp.asarray(tables)[:, row, column]
 
     assert eq.potential(game_of(rewards)).exists != flawed
+
+
+@pytest.mark.parametrize(("own", "common"), [(1, 0), (1, 1)])
+def test_noise_at_moving_kinks_in_own_and_common_terms(own, common):
+    def rewards(x, u, w):
+        sales = own * jnp.minimum(x[0] * u, w) + common * jnp.minimum(u.prod(), w)
+        return sales - u * u.sum()
+
+    def expected(x, u):
+        sold = np.column_stack([x * u, u.prod(axis=1)])
+        costs = (u**2).sum(axis=1) + u.prod(axis=1)
+        return (sold - sold**2 / 2) @ [own, own, common] - costs
+
+    game = game_of(rewards, dynamics=lambda x, u, w: x, noise=eq.Uniform(0, 1))
+    x, u = np.hsplit(np.random.default_rng(0).random((20, 3)), [1])
+    found = eq.potential(game)
+    changes = found.function(x, u) - found.function(x, u[::-1])
+    assert changes == pytest.approx(expected(x, u) - expected(x, u[::-1]), abs=1e-9)
+    # Along a state that nobody moves, it follows the mean reward at one and the same action.
+    held = np.tile(found._source.reference[1:], (20, 1))
+    mean = own * (x * held - (x * held) ** 2 / 2).mean(axis=1)
+    assert np.ptp(found.function(x, held) - mean) < 1e-9

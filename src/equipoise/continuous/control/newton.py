@@ -19,6 +19,7 @@ from equipoise.continuous.control.policy_iteration import Lookahead, Stage, next
 from equipoise.continuous.control.splines import SplineGrid
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.noise import Rule
+from equipoise.continuous.game.quadrature import Quadrature
 from equipoise.core.arrays import Floats
 from equipoise.core.progress import out_of_time
 
@@ -68,13 +69,33 @@ def newton_step(
     return step * span, promise, duals[:, : model.margins.shape[1]], force
 
 
+def _rule_size(game: ContinuousGame) -> int:
+    entries = game.distribution.size - game.stated.draws_lots
+    return _NOISE_NODES[entries != 1][game.real_size - 1]
+
+
+def _following_kinks(game: ContinuousGame) -> Quadrature | None:
+    """Rules cut for each point, where the noise meets kinks that move, as in `min(stock, demand)`.
+
+    The expectation is then smooth, and they give its slope. One rule for all would put a kink at
+    each of its nodes.
+    """
+    structure = game.structure
+    if structure.noise_steps or not any(cuts.moving for cuts in structure.noise_cuts):
+        return None
+    quadrature = structure.quadrature(_rule_size(game))
+    return quadrature if quadrature.resolves else None
+
+
 class _Kernels:
     """Neither depends on the grid or on the player, so each is compiled once for a game."""
 
     def __init__(self, payoffs: Payoffs) -> None:
         game, span = payoffs.game, payoffs.game.feasible.span
+        quadrature = _following_kinks(game)
 
         def lookahead(rule: Rule, chart: Chart, x: Any, u: Any) -> Lookahead:
+            rule = quadrature(x, jax.lax.stop_gradient(u)) if quadrature else rule
             earned = jax.vmap(payoffs.function, (None, None, 0))(x, u, rule.nodes)
             states, weights = next_states(game, x, u, rule)
             return Lookahead(rule.weights @ earned, chart(states), weights)
@@ -105,14 +126,11 @@ class _Kernels:
 
 
 class NewtonStage(Stage[SplineGrid]):
-    """A stage on splines, with one rule for the noise in all states."""
+    """A stage on splines, with one rule for the noise in all states unless its kinks move."""
 
     @classmethod
     def of(cls, payoffs: Payoffs, grid: SplineGrid, resolution: float, seed: int) -> Self:
-        size = _NOISE_NODES[grid.game.distribution.size - grid.game.stated.draws_lots != 1][
-            len(grid.axes) - 1
-        ]
-        rule = grid.game.structure.rule(size, seed)
+        rule = grid.game.structure.rule(_rule_size(grid.game), seed)
         return cls(payoffs, grid, grid.nodes, grid.inner, rule, resolution)
 
     @property

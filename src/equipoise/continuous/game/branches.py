@@ -53,8 +53,9 @@ class Branches:
         with precise():
             self._program = jax.make_jaxpr(step)(*self._point)
         self._kernel = rowwise(self._along, chunk=64)
+        self.signature = jax.jit(self._signature, static_argnames="noisy")  # to trace it only once
 
-    def signature(self, x: Any, u: Any, t: Any, noisy: bool = False) -> Any:
+    def _signature(self, x: Any, u: Any, t: Any, noisy: bool = False) -> Any:
         """A number that changes with any decision, or with any that feels the noise if `noisy`."""
         return _signature(d for d in self._all(x, u, t) if d.sources & _NOISE or not noisy)
 

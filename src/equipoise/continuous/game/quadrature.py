@@ -33,6 +33,7 @@ class Settings(NamedTuple):
     )
     leading_pieces: int = 4  # of an entry with which a later entry's cuts move
     tail_pieces: int = 28  # the same, where a joint event may lie in the tails of normal noise
+    halvings: tuple[int, int] = 22, 44  # to find a kink, whose error is the square, and a step
 
 
 QUADRATURE = Settings()
@@ -155,13 +156,14 @@ class Quadrature:
         # The chances of later pieces bend where their cuts reach the ends of their ranges.
         later = np.arange(len(t)) > k
         lines = [jnp.where(later, end, t) for end in (low, high)] if cuts.leads else [t]
+        halvings = QUADRATURE.halvings[game.structure.noise_steps]
         for line in lines if cuts.moving else ():
 
             def signature(level: Traced, line: Traced = line) -> Traced:
                 point = jnp.where(np.arange(len(t)) == k, level, line)
                 return game.structure.branches.signature(x, u, point, noisy=True)
 
-            found = branch_points(signature, low, high, cuts.moving, halvings=44)[1]
+            found = branch_points(signature, low, high, cuts.moving, halvings)[1]
             for point in jnp.where(jnp.isnan(found), high, found):
                 # An insertion by `min` and `max`, since XLA sorts short rows slowly.
                 edges = jnp.clip(point, jnp.append(low, edges), jnp.append(edges, high))

@@ -60,7 +60,7 @@ class Potential:
 
         def integrand(x: Traced, u: Traced, noise: Traced) -> Traced:
             value = form(expected or source.rewards(noise), jnp.concatenate([x, u]))
-            return value + constant * (1 if clock is None else x[len(x) - 1] < clock.steps)
+            return value + jnp.sum(constant) * (clock is None or x[len(x) - 1] < clock.steps)
 
         return integrand
 
@@ -89,13 +89,13 @@ class Potential:
         (form, constant), rewards = self._anchored, self._source.expected()
 
         def expected(z: Traced) -> Traced:
-            return form(rewards, z) + constant
+            return form(rewards, z) + jnp.sum(constant)
 
         return Embedded(expected, len(self._source.reference)), rowwise(expected, chunk=64)
 
     @cached_property
-    def _anchored(self) -> tuple[Form, float]:
-        """The form, and the constant to add to it."""
+    def _anchored(self) -> tuple[Form, Floats]:
+        """The form, and the constant to add: an array (1,), so that no program depends on it."""
         if self.witness is not None:
             raise InputError(f"the game has no potential: {self.witness}; ask for Nash() instead")
         if (form := self._form) is None:
@@ -104,7 +104,7 @@ class Potential:
                 "every feasible point was found; ask for Nash() instead"
             )
         if len(self._source.enders):
-            return form, 0.0
+            return form, np.zeros(1)
         rewards, box = self._source.expected(), self.game.action_box
         lowest = np.where(np.isfinite(box.low), box.low, np.minimum(0, box.high))
         shortfall = rowwise(
@@ -113,7 +113,7 @@ class Potential:
         usual, inner = shortfall(
             [np.append(self.game.inner.initial, lowest), self._source.reference]
         )
-        return form, float(usual if np.isfinite(usual) else inner)
+        return form, np.array([usual if np.isfinite(usual) else inner])
 
 
 def potential(game: ContinuousGame, *, tolerance: float | None = None) -> Potential:

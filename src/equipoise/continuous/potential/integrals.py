@@ -53,6 +53,30 @@ class Corners:
         return Corners(corners[factors.any(axis=1)], factors[factors.any(axis=1)], self.reference)
 
 
+@dataclass(frozen=True, eq=False)
+class NoisyTerms:
+    """A potential that feels the noise only as the sum of the rewards, times `factors` (N,), does.
+
+    Its corners then need no expectation, which is dear where the noise meets moving branch points.
+    """
+
+    corners: Corners
+    factors: Floats
+    at_mean: Rewards  # of the noise
+    moved: np.ndarray
+
+    def __call__(self, rewards: Rewards, z: Traced) -> Traced:
+        def effect(z: Traced) -> Traced:
+            return rewards(z) - self.at_mean(z)
+
+        value = self.corners(self.at_mean, z) + self.factors @ effect(z)
+        if self.moved.all():
+            return value
+        # Along entries that nobody moves, the value must follow that of the corners themselves.
+        held = _mixed(self.moved, self.corners.reference, z)
+        return value + (self.corners.factors.sum(axis=0) - self.factors) @ effect(held)
+
+
 class Moves:
     """Feasible changes by single players, which a form of the potential must match."""
 
@@ -64,17 +88,21 @@ class Moves:
         own = self._values(self._ends, self._noise)[np.arange(2 * len(rows)), np.tile(movers, 2)]
         before, after = verdict.weights[movers] * own.reshape(2, -1)
         floors = (verdict.weights * verdict.differences.floors)[movers]
+        self.drawn = verdict.values == cycles.source.at  # and not averaged over the noise
         self._wanted = after - before
         self._sizes = np.abs(self._wanted) + floors
         rounding = CYCLES.rounding * (np.abs(before) + np.abs(after))
         self._allowed = verdict.accuracy * self._sizes + rounding
 
     @np.errstate(invalid="ignore", over="ignore")
-    def changes(self, form: Corners) -> tuple[Floats, Floats]:
-        """(C, M): how each corner's term changes with each move, and that change's rounding."""
-        terms = []
+    def changes(self, form: Corners, noise: Floats | None = None) -> tuple[Floats, Floats]:
+        """(C, M): how each corner's term changes with each move, and that change's rounding.
+
+        Each move meets its own draw, unless one `noise` is given for all.
+        """
+        terms, draws = [], self._noise if noise is None else np.tile(noise, (len(self._noise), 1))
         for held, factors in zip(form.held, form.factors, strict=True):
-            rewards = self._values(np.where(held, form.reference, self._ends), self._noise)
+            rewards = self._values(np.where(held, form.reference, self._ends), draws)
             terms.append((factors * rewards)[:, factors != 0].reshape(2, len(self._wanted), -1))
         changes = [(after - before).sum(axis=1) for before, after in terms]
         sizes = [abs(own).sum(axis=(0, 2)) for own in terms]
@@ -90,6 +118,11 @@ class Moves:
         scale /= scale.max()
         found = np.linalg.lstsq((changes / scale).T, self._wanted / scale)[0]
         return found if (np.abs(found @ changes - self._wanted) <= allowed).all() else None
+
+    def are(self, changes: Floats, rounding: Floats) -> bool:
+        """Whether these are the changes of all moves."""
+        missed = np.abs(changes - self._wanted)
+        return bool(np.isfinite(missed).all() and (missed <= self._allowed + rounding).all())
 
     def match(self, form: Corners) -> bool:
         """Whether a path is sound; it is exact unless it strays from feasible play."""
@@ -112,7 +145,22 @@ def cheapest_form(source: Ownership, weights: Floats, moves: Moves) -> tuple[For
         form = next(filter(moves.match, (stepwise(source, weights, z) for z in starts)), None)
     if isinstance(form, Corners):
         form = form.anchored(source.owned.max(axis=0), weights)
+        if source.breaks_move and moves.drawn and len(form.held) > 2:
+            form = noisy_terms(source, weights, moves, form) or form
     return form, plain
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def noisy_terms(source: Ownership, weights: Floats, moves: Moves, form: Corners) -> Form | None:
+    """The cheaper form, if the noise enters only the players' own terms, or only a common one."""
+    mean = source.game.distribution.mean
+    total = Corners(np.zeros_like(form.held[:1]), weights[None], form.reference)
+    parts = moves.changes(form, mean), moves.changes(total), moves.changes(total, mean)
+    (plain, drawn, usual), rounding = np.transpose([np.sum(own, 1) for own in parts], (1, 0, 2))
+    for share in 1, 1 / len(weights):
+        if moves.are(plain + share * (drawn - usual), rounding.sum(axis=0)):
+            return NoisyTerms(form, share * weights, source.rewards(mean), source.owned.any(axis=0))
+    return None
 
 
 def separable(source: Ownership, weights: Floats, moves: Moves) -> Corners | None:
