@@ -24,18 +24,21 @@ def market(discount, truce):
     return eq.games.from_rule(step, start="peace", actions=[OUTPUTS] * 2, discount=discount)
 
 
-# War for ever is always an equilibrium. The objective asks for the most profitable one.
-best = eq.Nash(eq.Welfare())
+# Competing every year is always an equilibrium; the objective asks for the most profitable one.
+# The firms may even have a go-between, though the check below shows that they need none.
+best = eq.Correlated(eq.Welfare())
 discounts = np.arange(0.50, 0.75, 0.02)
 figure, axes = plt.subplots(figsize=(7.5, 4), layout="constrained")
-thresholds = {}
+thresholds, verdicts = {}, []
 for truce in (0, 0.2, 0.4):
     solutions = [eq.solve(market(discount, truce), best) for discount in discounts]
     profits = np.array([own.objective for own in solutions]) * (1 - discounts) / 2
     first = np.isclose(profits, 72).argmax()
     thresholds[truce], textbook = discounts[first], 9 / (17 - 9 * truce)
     print(f"truce {truce}: the cartel holds from {discounts[first]:.2f} (textbook {textbook:.3f})")
-    print(f"  {solutions[first].certificate}")
+    cartel = solutions[first]
+    verdicts.append(eq.certify(cartel.game, cartel.policy, eq.Nash()))
+    print(f"  As a Nash equilibrium, it is {verdicts[-1]}")
     (line,) = axes.plot(discounts, profits, ".-", label=f"{truce:.0%} a year")
     axes.axvline(textbook, color=line.get_color(), linestyle=":")
 

@@ -36,7 +36,7 @@ def test_safe_robots(example):
 
 
 def test_cartel(example):
-    assert len(example["thresholds"]) == 3
+    assert len(example["thresholds"]) == 3 and all(example["verdicts"])
     for truce, found in example["thresholds"].items():
         assert found - 0.02 < 9 / (17 - 9 * truce) <= found
 
