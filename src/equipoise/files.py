@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 from equipoise.core.concepts import Concept
 from equipoise.core.errors import InputError
 from equipoise.core.game import Game
-from equipoise.core.kinds import BACK_ENDS, back_end, noun_of, package
+from equipoise.core.kinds import BACK_ENDS, KINDS, back_end, noun_of, package
 from equipoise.core.objectives import Cost
 from equipoise.core.storage import (
     Archive,
@@ -24,7 +24,6 @@ from equipoise.core.storage import (
 from equipoise.tables import TABLE_SUFFIXES, is_frame, read_sheet
 
 if TYPE_CHECKING:
-    from equipoise.core.result import Result
     from equipoise.finite.game.game import FiniteGame
     from equipoise.tables.sheet import Columns
 
@@ -119,14 +118,17 @@ def load_cost(path: PathLike, game: Any) -> Cost:
         return Cost(numbers_in_sheet(game, read_sheet(file), "cost", "cost")[0], file.name)
 
 
-def save(game_or_solution: Game[Any] | Result, path: PathLike) -> None:
+def save(game_or_solution: Any, path: PathLike, *, states: Any = None, points: Any = None) -> None:
     """Write a finite game or any result to a file, whole or not at all.
 
     Args:
-        game_or_solution: A `FiniteGame`, a solution, a `Learned` or a `Sweep`.
+        game_or_solution: A `FiniteGame`, a solution, a `Learned` or a `Sweep`; for a table, also
+            the `policy` of a result.
         path: Its suffix picks the format. `.eqp` (a zip) and `.json` keep everything, for `load`.
             `.csv`, `.tsv`, `.txt`, `.xlsx` and `.dta` hold the table of `to_frame`. `.nfg` is
             Gambit's, for a one-shot game.
+        states: For the table of a continuous policy, as in `to_frame`.
+        points: Likewise.
 
     Raises:
         InputError: The format cannot hold this, or the file cannot be written. A `ContinuousGame`
@@ -140,10 +142,14 @@ def save(game_or_solution: Game[Any] | Result, path: PathLike) -> None:
     from equipoise.core.solution import Solution
 
     thing = game_or_solution
-    check_savable(noun_of(thing), path)
+    check_savable(noun := _noun(thing), path)
     suffix = checked_suffix(path)
     if suffix in TABLE_SUFFIXES:
-        _write_table(thing, path, suffix)
+        _write_table(thing, _columns(thing, states, points), path, suffix)
+    elif noun == "policy":
+        raise InputError(f"cannot write {path}: a policy alone is only a table; save its result")
+    elif states is not None or points is not None:
+        raise InputError(f"states and points go with a table, such as a .csv file, not {path}")
     elif suffix == ".nfg":
         from equipoise.finite import nfg
 
@@ -158,23 +164,42 @@ def save(game_or_solution: Game[Any] | Result, path: PathLike) -> None:
         write_archive(path, Archive(thing.noun, *back_end(thing).encode(thing)), head)
 
 
-def to_frame(game_or_solution: Game[Any] | Result) -> Any:
-    """Give a finite game or any result as a pandas frame.
+def to_frame(game_or_solution: Any, *, states: Any = None, points: Any = None) -> Any:
+    """Give a finite game, a result or a policy as a pandas frame. It needs the extra `tables`.
+
+    A continuous policy is listed on a lattice of its region, at each step and each whole value:
+    101, 21 or 11 points along each of 1, 2 or 3 real entries. With more entries, or past 200,000
+    rows, it is listed at 1,000 random states. States with no feasible action are left out.
 
     Args:
-        game_or_solution: A `FiniteGame`, a solution, a `Learned` or a `Sweep`.
+        game_or_solution: A `FiniteGame`, a solution, a `Learned`, a `Sweep`, or the `policy` of a
+            result.
+        states: List a continuous policy at these instead: an array (B, S), or a frame with the
+            table's own columns `x_<name>`. Without a column `t`, each comes at every step.
+        points: Or on a lattice with so many points along each real entry: one number, or one for
+            each.
 
     Returns:
-        A game's table, which `load` takes; a policy's table; or a sweep's, with a row per case.
+        A game's table, which `load` takes; a policy's table; a `Learned`'s curve (from a log, its
+            policy); or a row for each case of a sweep.
+
+    Raises:
+        InputError: `states` or `points` do not fit, or ask for over 2 million rows or 50 million
+            numbers.
 
     Examples:
-        >>> len(eq.to_frame(eq.games.hunt())) >= 8 * 2**3  # a row for each state and joint action
-        True
+        >>> solution = eq.solve(eq.games.duopoly(), eq.Nash())
+        >>> eq.to_frame(solution.policy, points=2).round(2)
+           x_0  x_1  a_firm 1_0  a_firm 2_0
+        0  0.0  0.0        0.67        0.67
+        1  0.0  3.0        0.44       -0.22
+        2  3.0  0.0       -0.22        0.44
+        3  3.0  3.0       -0.44       -0.44
     """
     from equipoise.tables.frames import frame_of
 
-    check_savable(noun_of(game_or_solution), "table.csv")
-    return frame_of(_columns(game_or_solution))
+    check_savable(_noun(game_or_solution), "table.csv")
+    return frame_of(_columns(game_or_solution, states, points))
 
 
 def check_savable(kind: str, path: PathLike) -> None:
@@ -208,13 +233,12 @@ def _named(suffix: str) -> str:
     return f"the suffix {suffix}" if suffix else "a name without a suffix"
 
 
-def _write_table(thing: Game[Any] | Result, path: PathLike, suffix: str) -> None:
+def _write_table(thing: object, columns: Columns, path: PathLike, suffix: str) -> None:
     from equipoise.core.records import plain
     from equipoise.core.solution import Solution
     from equipoise.tables import delimited, frames, workbook
     from equipoise.tables.columns import from_rows
 
-    columns = _columns(thing)
     with atomic_write(path) as file:
         if suffix == ".xlsx":
             pages = {"table": columns}
@@ -227,9 +251,20 @@ def _write_table(thing: Game[Any] | Result, path: PathLike, suffix: str) -> None
             delimited.write(columns, file, "\t" if suffix == ".tsv" else ",")
 
 
-def _columns(thing: Game[Any] | Result) -> Columns:
+def _noun(thing: object) -> str:
+    is_policy = callable(thing) and getattr(thing, "game_kind", None) in KINDS
+    return "policy" if is_policy else noun_of(thing)
+
+
+def _columns(thing: Any, states: Any, points: Any) -> Columns:
     from equipoise.finite.tables.columns import game_columns
 
+    if (noun := _noun(thing)) == "policy" or noun.endswith("solution"):
+        kind = package(thing.game_kind)
+        tabulate = kind.policy_columns if noun == "policy" else kind.columns
+        return cast("Columns", tabulate(thing, states, points))
+    if states is not None or points is not None:
+        raise InputError("states and points go with a continuous solution, or a result's `policy`")
     if isinstance(thing, Game):
         return game_columns(cast("FiniteGame", thing))
     return back_end(thing).columns(thing)

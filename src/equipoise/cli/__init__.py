@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from equipoise.cli import certify, games, learn, reproduce, solve, sweep
+from equipoise.cli import certify, games, learn, reproduce, solve, sweep, table
 from equipoise.cli.faults import with_plain_errors
 from equipoise.core.jax_cache import kept_compilations
 from equipoise.core.pipes import outlasting_its_reader
@@ -36,6 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         certify.certify,
         learn.learn,
         sweep.sweep,
+        table.table,
         reproduce.reproduce,
         games.games,
     ):

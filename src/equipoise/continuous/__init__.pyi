@@ -10,6 +10,7 @@ from .learning.saving import decode_learned as decode_learned
 from .learning.saving import encode_learned as encode_learned
 from .methods import built_in_methods as built_in_methods
 from .pictures.facts import facts as facts
+from .pictures.feedback import policy_tables as policy_tables
 from .pictures.plot import figure as figure
 from .pictures.stages import show as show
 from .saving import check_policy_savable as check_policy_savable
@@ -19,3 +20,4 @@ from .saving import fingerprint as fingerprint
 from .saving import policy_in_result as policy_in_result
 from .saving import policy_in_sheet as policy_in_sheet
 from .tables import columns as columns
+from .tables import policy_columns as policy_columns

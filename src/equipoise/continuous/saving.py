@@ -21,6 +21,7 @@ from equipoise.continuous.game.fitted_rules import Piecewise, Ridges
 from equipoise.continuous.game.functions import Snapshot
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.graphs import Recording, decode_graph, encode_graph
+from equipoise.continuous.game.layout import Layout
 from equipoise.continuous.game.modes import Modes
 from equipoise.continuous.game.packing import Packing
 from equipoise.continuous.game.policies import (
@@ -131,12 +132,12 @@ def _rule(saved: Record, arrays: Arrays) -> AnyRule:
 
 
 def _policy_record(policy: Policy | Plan, arrays: Arrays) -> Record:
+    common = {"states": policy.state_size, "layout": _layout_record(policy.layout, arrays)}
     if isinstance(policy, Plan):
-        return {"states": policy.state_size, "plan": _stored(policy.table, arrays)}
+        return common | {"plan": _stored(policy.table, arrays)}
     rule, feasible = _rule_record(getattr(policy, "rule", None), arrays), policy.feasible
     packing = feasible.packing
-    return {
-        "states": policy.state_size,
+    return common | {
         "clock": policy.clock and list(policy.clock),
         "whole": policy.limits and policy.limits.integer.tolist(),
         "rule": rule,
@@ -147,6 +148,33 @@ def _policy_record(policy: Policy | Plan, arrays: Arrays) -> Record:
         "packing": packing and _stored((packing.anchor, *map(_sparse, packing[1:])), arrays),
         "margins": [encode_graph(graph, arrays) for graph in feasible.recording],
     }
+
+
+def _layout_record(layout: Layout | None, arrays: Arrays) -> Record | None:
+    if layout is None:
+        return None
+    region = layout.region and _stored((layout.region.low, layout.region.high), arrays)
+    return layout._asdict() | {"owners": layout.owners.tolist(), "region": region}
+
+
+def _layout(saved: Record, arrays: Arrays, states: int, actions: int, limits: Box | None) -> Layout:
+    """An older file has none, so its actions have no owners and its limits are its region."""
+    whole = limits.integer[:states] if limits else False
+    if not (own := saved.get("layout")):
+        region = limits and Box(limits.low[:states], limits.high[:states], whole)
+        return Layout.unnamed({"all": actions}, states, region)
+    ends = _restored(own["region"], arrays)
+    layout = Layout(
+        tuple(map(str, own["players"])),
+        np.array(own["owners"], int),
+        tuple(name and str(name) for name in own["state_names"]),
+        tuple(name and str(name) for name in own["action_names"]),
+        ends and Box(ends[0], ends[1], whole),
+    )
+    sizes = {len(layout.state_names), layout.region.size if layout.region else states}
+    if sizes != {states} or len(layout.actions) != actions:
+        raise InputError("the names of its policy do not fit that policy")
+    return layout
 
 
 def decode_policy(saved: Record, arrays: Arrays) -> Policy:
@@ -174,14 +202,15 @@ def decode_policy(saved: Record, arrays: Arrays) -> Policy:
         fits = False
     if not fits:
         raise InputError("the parts of its policy do not fit together")
-    return policy
+    return policy.laid_out(_layout(saved, arrays, size - bool(clock), box.size, limits))
 
 
 def _plan(saved: Record, arrays: Arrays) -> Plan:
     table = _restored(saved["plan"], arrays)
     if np.ndim(table) != 2 or not table.size:
         raise InputError("its plan is no table of steps and actions")
-    return Plan(table, int(saved["states"]))
+    plan = Plan(table, int(saved["states"]))
+    return plan.laid_out(_layout(saved, arrays, plan.state_size - 1, table.shape[1], None))
 
 
 def _margins(saved: Record, arrays: Arrays) -> Recording | Program:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from equipoise.continuous.certify.certificate import ContinuousCertificate
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.layout import Layout
 from equipoise.continuous.game.policies import Policy
 from equipoise.core.arrays import Floats
 from equipoise.core.concepts import Nash
@@ -36,7 +37,8 @@ class ContinuousSolution(Solution):
 
     Attributes:
         policy: `policy(x)`, or `policy(x, t)` with a horizon or a period, maps a state (S,) to all
-            players' actions (A,), or (B, S) to (B, A). The actions are always feasible.
+            players' actions (A,), or (B, S) to (B, A). The actions are always feasible. A linear
+            policy has its `gains` and `offset`.
         values: (N,): each player's expected discounted sum of rewards from the game's `initial`.
         value_errors: (N,): their standard errors.
         certificate: The certifier's verdict.
@@ -58,6 +60,10 @@ class ContinuousSolution(Solution):
     game: ContinuousGame | None = field(repr=False)
     _saved: Mapping[str, Any] = field(default_factory=dict, repr=False)
     bound: float | None = field(init=False, repr=False, default=cast(Any, cached_property(_bound)))
+
+    def __post_init__(self) -> None:
+        if self.game is not None:
+            object.__setattr__(self, "policy", self.policy.laid_out(Layout.of(self.game)))
 
     @cached_property
     def residuals(self) -> Residuals | None:
@@ -103,6 +109,8 @@ class ContinuousSolution(Solution):
             **({} if (step := self.certificate.worst_step) is None else {"worst_step": step}),
             "closed_loop": None if nash is None else {"certified": nash.holds, **_findings(nash)},
         }
+        if self.policy.feedback:
+            arrays["linear_policy"] = {"offset": self.policy.offset, "gains": self.policy.gains}
         return plain(self.verdict() | arrays)
 
 

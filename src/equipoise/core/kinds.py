@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from equipoise.learning.learner import Learner, Task
     from equipoise.learning.result import Learned
     from equipoise.report.animation import Show
-    from equipoise.report.facts import Facts
+    from equipoise.report.facts import Facts, Table
     from equipoise.tables.sheet import Columns, Sheet
 
 G = TypeVar("G", contravariant=True)  # a game
@@ -83,6 +83,12 @@ class Kind(Presenter[R], Protocol[G, P, R]):
     def show(self, axes: Axes, solution: R, steps: int, seed: int, /) -> Show: ...
     def fingerprint(self, game: G, /) -> object:
         """Data that differs for any two games, to be digested."""
+
+    def policy_columns(self, policy: Any, states: Any, points: Any, /) -> Columns:
+        """The table of a result's `policy`. A solution's `columns` take the same two options."""
+
+    def policy_tables(self, policy: Any, rows: int, /) -> list[Table]:
+        """What is worth printing of a policy alone."""
 
     def check_policy_savable(self, game: G, /) -> None: ...
     def policy_in_sheet(self, game: G, sheet: Sheet, /) -> tuple[P, str | None]:

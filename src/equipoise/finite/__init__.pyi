@@ -10,6 +10,7 @@ from .learning.saving import decode_learned as decode_learned
 from .learning.saving import encode_learned as encode_learned
 from .methods import built_in_methods as built_in_methods
 from .pictures.facts import facts as facts
+from .pictures.facts import policy_tables as policy_tables
 from .pictures.plot import figure as figure
 from .pictures.stages import show as show
 from .saving import check_policy_savable as check_policy_savable
@@ -18,6 +19,7 @@ from .saving import encode as encode
 from .saving import fingerprint as fingerprint
 from .simulation import simulate_play as simulate_play
 from .tables.columns import columns as columns
+from .tables.columns import learned_columns as learned_columns
 from .tables.columns import policy_columns as policy_columns
 from .tables.log_table import read_log as read_log
 from .tables.policies import policy_in_result as policy_in_result

@@ -18,6 +18,7 @@ from equipoise.finite import evaluation
 from equipoise.finite.certify.bounds import Duals
 from equipoise.finite.certify.certificate import FiniteCertificate
 from equipoise.finite.game.game import FiniteGame
+from equipoise.finite.game.policy import joint_policy
 from equipoise.finite.game.unrolled import unrolled
 
 
@@ -158,8 +159,11 @@ class FiniteSolution(Solution):
 
     @cached_property
     def policy(self) -> Any:
-        """`policy[s]`, or `policy[t][s]`, holds joint probabilities in the shape (A1, ..., AN)."""
-        return self.game.published(self.policy_table)
+        """`policy[s]`, or `policy[t][s]`, holds joint probabilities in the shape (A1, ..., AN).
+
+        `policy(s)`, or `policy(s, t)`, gives the same inside `jax.jit` and `jax.export`.
+        """
+        return joint_policy(self.game.published(self.policy_table), self.game, self.game.horizon)
 
     @cached_property
     def strategies(self) -> tuple[Any, ...]:

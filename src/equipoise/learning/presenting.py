@@ -47,7 +47,7 @@ def facts(learned: Learned, rows: int) -> Facts:
         ],
     )
     headline = f"LEARNED an estimate of a {learned.concept.title}"
-    tables = [curve]
+    tables = [curve, *package(learned.game_kind).policy_tables(learned.policy, rows)]
     if fit := policy_of_log(learned):
         tables = back_end(fit).facts(fit, rows).tables
     good = not (learned.stopped or learned.doubt)
@@ -74,7 +74,7 @@ def columns(learned: Learned) -> Columns:
     """The learning curve; a log has none, so its table is the policy."""
     if learned.from_log:
         kind = package(learned.game_kind)
-        return dict(kind.policy_columns(learned.model, learned.policy, learned.values))
+        return dict(kind.learned_columns(learned.policy, learned.values))
     return from_rows([point._asdict() for point in learned.history])
 
 

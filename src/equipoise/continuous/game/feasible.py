@@ -70,6 +70,26 @@ class FeasibleMap:
             u[~found], found[~found] = self._general(x[~found], proposal[~found], free)
         return u, found
 
+    def rescued(self, x: Traced, u: Traced, proposals: Traced) -> tuple[Traced, Traced]:
+        """In JAX, for one state where `u` is not feasible: the first feasible action that a call
+        gives for the `proposals` (K, A), and whether there is one. It has no derivative."""
+
+        def fails(u: Traced) -> Traced:
+            return ~(self._worst(x, u) + 0 * u.sum() <= _SLACK)
+
+        def advance(carry: tuple[Traced, Traced]) -> tuple[Traced, Traced]:
+            proposal = proposals[carry[0]]
+            found = self.project(x, proposal, differentiable=False)
+            if self.packing is not None:
+                stepped = self._general.project(x, proposal, differentiable=False)
+                found = jnp.where(fails(found), stepped, found)
+            return carry[0] + 1, found
+
+        tries, found = jax.lax.while_loop(
+            lambda carry: (carry[0] < len(proposals)) & fails(carry[1]), advance, (0, u)
+        )
+        return found, (tries > 0) & ~fails(found)
+
     def excess(self, x: Floats, u: Floats) -> Floats:
         """The margins and then the breaches of the box, (B, C + 2A): feasible where all <= 0."""
         return np.hstack([self.batched(x, u), self.box.low - u, u - self.box.high])

@@ -9,12 +9,14 @@ import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from types import ModuleType
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -22,9 +24,11 @@ from equipoise.continuous.compiled import Traced, rowwise
 from equipoise.continuous.game.clock import Clock
 from equipoise.continuous.game.embedding import Embedded, is_traced
 from equipoise.continuous.game.feasible import FeasibleMap
+from equipoise.continuous.game.feedback import Feedback, feedback_of
 from equipoise.continuous.game.fitted_rules import Piecewise, Ridges
 from equipoise.continuous.game.functions import vector_function
 from equipoise.continuous.game.game import ContinuousGame
+from equipoise.continuous.game.layout import Layout
 from equipoise.continuous.game.modes import Modes
 from equipoise.continuous.game.spaces import Box, numbers
 from equipoise.continuous.game.symmetry import Lookup
@@ -156,17 +160,30 @@ AnyRule = (
 )
 
 
+def _switched(rule: AnyRule) -> Switched | None:
+    """The same rule in this form, if it is affine in each mode."""
+    if isinstance(rule, Affine):
+        real = np.zeros(rule.slopes.shape[1])
+        return Switched(rule.offset[None], rule.slopes[None], Modes(real, real))
+    if isinstance(rule, Ridges) and not rule.bends.any():
+        origins = rule.modes.states(np.zeros((1, len(rule.modes.real))))
+        slopes = np.array([rule.slopes(x)[:, rule.modes.real] for x in origins])
+        return Switched(rule(origins), slopes, rule.modes)
+    return rule if isinstance(rule, Switched) else None
+
+
 class AnyPolicy(ABC):
-    """Call it with a state (S,) or states (B, S) for actions (A,) or (B, A).
+    """A continuous game's policy. Call it with a state for all players' actions.
 
-    With a horizon or a period, also give the step `t`: one for all states, or one for each. It
-    works on traced states inside a JAX function too, of any precision.
-
-    `act` and `actions` take inner states, of `state_size` entries, which end in any `clock`.
+    It works inside `jax.jit`, `jax.vmap`, `jax.grad` and `jax.export` too, where it computes in
+    64 bits and answers in your precision.
     """
 
+    game_kind: ClassVar[str] = "continuous"
+    # `act` and `actions` take inner states, of `state_size` entries, which end in any `clock`.
     state_size: int
     clock: Clock | None
+    layout: Layout | None = None  # a result's policy has one
 
     def __call__(self, x: Traced, t: Traced = None) -> Traced:
         """Give all players' actions.
@@ -192,6 +209,41 @@ class AnyPolicy(ABC):
         if traced:
             return self._embedded(states)
         return self.actions(states.reshape(-1, self.state_size)).reshape(*states.shape[:-1], -1)
+
+    @property
+    def gains(self) -> Floats | None:
+        """(A, S): a linear policy's K in u = offset + K @ x; None for any other policy.
+
+        The sign is plus, so this is minus the K of the regulator's u = -K x. Where that action is
+        not feasible, the policy gives a feasible one nearby. With a horizon or a period it is
+        (T, A, S), by step. Each whole entry of the state adds an axis after that one, counted
+        from its least value in the region, and has the gain 0.
+        """
+        return self.feedback and self.feedback.gains
+
+    @property
+    def offset(self) -> Floats | None:
+        """(A,): a linear policy's actions at x = 0, with the leading axes of `gains`; or None."""
+        return self.feedback and self.feedback.offset
+
+    @property
+    def player_gains(self) -> tuple[Floats, ...] | None:
+        """`player_gains[i]` holds the rows of `gains` for player i's own actions; or None."""
+        return self.feedback and self.layout and self.layout.by_player(self.feedback.gains, -2)
+
+    @property
+    def player_offsets(self) -> tuple[Floats, ...] | None:
+        """`player_offsets[i]` holds the entries of `offset` for player i's own actions; or None."""
+        return self.feedback and self.layout and self.layout.by_player(self.feedback.offset, -1)
+
+    @cached_property
+    def feedback(self) -> Feedback | None:
+        return None
+
+    def laid_out(self, layout: Layout) -> Self:
+        twin = copy(self)
+        vars(twin)["layout"] = layout
+        return twin
 
     @cached_property
     def _embedded(self) -> Embedded:
@@ -222,7 +274,7 @@ def with_step(clock: Clock | None, x: Traced, t: Traced, xp: ModuleType, call: s
                 f"not {t[wrong][0]:g}"
             )
     try:
-        shape = np.broadcast_shapes(x.shape[:-1], t.shape)
+        shape = xp.broadcast_shapes(x.shape[:-1], t.shape)
     except ValueError:
         raise InputError(f"states of the shape {x.shape} do not fit steps of {t.shape}") from None
     steps = xp.broadcast_to(t % clock.steps, shape)[..., None]
@@ -252,6 +304,30 @@ class Policy(AnyPolicy):
         x = self._within_limits(x, jnp)
         return self.feasible.project(x, self.rule(x))
 
+    @cached_property
+    def feedback(self) -> Feedback | None:
+        rule = _switched(self.rule)
+        return rule and feedback_of(*rule, self.clock)
+
+    @cached_property
+    def _embedded(self) -> Embedded:
+        return Embedded(self._persistent_act, self.state_size)
+
+    def _persistent_act(self, x: Traced) -> Traced:
+        """`act`, with the further attempts of `actions`, which solvers need not pay to compile."""
+        x = self._within_limits(x, jnp)
+        u = self.feasible.project(x, proposal := self.rule(x))
+        if not len(self.feasible.scale):
+            return u
+        proposals = jnp.vstack([proposal, self._last_resorts])
+        other, better = self.feasible.rescued(*jax.lax.stop_gradient((x, u, proposals)))
+        return jnp.where(better, other, u)
+
+    @property
+    def _last_resorts(self) -> Floats:
+        """Proposals for a state in which the rule's own leads to no feasible action."""
+        return np.outer([0, 1], self.feasible.span / 7)
+
     def _within_limits(self, x: Traced, xp: ModuleType) -> Traced:
         if self.limits is None:
             return x
@@ -260,17 +336,22 @@ class Policy(AnyPolicy):
         x = xp.where((x < low) & (x >= low - slack), low, x)
         return xp.where((x > high) & (x <= high + slack), high, x)
 
-    def actions(self, x: Floats) -> Floats:
+    def attempt(self, x: Floats) -> tuple[Floats, np.ndarray]:
+        """The actions in a batch of states, and which of them are feasible."""
         x = self._within_limits(x, np)
         whole = x[:, self.limits.integer] if self.limits else x[:, :0]
         if (broken := (np.abs(whole - whole.round()) > _ROUNDING).any(axis=1)).any():
             place = _place(self.clock, x[broken.argmax()])
             raise InputError(f"the state {place} has a fraction in a whole (integer) entry")
         u, found = self.feasible(x, self.rule(x))
-        for retry in (0, self.feasible.span / 7):
+        for retry in self._last_resorts:
             if not found.all():
                 plain = np.broadcast_to(retry, u[~found].shape)
                 u[~found], found[~found] = self.feasible(x[~found], plain)
+        return u, found
+
+    def actions(self, x: Floats) -> Floats:
+        u, found = self.attempt(x)
         if not found.all():
             raise InputError(
                 f"no feasible action was found at the state "

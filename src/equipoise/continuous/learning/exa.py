@@ -87,7 +87,8 @@ class ExaLearner(Learner[Policy]):
         if not self.history:
             return None
         self._safety.update(self._env.samples)
-        policy, value = self._safety.policy(self._tabulated()), self.history[-1].value
+        policy = self._safety.laid_out(self._safety.policy(self._tabulated()))
+        value = self.history[-1].value
         return self._learned(policy, PotentialOptimum(), np.array([value]), value)
 
     def memory(self) -> Arrays:

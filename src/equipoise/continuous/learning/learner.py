@@ -113,7 +113,7 @@ class ContinuousLearner(Learner[Policy]):
             report = trials.report(best, forecaster)
             defect = self._defect(report) or (defect and f"for a later candidate, {defect}")
         self._update_constraints()
-        policy = (
+        policy = self._safety.laid_out(
             found.solved[0] if found.solved and best is last else self._safety.policy(best.rule)
         )
         values = forecaster.values(best.rule)

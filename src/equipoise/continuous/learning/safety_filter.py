@@ -14,6 +14,7 @@ from equipoise.continuous.compiled import compiled
 from equipoise.continuous.game.clock import Clock
 from equipoise.continuous.game.feasible import FeasibleMap, feasible_map
 from equipoise.continuous.game.functions import vector_function
+from equipoise.continuous.game.layout import Layout
 from equipoise.continuous.game.policies import AnyRule, Policy
 from equipoise.continuous.game.probes import spread_over
 from equipoise.continuous.game.spaces import Box
@@ -74,6 +75,16 @@ class SafetyFilter:
         return Policy(
             rule, self.feasible, len(whole), Box(env.state_low, env.state_high, whole), clock
         )
+
+    def laid_out(self, policy: Policy) -> Policy:
+        """For a result. Where a state has no limit, its region ends at the farthest sample."""
+        env, size = self.env, self.env.observed_size
+        seen = env.first_state[None] if env.samples is None else env.samples.states
+        ends = (env.state_low, seen.min(axis=0)), (env.state_high, seen.max(axis=0))
+        low, high = (np.where(np.isfinite(limit), limit, end)[:size] for limit, end in ends)
+        region = Box(np.minimum(low, high), high, env.modes is not None)
+        actions = dict(zip(env.box.players, env.sizes, strict=True))
+        return policy.laid_out(Layout.unnamed(actions, size, region))
 
     def projected(self, x: Floats, proposals: Floats) -> Floats:
         """As a policy would play them, with any leading axes."""

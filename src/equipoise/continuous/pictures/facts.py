@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from equipoise.continuous.game.spaces import shown_with
+from equipoise.continuous.pictures.feedback import policy_tables
 from equipoise.core.concepts import PotentialOptimum
 from equipoise.report.facts import Facts, Table, gap_text, headline, method_lines
 from equipoise.report.wording import counted, figure, player_name
@@ -70,12 +71,13 @@ def facts(solution: ContinuousSolution, rows: int) -> Facts:
         ]
     cells = list(zip(*columns.values(), strict=True))[:rows]
     table = Table("From the start" + part, list(columns), cells)
-    return Facts(headline(solution), solution.certified, lines + method_lines(solution), [table])
+    tables = [table, *policy_tables(solution.policy, rows)]
+    return Facts(headline(solution), solution.certified, lines + method_lines(solution), tables)
 
 
 def players_of(solution: ContinuousSolution) -> Sequence[str]:
-    if solution.game is not None:
-        return solution.game.players
+    if (layout := solution.policy.layout) and len(layout.players) == len(solution.values):
+        return layout.players
     return [str(player) for player in range(len(solution.values))]
 
 

@@ -14,6 +14,7 @@ from equipoise.core.arrays import Arrays, Floats, frozen
 from equipoise.core.errors import InputError
 from equipoise.core.verbs import assess
 from equipoise.finite.game.game import ByState, FiniteGame
+from equipoise.finite.game.policy import joint_policy
 from equipoise.finite.game.tables import by_step
 from equipoise.finite.learning import dbcpi, real_play
 from equipoise.finite.learning.confidence import confidence_bound
@@ -120,6 +121,7 @@ class FiniteLearner(Learner[ByState]):
         values = fit.values
         if steps := self.task.horizon:
             policy, values = by_step(policy, steps), by_step(values, steps)
+        policy = joint_policy(policy, fit.game, steps)
         return self._learned(policy, self.concept, values, fit.objective, fit.game, bound)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from equipoise.core.arrays import Floats, frozen
+from equipoise.core.arrays import Floats
 from equipoise.core.errors import InputError
 from equipoise.core.verbs import assess
 from equipoise.finite.game.game import ByState, FiniteGame
@@ -50,7 +50,7 @@ def learn_from_log(log: Log, task: Task) -> Learned[ByState]:
     bound, steps = confidence_bound(tally, fit, task), len(log.states)
     return Learned(
         game_kind=model.kind,
-        policy=frozen(fit.policy_table.reshape(tally.states, *tally.axes)),
+        policy=fit.policy,
         concept=concept,
         method=_METHOD,
         values=fit.values,

@@ -160,3 +160,8 @@ def _marginal(solution: FiniteSolution, state: int, player: int) -> np.ndarray:
     first, last = solution.game.offsets[state : state + 2]
     joint = solution.policy_table[first:last].reshape(solution.game.action_counts[state])
     return np.moveaxis(joint, player, 0).reshape(joint.shape[player], -1).sum(axis=1)
+
+
+def policy_tables(policy: object, rows: int) -> list[Table]:
+    """None: without values and visitation, nothing says which states matter."""
+    return []

@@ -6,8 +6,10 @@ from itertools import chain
 
 import numpy as np
 
-from equipoise.core.arrays import Floats
-from equipoise.finite.game.game import ByState, FiniteGame
+from equipoise.core.arrays import Floats, Integers
+from equipoise.core.errors import InputError
+from equipoise.finite.game.game import FiniteGame
+from equipoise.finite.game.policy import JointPolicy
 from equipoise.finite.solution import FiniteSolution
 from equipoise.finite.tables.layout import EXACT_LABELS
 from equipoise.finite.tables.to_state import to_state_cells
@@ -38,14 +40,14 @@ def game_columns(game: FiniteGame) -> Columns:
     return columns
 
 
-def columns(solution: FiniteSolution) -> Columns:
+def columns(solution: FiniteSolution, states: object = None, points: object = None) -> Columns:
     """A row per state and joint action, and per step of a horizon.
 
     Each row carries the verdict, so that no copy loses it.
     """
+    columns = policy_columns(solution.policy, states, points)
     game, solution = solution.game, solution.unrolled()
     rows = solution.game.row_states
-    columns: Columns = {**_step_columns(game), "probability": solution.policy_table}
     if solution.visitation is not None:
         columns["visitation"] = solution.visitation[rows]
     columns |= _by_player("value", game, solution.values[rows])
@@ -53,18 +55,35 @@ def columns(solution: FiniteSolution) -> Columns:
     return columns | verdict_columns(solution, len(rows))
 
 
-def policy_columns(game: FiniteGame, policy: ByState, values: Floats) -> Columns:
-    """A row per state and joint action, for a policy without a verdict."""
-    chances: Columns = {"probability": game.policy_table(policy)}
-    return {**_key_columns(game), **chances} | _by_player("value", game, values[game.row_states])
+def policy_columns(policy: JointPolicy, states: object = None, points: object = None) -> Columns:
+    """A row per state and joint action, and per step of a horizon."""
+    if states is not None or points is not None:
+        raise InputError("states and points are for continuous policies; a finite one lists all")
+    (chances, counts), game = policy.rows, policy.game
+    sizes = counts.prod(axis=1)
+    places = np.repeat(np.arange(len(counts)), sizes)
+    rest = np.arange(len(places)) - (sizes.cumsum() - sizes)[places]
+    actions: list[Integers] = []
+    for own in counts.T[::-1]:
+        rest, action = np.divmod(rest, own[places])
+        actions.insert(0, action)
+    # A learned policy leaves out masked actions, and has an axis for each part of an action.
+    state, keys, rows = places % len(game.states), _key_columns(game), np.zeros_like(places)
+    numbered: Columns = {}
+    if len(actions) == len(game.players):
+        for own, action in zip(game.action_counts.T, actions, strict=True):
+            rows = rows * own[state] + action
+    else:
+        keys, numbered = {"state": keys["state"]}, {f"a_{k}": own for k, own in enumerate(actions)}
+    steps: Columns = {"step": places // (len(counts) // policy.steps)} if policy.steps else {}
+    rows = game.offsets[state] + rows
+    labelled = {name: np.array(own, object)[rows].tolist() for name, own in keys.items()}
+    return {**steps, **labelled, **numbered, "probability": chances}
 
 
-def _step_columns(game: FiniteGame) -> Columns:
-    keys = _key_columns(game)
-    if not (steps := game.horizon):
-        return {**keys}
-    numbers = np.repeat(np.arange(steps), len(game.row_states))
-    return {"step": numbers, **{name: column * steps for name, column in keys.items()}}
+def learned_columns(policy: JointPolicy, values: Floats) -> Columns:
+    """The table of a policy from a log, which has values but no verdict."""
+    return policy_columns(policy) | _by_player("value", policy.game, values[policy.game.row_states])
 
 
 def _key_columns(game: FiniteGame) -> dict[str, list[str]]:
