@@ -33,16 +33,13 @@ class Rank(NamedTuple):
 class Judge(ABC, Generic[G, P, C]):
     """The best candidate so far. Each kind of game says how to rank and how to make a solution.
 
-    Attributes
-    ----------
-    given, game
-        The game as the user gave it; and as the built-in methods take it, if that differs.
-    policy, certificate, method, rank
-        Of the best candidate. There is no `certificate` before the first.
-    latest
-        The certificate of the last candidate, unless it was not worth checking.
-    start
-        The policy at which the built-in methods are to begin, if the user gave one.
+    Attributes:
+        given, game: The game as the user gave it; and as the built-in methods take it, if that
+            differs.
+        policy, certificate, method, rank: Of the best candidate. There is no `certificate` before
+            the first.
+        latest: The certificate of the last candidate, unless it was not worth checking.
+        start: The policy at which the built-in methods are to begin, if the user gave one.
     """
 
     policy: P

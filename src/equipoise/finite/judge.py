@@ -45,18 +45,14 @@ class FiniteJudge(Judge[FiniteGame, Floats, FiniteCertificate]):
 
     So it is in the certificates that solvers read here.
 
-    Attributes
-    ----------
-    standing
-        How the best candidate stands to the objective and the limits.
-    floor
-        The highest that has been proved.
-    varied, searches
-        An equilibrium is known already, and another one is wanted; and the searches before this.
-    wanted, listing
-        How many equilibria are asked for; and all of them, where a method could list them.
-    carried
-        What the solvers take from one such search to the next.
+    Attributes:
+        standing: How the best candidate stands to the objective and the limits.
+        floor: The highest that has been proved.
+        varied, searches: An equilibrium is known already, and another one is wanted; and the
+            searches before this.
+        wanted, listing: How many equilibria are asked for; and all of them, where a method could
+            list them.
+        carried: What the solvers take from one such search to the next.
     """
 
     def __init__(

@@ -18,12 +18,9 @@ _MOST_STATES = 2**62
 class Observer:
     """Takes observations as they are, but for PettingZoo's action mask.
 
-    Attributes
-    ----------
-    space
-        The space of what `state` returns.
-    masked
-        The observation is a dictionary with an action mask.
+    Attributes:
+        space: The space of what `state` returns.
+        masked: The observation is a dictionary with an action mask.
     """
 
     def __init__(self, given: Space) -> None:

@@ -33,18 +33,13 @@ _Item = TypeVar("_Item")
 class Sheet:
     """The cells under a header.
 
-    Attributes
-    ----------
-    row_numbers
-        Each row's number as its user sees it.
-    widths
-        The cells that each row of a text file really had; None where cells have fixed places.
-    single_precision
-        Some numbers were stored in 32 bits, so their sums are only that exact.
-    delimiter
-        What parts the cells of a text file.
-    uncalculated
-        The row number and the column of each formula whose result a workbook lacks.
+    Attributes:
+        row_numbers: Each row's number as its user sees it.
+        widths: The cells that each row of a text file really had; None where cells have fixed
+            places.
+        single_precision: Some numbers were stored in 32 bits, so their sums are only that exact.
+        delimiter: What parts the cells of a text file.
+        uncalculated: The row number and the column of each formula whose result a workbook lacks.
     """
 
     header: list[str]

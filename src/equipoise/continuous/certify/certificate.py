@@ -84,19 +84,14 @@ class PlanCertificate(ContinuousCertificate):
 class Finding(NamedTuple):
     """One player's best deviation, and its `gains` from `states`, the first being the start.
 
-    Attributes
-    ----------
-    burdens
-        How much less can be earned from each state than from the start. Where a huge penalty is
-        due whatever the player does, gains are measured against that.
-    defect
-        Why a small gain proves nothing, if the search did not finish.
-    value
-        What the search takes the policy to earn from the start, if it has a figure of its own.
-    blind
-        Whether noise enters through steps that the search could not follow.
-    twin
-        An earlier player who was seen, in every state, to face the very same problem.
+    Attributes:
+        burdens: How much less can be earned from each state than from the start. Where a huge
+            penalty is due whatever the player does, gains are measured against that.
+        defect: Why a small gain proves nothing, if the search did not finish.
+        value: What the search takes the policy to earn from the start, if it has a figure of its
+            own.
+        blind: Whether noise enters through steps that the search could not follow.
+        twin: An earlier player who was seen, in every state, to face the very same problem.
     """
 
     states: Floats

@@ -41,15 +41,12 @@ def side_for(game: ContinuousGame, side: int) -> int:
 class Domain(NamedTuple):
     """Arrays of the shape (2, S) hold the low faces, then the high ones.
 
-    Attributes
-    ----------
-    edges
-        The box.
-    poles, pulls
-        Where rewards are singular beyond a face (a flat battery, an empty stock), and the weight
-        of the logarithm that crowds nodes towards it.
-    stops
-        States past these count as being on them: at the edge where values level off, else far out.
+    Attributes:
+        edges: The box.
+        poles, pulls: Where rewards are singular beyond a face (a flat battery, an empty stock), and
+            the weight of the logarithm that crowds nodes towards it.
+        stops: States past these count as being on them: at the edge where values level off, else
+            far out.
     """
 
     edges: Floats

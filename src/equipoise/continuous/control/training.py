@@ -34,14 +34,12 @@ class Trainer:
 
     With one learner that is gradient ascent. Its compiled step serves every call of `train`.
 
-    Parameters
-    ----------
-    template
-        A network of the size and scale to be trained.
-    base
-        If given, the network is a change to this policy, whose reactions are differentiated too.
-    penalty
-        If given, a function of the margins that is paid in each step, in place of the feasible map.
+    Args:
+        template: A network of the size and scale to be trained.
+        base: If given, the network is a change to this policy, whose reactions are differentiated
+            too.
+        penalty: If given, a function of the margins that is paid in each step, in place of the
+            feasible map.
     """
 
     def __init__(

@@ -29,14 +29,11 @@ class FeasibleMap:
     Constraints that form a `packing` are met in one sparse pass. Traced others are met by Newton
     steps onto the broken ones.
 
-    Attributes
-    ----------
-    span, scale
-        The typical size of each action and of each margin, which make the map free of units.
-    probes
-        States and actions at which the margins were examined.
-    batched
-        `margins` for NumPy batches.
+    Attributes:
+        span, scale: The typical size of each action and of each margin, which make the map free of
+            units.
+        probes: States and actions at which the margins were examined.
+        batched: `margins` for NumPy batches.
     """
 
     margins: Callable[[Traced, Traced], Traced]

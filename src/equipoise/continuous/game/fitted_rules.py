@@ -26,12 +26,9 @@ class Ridges(NamedTuple):
     Each of G groups of actions has F functions of `s = x @ directions + shifts`: `s` itself, or the
     sigmoid `s / sqrt(1 + s²)` where `bends` (F,) is 1.
 
-    Attributes
-    ----------
-    directions, shifts, weights
-        (S, G, F), (G, F) and (M, G, F, B).
-    places
-        (A,): where each action stands among the G times B sums.
+    Attributes:
+        directions, shifts, weights: (S, G, F), (G, F) and (M, G, F, B).
+        places: (A,): where each action stands among the G times B sums.
     """
 
     directions: Floats

@@ -34,19 +34,13 @@ class Rule(NamedTuple):
 class Noise:
     """No noise; the other kinds derive from it.
 
-    Attributes
-    ----------
-    support
-        (2, W): proven or stated bounds, which may be infinite.
-    low, high
-        The same, but far out where those are infinite.
-    standard, normal
-        The box of the coordinates that `at` takes: independent, and each standard normal or else
-        uniform on (0, 1). They mean nothing unless the noise is `readable`.
-    sampled
-        Whether `mean` and `rule` may rest on a sample, and so carry its error.
-    listed
-        All values with their chances, if they are finitely many.
+    Attributes:
+        support: (2, W): proven or stated bounds, which may be infinite.
+        low, high: The same, but far out where those are infinite.
+        standard, normal: The box of the coordinates that `at` takes: independent, and each standard
+            normal or else uniform on (0, 1). They mean nothing unless the noise is `readable`.
+        sampled: Whether `mean` and `rule` may rest on a sample, and so carry its error.
+        listed: All values with their chances, if they are finitely many.
     """
 
     shape: tuple[int, ...] = ()

@@ -86,11 +86,9 @@ def cuts_of(game: ContinuousGame) -> list[Cuts]:
 class Quadrature:
     """`quadrature(x, u)` is a rule of about `size` nodes, in JAX.
 
-    Attributes
-    ----------
-    resolves
-        Whether the rule is cut at the branch points. It is not where that would take too many
-        nodes, or where the noise comes from a sampler that cannot be read.
+    Attributes:
+        resolves: Whether the rule is cut at the branch points. It is not where that would take too
+            many nodes, or where the noise comes from a sampler that cannot be read.
     """
 
     def __init__(self, game: ContinuousGame, size: int) -> None:

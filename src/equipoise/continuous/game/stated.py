@@ -25,12 +25,10 @@ class Stated:
 
     `t` is a float, and may be left out where the game has neither a horizon nor a period.
 
-    Attributes
-    ----------
-    rewards, constraints, terminal
-        Of (x, u, noise, t), of (x, u, t) and of x. `terminal` is None if the game has none.
-    draws_lots
-        Whether `dynamics` returns a `Lottery`.
+    Attributes:
+        rewards, constraints, terminal: Of (x, u, noise, t), of (x, u, t) and of x. `terminal` is
+            None if the game has none.
+        draws_lots: Whether `dynamics` returns a `Lottery`.
     """
 
     def __init__(self, game: ContinuousGame) -> None:

@@ -17,14 +17,10 @@ class Symmetry(NamedTuple):
     A state is sorted if like players stand in the order of their own entries. The methods take
     NumPy or JAX arrays, with any leading axes.
 
-    Attributes
-    ----------
-    kinds
-        (P,): the first player that is like each.
-    entries
-        (P, B): each player's own entries of the state, padded with -1.
-    owners
-        (A,): the player of each action.
+    Attributes:
+        kinds: (P,): the first player that is like each.
+        entries: (P, B): each player's own entries of the state, padded with -1.
+        owners: (A,): the player of each action.
     """
 
     kinds: Integers

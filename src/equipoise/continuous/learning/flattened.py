@@ -48,18 +48,12 @@ class FlatEnvironment:
 
     With a `horizon`, the state has the step as one more entry, and the last step ends play.
 
-    Attributes
-    ----------
-    observed_size
-        The entries of the state without that step.
-    modes
-        The numbering of the states, if all are `Discrete`.
-    sizes
-        How many of the action's entries each player owns.
-    state, first_state
-        Where play is now, and where one episode began.
-    kept
-        How many of the first steps go into `samples`.
+    Attributes:
+        observed_size: The entries of the state without that step.
+        modes: The numbering of the states, if all are `Discrete`.
+        sizes: How many of the action's entries each player owns.
+        state, first_state: Where play is now, and where one episode began.
+        kept: How many of the first steps go into `samples`.
     """
 
     def __init__(self, box: BlackBox, kept: float = math.inf, horizon: int | None = None) -> None:

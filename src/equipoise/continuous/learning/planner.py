@@ -41,14 +41,10 @@ _SETTINGS = _Settings()
 class Conclusion(NamedTuple):
     """The final candidate, with the model that it came from.
 
-    Attributes
-    ----------
-    control
-        The model whose mean reward is the potential, if the candidate maximises that.
-    solved
-        The solver's policy and its verdict, if the candidate is that.
-    game, judged
-        They build the fitted game, and the one in which the concept is checked.
+    Attributes:
+        control: The model whose mean reward is the potential, if the candidate maximises that.
+        solved: The solver's policy and its verdict, if the candidate is that.
+        game, judged: They build the fitted game, and the one in which the concept is checked.
     """
 
     candidate: Candidate

@@ -39,14 +39,10 @@ _SETTINGS = _Settings()
 class SafetyFilter:
     """Turns proposals into feasible actions.
 
-    Attributes
-    ----------
-    action_range
-        A finite box of the actions worth trying.
-    feasible
-        The map onto all constraints. It is replaced only when samples contradict it.
-    fitted_to
-        How many samples the fitted constraints rest on.
+    Attributes:
+        action_range: A finite box of the actions worth trying.
+        feasible: The map onto all constraints. It is replaced only when samples contradict it.
+        fitted_to: How many samples the fitted constraints rest on.
     """
 
     def __init__(self, env: FlatEnvironment, known: Constraints | None) -> None:

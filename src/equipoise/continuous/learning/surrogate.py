@@ -53,22 +53,18 @@ class Caution(NamedTuple):
 class Surrogate(NamedTuple):
     """The methods take NumPy or JAX arrays, with any leading axes.
 
-    Attributes
-    ----------
-    rewards, outcome, parting
-        The parts of the rewards: of (x, u); of (x, u, next state); and the same as play ends.
-    change, scatter
-        The mean step to the next state, or what `known_dynamics` leaves of it, and the noise.
-    ending
-        The log-odds that play ends on arriving in a state.
-    ceiling
-        The most that a reward may be, since a fit may promise anything far from its samples.
-    limits
-        The lowest and highest state: those of the space, and not too far from the samples.
-    mean_limits
-        Those of the next state's mean, which are endless where a limit cuts the noise off.
-    last_step
-        The clock, which is the state's last entry, at which a horizon's play ends.
+    Attributes:
+        rewards, outcome, parting: The parts of the rewards: of (x, u); of (x, u, next state); and
+            the same as play ends.
+        change, scatter: The mean step to the next state, or what `known_dynamics` leaves of it, and
+            the noise.
+        ending: The log-odds that play ends on arriving in a state.
+        ceiling: The most that a reward may be, since a fit may promise anything far from its
+            samples.
+        limits: The lowest and highest state: those of the space, and not too far from the samples.
+        mean_limits: Those of the next state's mean, which are endless where a limit cuts the noise
+            off.
+        last_step: The clock, which is the state's last entry, at which a horizon's play ends.
     """
 
     rewards: Regression

@@ -37,18 +37,14 @@ class Pattern(NamedTuple):
 class System(NamedTuple):
     """Places in the matrix, where -1 is none, and the terms of its entries.
 
-    Attributes
-    ----------
-    variable, equation
-        The column of each slot's value, and the row that ties it to its sum.
-    condition, multiplier, origin
-        For each slot of the choosers' tape: the row of its stationarity, the column of its
-        multiplier, and its slot on the first tape.
-    signs
-        1 and -1 where the diagonal belongs to a variable and to a multiplier.
-    constants, targets, factors, derivatives, weighers
-        The entry `targets[k]` gains `factors[k] * local.flat[derivatives[k]]`, times the weight of
-        the slot `weighers[k]` if there is one.
+    Attributes:
+        variable, equation: The column of each slot's value, and the row that ties it to its sum.
+        condition, multiplier, origin: For each slot of the choosers' tape: the row of its
+            stationarity, the column of its multiplier, and its slot on the first tape.
+        signs: 1 and -1 where the diagonal belongs to a variable and to a multiplier.
+        constants, targets, factors, derivatives, weighers: The entry `targets[k]` gains
+            `factors[k] * local.flat[derivatives[k]]`, times the weight of the slot `weighers[k]` if
+            there is one.
     """
 
     variable: Integers

@@ -36,12 +36,9 @@ _KNOTS = 5  # of a random plan
 class Problem:
     """`tape` is the game from one step on. Its costs are all in the unit `money`.
 
-    Attributes
-    ----------
-    actions, constraints, costs
-        Their slots: (T, A), (T, C) and (N,).
-    owners
-        The player of each action's and cost's slot.
+    Attributes:
+        actions, constraints, costs: Their slots: (T, A), (T, C) and (N,).
+        owners: The player of each action's and cost's slot.
     """
 
     def __init__(self, game: ContinuousGame, first: int) -> None:

@@ -41,12 +41,9 @@ class Code(NamedTuple):
 class Tape:
     """Slot k has the two arguments `arguments[2k : 2k + 2] @ values + levels[2k : 2k + 2]`.
 
-    Attributes
-    ----------
-    low, high
-        The limits of actions, and of states, whose LIMIT slots enforce them.
-    origin
-        Each slot's number on the tape that this one was made from.
+    Attributes:
+        low, high: The limits of actions, and of states, whose LIMIT slots enforce them.
+        origin: Each slot's number on the tape that this one was made from.
     """
 
     kinds: np.ndarray

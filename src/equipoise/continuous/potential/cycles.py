@@ -45,12 +45,10 @@ Values = Callable[[Floats, Floats], Floats]  # the rewards (B, N) at points z, g
 class Cycles:
     """Sampled cycles, all of whose corners are feasible.
 
-    Attributes
-    ----------
-    players
-        (C, 2): who makes the first change, and the second.
-    changes
-        (C, 2, Z): the entries that each changes. The second changes none if they share the first's.
+    Attributes:
+        players: (C, 2): who makes the first change, and the second.
+        changes: (C, 2, Z): the entries that each changes. The second changes none if they share the
+            first's.
     """
 
     def __init__(self, source: Ownership) -> None:

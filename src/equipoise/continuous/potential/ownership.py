@@ -25,18 +25,15 @@ _ASIDE = 1e-9  # of an entry's range: nearer a branch point, two forms of one te
 class Ownership:
     """A potential changes as a player's weighted reward does, with any entry that the player owns.
 
-    Attributes
-    ----------
-    moves, owned
-        (N, S) and (N, Z): the states that each player can move, and those with its actions.
-    reference
-        (Z,): `initial` with an inner action, where integration starts.
-    enders
-        The players who can move the chance that play ends.
-    smooth, noisy
-        Whether the rewards are proved smooth in z, and whether they may feel the noise.
-    breaks_move
-        Whether the noise may enter the rewards through a kink or a step that moves with z.
+    Attributes:
+        moves, owned: (N, S) and (N, Z): the states that each player can move, and those with its
+            actions.
+        reference: (Z,): `initial` with an inner action, where integration starts.
+        enders: The players who can move the chance that play ends.
+        smooth, noisy: Whether the rewards are proved smooth in z, and whether they may feel the
+            noise.
+        breaks_move: Whether the noise may enter the rewards through a kink or a step that moves
+            with z.
     """
 
     def __init__(self, game: ContinuousGame) -> None:

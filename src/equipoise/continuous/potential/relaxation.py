@@ -36,14 +36,11 @@ _ZOOM = 1e-4  # how much of their distance from a plan the points keep that set 
 class ConcaveGame:
     """A game at its mean noise, read from its traced functions and proved concave.
 
-    Attributes
-    ----------
-    output, atoms
-        The rows of the potential, the next state and the margins on the tape (1, x, u, ...), and
-        the nonlinear entries that they use.
-    points, centre
-        A few feasible points z = (x, u) of high potential, and an origin for z, which is 0 in each
-        entry that does not stay far from it.
+    Attributes:
+        output, atoms: The rows of the potential, the next state and the margins on the tape (1, x,
+            u, ...), and the nonlinear entries that they use.
+        points, centre: A few feasible points z = (x, u) of high potential, and an origin for z,
+            which is 0 in each entry that does not stay far from it.
     """
 
     def __init__(self, game: ContinuousGame) -> None:

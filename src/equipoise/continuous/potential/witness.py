@@ -19,23 +19,16 @@ from equipoise.core.arrays import Floats, Integers, frozen, shown
 class Witness:
     """A derivative or difference that two players' expected rewards must share, and do not.
 
-    Attributes
-    ----------
-    players
-        Their indices.
-    variables
-        The entries that change, such as ("u[0]", "u[1]"): one item for a slope, else two.
-    point, opposite
-        The state and the actions at which it was taken. For a difference, `opposite` has those
-        with all `variables` changed; for a derivative it is None.
-    step
-        The step of that point, where the game has a horizon or a period.
-    derivatives
-        Its value for each of the two players.
-    size
-        Their difference, after the best rescaling of the rewards.
-    condition
-        The number of the paper's equation.
+    Attributes:
+        players: Their indices.
+        variables: The entries that change, such as ("u[0]", "u[1]"): one item for a slope, else
+            two.
+        point, opposite: The state and the actions at which it was taken. For a difference,
+            `opposite` has those with all `variables` changed; for a derivative it is None.
+        step: The step of that point, where the game has a horizon or a period.
+        derivatives: Its value for each of the two players.
+        size: Their difference, after the best rescaling of the rewards.
+        condition: The number of the paper's equation.
     """
 
     players: tuple[int, int]

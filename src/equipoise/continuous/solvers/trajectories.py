@@ -24,10 +24,8 @@ class Planner:
     If all who move a term pay it alike, that is an exact potential, whose least point is an
     equilibrium (Monderer and Shapley, "Potential Games", 1996). Otherwise it only finds a start.
 
-    Attributes
-    ----------
-    linear
-        Whether the dynamics and the constraints are.
+    Attributes:
+        linear: Whether the dynamics and the constraints are.
     """
 
     def __init__(self, problem: Problem) -> None:

@@ -22,16 +22,11 @@ if TYPE_CHECKING:
 class Concept:
     """A kind of equilibrium, which owns its deviations.
 
-    Attributes
-    ----------
-    name
-        Its word on the command line and in files.
-    kinds
-        The kinds of game that have it.
-    informed
-        A deviator sees what it is recommended to play.
-    independent
-        The players randomise independently.
+    Attributes:
+        name: Its word on the command line and in files.
+        kinds: The kinds of game that have it.
+        informed: A deviator sees what it is recommended to play.
+        independent: The players randomise independently.
     """
 
     name: ClassVar[str]

@@ -27,15 +27,12 @@ _RESTARTS = 3
 class Duals(NamedTuple):
     """Multipliers in the objective's own units. With none on the loss's pieces they are a ray.
 
-    Attributes
-    ----------
-    pieces
-        (pieces,): the weight of each piece of the goal.
-    deviations, multipliers
-        (K, 4): a state, a player, its recommendation (0 if it sees none) and the action that it
-        takes instead; and (K,): the multiplier of each one's gain.
-    strategies
-        (N, rows), or empty: for each player, a policy in which its own part secures it much.
+    Attributes:
+        pieces: (pieces,): the weight of each piece of the goal.
+        deviations, multipliers: (K, 4): a state, a player, its recommendation (0 if it sees none)
+            and the action that it takes instead; and (K,): the multiplier of each one's gain.
+        strategies: (N, rows), or empty: for each player, a policy in which its own part secures it
+            much.
     """
 
     pieces: Floats

@@ -21,14 +21,11 @@ ROUNDING = 1e-15
 class Standing(NamedTuple):
     """A policy's figures, in the objective's own units.
 
-    Attributes
-    ----------
-    loss, precision
-        The loss, and how near a floor it must be to count as optimal.
-    excesses, met
-        By how much each limit is passed, and whether it is sure to be met.
-    scales
-        Each measure's scale: the least in any state, so that no big reward blurs the small ones.
+    Attributes:
+        loss, precision: The loss, and how near a floor it must be to count as optimal.
+        excesses, met: By how much each limit is passed, and whether it is sure to be met.
+        scales: Each measure's scale: the least in any state, so that no big reward blurs the small
+            ones.
     """
 
     loss: float

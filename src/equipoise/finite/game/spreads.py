@@ -15,15 +15,12 @@ _ROUNDING = 1e-14
 class Spread(NamedTuple):
     """Sums of the steps between neighbouring rewards. A shift changes none of them.
 
-    Attributes
-    ----------
-    whole
-        All steps: the range.
-    ordinary
-        The steps from the smallest up, until one is 1,000 times all before it for each that is
-        left. So a big penalty or bonus adds nothing.
-    small, finest
-        The smaller half of those, which leaves out a ladder of penalties too; and the smallest.
+    Attributes:
+        whole: All steps: the range.
+        ordinary: The steps from the smallest up, until one is 1,000 times all before it for each
+            that is left. So a big penalty or bonus adds nothing.
+        small, finest: The smaller half of those, which leaves out a ladder of penalties too; and
+            the smallest.
     """
 
     whole: float

@@ -33,10 +33,9 @@ _GROWTH = 1.25  # of the samples, after which the program takes up the transitio
 class PolicyIteration:
     """The algorithm's state. Several may learn from one explorer's steps.
 
-    Attributes
-    ----------
-    q, policy, occupancy
-        (rows, N), (rows,), and the last program's answer as (rows,) shares, 0 before the first.
+    Attributes:
+        q, policy, occupancy: (rows, N), (rows,), and the last program's answer as (rows,) shares, 0
+            before the first.
     """
 
     def __init__(

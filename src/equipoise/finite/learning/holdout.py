@@ -50,14 +50,11 @@ _SETTINGS = _Settings()
 class Holdout:
     """The steps since a fit, as far as the bound needs them.
 
-    Attributes
-    ----------
-    quotas, tries
-        (rows,): the tries that may count, and that do. Only rows that decide the bound have any.
-    q, sums, squares
-        (rows, N): the fitted Q-values, and the sums of Y and Y^2.
-    bets
-        (N,).
+    Attributes:
+        quotas, tries: (rows,): the tries that may count, and that do. Only rows that decide the
+            bound have any.
+        q, sums, squares: (rows, N): the fitted Q-values, and the sums of Y and Y^2.
+        bets: (N,).
     """
 
     quotas: Integers

@@ -29,14 +29,11 @@ class Successors:
     sum (n_j - 1) log p_j >= log Q - surprise at all times. With q_j = (n_j - 1) / (n - k), that is
     KL(q, p) <= radius. The radius grows with the successors seen, not with the number of states.
 
-    Parameters
-    ----------
-    moves
-        (rows, S + 1) counts.
-    possible
-        (S + 1,): where a row may lead at all.
-    horizon, steps
-        Where the states include the step: each row's step, from which it leads to the next.
+    Args:
+        moves: (rows, S + 1) counts.
+        possible: (S + 1,): where a row may lead at all.
+        horizon, steps: Where the states include the step: each row's step, from which it leads to
+            the next.
     """
 
     def __init__(

@@ -43,16 +43,11 @@ VIEWS = ViewSettings()
 class View(NamedTuple):
     """A game and a goal for solvers, and the way back to those that were given.
 
-    Attributes
-    ----------
-    rows
-        (the view's rows, the given rows): what each row of the view plays; None for the same.
-    units
-        (N,): the given reward per unit reward of the view.
-    wide_goal
-        The goal on all the given rows.
-    softened
-        (the view's rows,): whether some reward was made less extreme.
+    Attributes:
+        rows: (the view's rows, the given rows): what each row of the view plays; None for the same.
+        units: (N,): the given reward per unit reward of the view.
+        wide_goal: The goal on all the given rows.
+        softened: (the view's rows,): whether some reward was made less extreme.
     """
 
     game: FiniteGame

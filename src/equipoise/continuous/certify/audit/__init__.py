@@ -48,12 +48,9 @@ class Evidence(NamedTuple):
 class Audit:
     """The last of the entries of `measure(x, u, noise)` are the payoffs of those in `controls`.
 
-    Attributes
-    ----------
-    values, errors
-        What the policy earns them from the start, and the standard errors.
-    outside
-        How far play left the state limits, as a share of the region.
+    Attributes:
+        values, errors: What the policy earns them from the start, and the standard errors.
+        outside: How far play left the state limits, as a share of the region.
     """
 
     def __init__(

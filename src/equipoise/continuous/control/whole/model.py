@@ -21,16 +21,13 @@ _NODES, _DRAWS = 64, 2**20  # of a rule for continuous noise; of a sampler that 
 class Model:
     """`expected(z, u)` gives, in JAX, the mean payoffs (P,), next states (K, S) and chances (K,).
 
-    Attributes
-    ----------
-    at
-        The same on NumPy batches.
-    fixed
-        Whether the actions are proved to change only the chances, and not the list of states.
-    smooth
-        Whether, besides, payoffs and chances have no kink or step in the actions.
-    exact, blind
-        Whether all values of the noise are listed; whether it has steps that no rule follows.
+    Attributes:
+        at: The same on NumPy batches.
+        fixed: Whether the actions are proved to change only the chances, and not the list of
+            states.
+        smooth: Whether, besides, payoffs and chances have no kink or step in the actions.
+        exact, blind: Whether all values of the noise are listed; whether it has steps that no rule
+            follows.
     """
 
     def __init__(self, payoffs: Payoffs) -> None:

@@ -32,18 +32,13 @@ class Space:
     Each has one value for each player, except that like players with equal entries share theirs.
     All values lie in one vector.
 
-    Attributes
-    ----------
-    states, numbers
-        (n, S), and their rising numbers among all states of the box.
-    slots, heads
-        (n, P): the place of each value in the vector; and whether no earlier player shares it.
-    usable
-        (n, A): a feasible action in each state.
-    occurs
-        (n,): whether some probed play from `initial` leads there.
-    targets
-        (n, K, P): the slots that follow each outcome, if the model is fixed.
+    Attributes:
+        states, numbers: (n, S), and their rising numbers among all states of the box.
+        slots, heads: (n, P): the place of each value in the vector; and whether no earlier player
+            shares it.
+        usable: (n, A): a feasible action in each state.
+        occurs: (n,): whether some probed play from `initial` leads there.
+        targets: (n, K, P): the slots that follow each outcome, if the model is fixed.
     """
 
     usable: Floats

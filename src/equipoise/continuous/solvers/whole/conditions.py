@@ -52,14 +52,12 @@ class Anchor(NamedTuple):
 class Conditions:
     """The conditions at a point, where an `anchor` may add `pull` times the distance from it.
 
-    Attributes
-    ----------
-    units, value_units
-        The sizes of the actions (A,), and of a step's payoff for each value.
-    curvature
-        (n, A): how fast each action's slope falls, or more where the step would be too long.
-    typical, worst
-        The root mean square and the largest of the residuals, free of units. NaN if undefined.
+    Attributes:
+        units, value_units: The sizes of the actions (A,), and of a step's payoff for each value.
+        curvature: (n, A): how fast each action's slope falls, or more where the step would be too
+            long.
+        typical, worst: The root mean square and the largest of the residuals, free of units. NaN if
+            undefined.
     """
 
     @np.errstate(all="ignore")

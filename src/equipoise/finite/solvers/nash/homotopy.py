@@ -38,10 +38,8 @@ class Move(NamedTuple):
 class Barrier:
     """The path's conditions. A *place* holds the logarithms of the chances, then of the barrier.
 
-    Attributes
-    ----------
-    orientation
-        The sign of the last determinant, or 0 where it says nothing about folds.
+    Attributes:
+        orientation: The sign of the last determinant, or 0 where it says nothing about folds.
     """
 
     def __init__(

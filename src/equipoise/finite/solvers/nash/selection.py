@@ -52,14 +52,11 @@ class _Work(NamedTuple):
 class Selection:
     """Strategies that follow the values. With none to start from, welfare decides.
 
-    Attributes
-    ----------
-    best, earned
-        (N, S): the advantage of the best action, and of the strategy, at the last values.
-    switched
-        (S,): whether the state's supports changed.
-    symmetry
-        What the strategies keep to, if anything.
+    Attributes:
+        best, earned: (N, S): the advantage of the best action, and of the strategy, at the last
+            values.
+        switched: (S,): whether the state's supports changed.
+        symmetry: What the strategies keep to, if anything.
     """
 
     def __init__(

@@ -26,12 +26,9 @@ class Linearisation:
     The equations are the incentive constraints, then Bellman's for each player and state, then
     each state's sum of probabilities. Values are numbered player by player.
 
-    Attributes
-    ----------
-    rows
-        The game's rows whose probabilities may change.
-    states
-        Each equation's state.
+    Attributes:
+        rows: The game's rows whose probabilities may change.
+        states: Each equation's state.
     """
 
     def __init__(self, search: Search, policy: Floats, anywhere: bool) -> None:
