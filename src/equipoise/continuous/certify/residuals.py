@@ -1,4 +1,4 @@
-"""How far play is from the paper's optimality conditions (11) to (18)."""
+"""How far play is from the optimality conditions (11) to (18) of Valcarcel Macua et al."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def residuals(game: ContinuousGame, policy: object, concept: Concept) -> Residua
     checked, payoffs = checked_policy(game, policy), payoffs_for(game, concept)
     game = game.inner
     if game.structure.chances_move:
-        raise InputError("the paper's conditions do not cover a Lottery whose chances move")
+        raise InputError("the first-order conditions do not cover a Lottery whose chances move")
     steps = min(game.duration.steps_until(1e-4), 500)
     visited = [s.states for s in play(game, checked, np.tile(game.initial, (_POINTS, 1)), steps, 0)]
     weights = np.cumsum(game.discount ** np.arange(len(visited)))

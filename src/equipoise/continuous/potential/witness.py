@@ -28,7 +28,8 @@ class Witness:
         step: The step of that point, where the game has a horizon or a period.
         derivatives: Its value for each of the two players.
         size: Their difference, after the best rescaling of the rewards.
-        condition: The number of the paper's equation.
+        condition: The equation of Valcarcel Macua, Zazo and Zazo that fails: 7 between two players'
+            actions, 5 between an action and a state, 6 between two states, 19 for one entry.
     """
 
     players: tuple[int, int]
