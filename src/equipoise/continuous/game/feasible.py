@@ -54,8 +54,17 @@ class FeasibleMap:
             return u
         if self.packing is not None:
             return self.packing.shrunk(-self.margins(x, jnp.asarray(self.packing.anchor)), u, free)
-        found = self._stepped(x, u, free)
-        return self._sliding(x, u, found, free) if differentiable else found
+        free = np.ones(len(u), bool) & free
+        if not differentiable:
+            return self._stepped(x, u, free)
+        sliding = jax.custom_jvp(self._stepped)  # which costs nothing where no slope is asked for
+
+        @sliding.defjvp
+        def _(point: tuple[Traced, ...], change: tuple[Traced, ...]) -> tuple[Traced, Traced]:
+            back = self._held_back(*jax.lax.stop_gradient((*point, found := sliding(*point))))
+            return found, change[1] - self.span * (back @ jnp.append(*change[:2]))
+
+        return sliding(x, u, free)
 
     def __call__(
         self, x: Floats, proposal: Floats, free: Traced = True
@@ -120,7 +129,11 @@ class FeasibleMap:
             u = self.project(x, proposal, free, differentiable=False)
             return u, self._worst(x, u) + 0 * u.sum()
 
-        return rowwise(checked, shared=1, lone=True)
+        # A Newton step costs the cube of the size, and a chunk takes as many as its worst row.
+        rows = (
+            512 if self.packing is not None else int(np.clip(2**17 / len(self.span) ** 2, 8, 512))
+        )
+        return rowwise(checked, shared=1, chunk=rows, lone=True)
 
     def _worst(self, x: Traced, u: Traced) -> Traced:
         relative = self.margins(x, u) / self.scale
@@ -135,50 +148,54 @@ class FeasibleMap:
 
         def advance(carry: tuple[Traced, Traced]) -> tuple[Traced, Traced]:
             count, point = carry
-            distance, normals = self._faces(still, point, free)
-            target = jnp.maximum(distance + INSIDE, 0)
-            touching = (distance > -10 * INSIDE) & (count % 4 < 3) | (distance > 0)
-            point = point - self.span * _least_step(normals * touching[:, None], target)
+            distance, normals, walls = self._faces(still, point, free)
+            touching, pressed = (
+                (own > -10 * INSIDE) & (count % 4 < 3) | (own > 0) for own in (distance, walls)
+            )
+            normals = normals * touching[:, None]
+            low, high = pressed * jnp.maximum(walls + INSIDE, 0)
+            pull = normals.T @ jnp.maximum(distance + INSIDE, 0) + high - low
+            point = point - self.span * _least_step(normals, pressed.sum(axis=0), pull)
             return count + 1, jnp.where(free, jnp.clip(point, self.box.low, self.box.high), start)
 
         still, start = jax.lax.stop_gradient((x, u))
         return jax.lax.while_loop(unfinished, advance, (0, start))[1]
 
-    def _faces(self, x: Traced, u: Traced, free: Traced) -> tuple[Traced, Traced]:
-        """Each limit's signed distance and unit normal, in spans; undefined ones lie far off."""
-        slopes = jax.jacfwd(self.margins, 1)(x, u) * self.span
-        slopes = jnp.where(free, jnp.vstack([slopes, -np.diag(self.span), np.diag(self.span)]), 0)
-        excess = jnp.concatenate([self.margins(x, u), self.box.low - u, u - self.box.high])
-        length = jnp.sqrt((slopes**2).sum(axis=1))
+    def _faces(self, x: Traced, u: Traced, free: Traced) -> tuple[Traced, Traced, Traced]:
+        """Each margin's signed distance and unit normal, and the distances (2, A) past the box.
+
+        All are in spans, and those that are undefined lie far off.
+        """
+        slopes = jnp.where(free, jax.jacfwd(self.margins, 1)(x, u) * self.span, 0)
+        excess, length = self.margins(x, u), jnp.sqrt((slopes**2).sum(axis=1))
         usable = jnp.isfinite(length) & (length > 0) & jnp.isfinite(excess)
+        walls = jnp.stack([self.box.low - u, u - self.box.high]) / self.span
         return (
             jnp.where(usable, excess / length, -1),
             jnp.where(usable[:, None], slopes / length[:, None], 0),
+            jnp.where(free & jnp.isfinite(walls), walls, -1),
         )
 
-    def _sliding(self, x: Traced, u: Traced, found: Traced, free: Traced) -> Traced:
-        """`found`, with the derivative of a projection of `u` onto the faces that it lies on."""
-        still, start = jax.lax.stop_gradient((x, u))
-        walls = np.vstack([-np.diag(1 / self.span), np.diag(1 / self.span)])
+    def _held_back(self, x: Traced, u: Traced, free: Traced, found: Traced) -> Traced:
+        """(A, S + A): what the faces on which `found` lies take off a change of (x, u), in spans."""
 
         def held_back(_: Traced) -> tuple[bool, Traced]:
-            distance, normals = self._faces(still, found, free)
-            by_x, by_u = jax.jacfwd(self.margins, (0, 1))(still, found)
+            distance, normals, walls = self._faces(x, found, free)
+            normals, pressed = normals * (distance > -1e-9)[:, None], (walls > -1e-9).sum(axis=0)
+            by_x, by_u = jax.jacfwd(self.margins, (0, 1))(x, found)
             length = jnp.sqrt((jnp.where(free, by_u * self.span, 0) ** 2).sum(axis=1))[:, None]
             slopes = jnp.nan_to_num(jnp.hstack([by_x, by_u]) / length, posinf=0, neginf=0)
-            shifts = jnp.vstack([slopes, np.pad(walls, [(0, 0), (len(x), 0)])])
-            return False, _least_step(normals * (distance > -1e-9)[:, None], shifts)
+            pull = (pressed / self.span)[:, None] * np.eye(len(u), len(x) + len(u), len(x))
+            return False, _least_step(normals, pressed, normals.T @ slopes + pull)
 
         # Unlike a condition, a loop is skipped in a batch where no proposal had to move.
-        first = (found != start).any(), jnp.zeros((len(u), len(x) + len(u)))
-        back = jax.lax.while_loop(lambda carry: carry[0], held_back, first)[1]
-        return found + (u - start) - self.span * (back @ jnp.append(x - still, u - start))
+        first = (found != u).any(), jnp.zeros((len(u), len(x) + len(u)))
+        return jax.lax.while_loop(lambda carry: carry[0], held_back, first)[1]
 
 
-def _least_step(normals: Traced, target: Traced) -> Traced:
-    """The least step whose products with `normals` are nearest to (each column of) `target`."""
-    gram = normals.T @ normals + 1e-8 * np.eye(normals.shape[1])
-    right = normals.T @ target
+def _least_step(normals: Traced, pressed: Traced, right: Traced) -> Traced:
+    """Solve the normal equations of these faces, and of so many `pressed` walls of each action."""
+    gram = normals.T @ normals + (pressed + 1e-8) * np.eye(normals.shape[1])
     if len(gram) > 6:
         return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(gram), True), right)
     # Unrolled elimination fuses with its neighbours; a LAPACK call per tiny system does not.

@@ -92,7 +92,9 @@ def inner_actions(game: ContinuousGame, x: Floats) -> tuple[Floats, np.ndarray]:
     u, found = game.feasible(np.repeat(x, len(shares), axis=0), proposals)
     u, found = u.reshape(len(x), len(shares), size), found.reshape(len(x), len(shares))
     mean = np.where(found[..., None], u, 0).sum(axis=1) / np.maximum(found.sum(axis=1), 1)[:, None]
-    inner, kept = game.feasible(x, mean)
+    # A single row would get a compilation of its own, which only a policy's calls repay.
+    rows = np.arange(len(x) + (len(x) == 1)) % max(len(x), 1)
+    inner, kept = (own[: len(x)] for own in game.feasible(x[rows], mean[rows]))
     return np.where(
         kept[:, None], inner, u[np.arange(len(x)), found.argmax(axis=1)]
     ), kept | found.any(axis=1)
