@@ -17,7 +17,7 @@ Traced = Any  # an array in JAX code: a tracer, a JAX array or a NumPy constant
 
 # Our kernels are small and run for seconds at most, so compiling them is the larger cost.
 _OPTIONS: dict[str, Any] = {
-    "xla_backend_optimization_level": 1,
+    "xla_backend_optimization_level": 2,  # it compiles as fast as 1, and vectorises
     "xla_disable_hlo_passes": "constant_folding",  # it takes seconds over one large matrix
 }
 # XLA refuses an option that it has dropped, so the next two go only to releases known to have them.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +18,7 @@ from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.modes import occurring
 from equipoise.continuous.game.policies import AnyPolicy
 from equipoise.core.arrays import Floats
+from equipoise.core.kernels import in_parallel
 from equipoise.core.progress import out_of_time
 
 _LONGEST = 60_000  # steps; a more patient game's later play is taken to go on as it has
@@ -78,10 +79,8 @@ class Rollouts:
         with np.errstate(over="ignore", invalid="ignore"):
             for block in range(blocks):
                 noise, start, before = draws.next(_BLOCK), block * _BLOCK, x
-                results = [
-                    self._kernel(chunk, states, noise[:, row % runs], start)
-                    for chunk, states, row in zip(chunks, x, rows, strict=True)
-                ]
+                parts = zip(chunks, x, rows % runs, strict=True)
+                results = in_parallel(partial(self._advanced, noise, start), parts)
                 x, earned, size, breach = map(np.array, zip(*results, strict=True))
                 earned, size = (a.reshape(rows.size, -1)[:count] for a in (earned, size))
                 sums += fading**block * earned
@@ -131,6 +130,12 @@ class Rollouts:
     def draws(self, stream: int) -> np.random.Generator:
         """Each policy meets other draws, so trying many does not wear down one fixed sample."""
         return np.random.default_rng([*self._seed, stream])
+
+    def _advanced(
+        self, noise: Floats, start: int, part: tuple[Changes, Floats, Any]
+    ) -> list[Floats]:
+        changes, x, runs = part
+        return [np.asarray(own) for own in self._kernel(changes, x, noise[:, runs], start)]
 
     def _block(self, change: Changes, x: Any, noises: Any, start: Any) -> tuple[Any, ...]:
         game, limits = self.game, self.game.states

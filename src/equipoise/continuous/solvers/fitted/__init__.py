@@ -53,6 +53,7 @@ class _Settings(NamedTuple):
     # Past these regrets the basis is not widened: for several payoffs, and for one, where gradient
     # ascent converges and does better.
     hopeless: tuple[float, float] = 0.1, 3e-3
+    alike: int = 6  # past this many like players, who each learn from every sample, fewer serve
     longest: int = 400  # steps of a run
     rounds: int = 40  # the most at one level
     patience: int = 6  # of those, in a row, that may bring little
@@ -144,7 +145,8 @@ class _Iteration:
         game = payoffs.game
         self._payoffs, self._level, self._sweep = payoffs, level, Sweep(payoffs, basis.rule)
         self._steps = steps = min(game.duration.steps_until(2e-3), _SETTINGS.longest)
-        self._samples = samples = int(level.samples * len(basis.rule.weights) ** 0.5)
+        shared = max(np.unique(basis.kinds, return_counts=True)[1].min() / _SETTINGS.alike, 1)
+        self._samples = samples = int(level.samples * len(basis.rule.weights) ** 0.5 / shared)
         runs = 4 * max(int(1.5 * samples / steps), 48)
         self._first = first = runs // 4 * 2 if game.distribution.random else 1
         self._starts = _starts(game, runs, rng)

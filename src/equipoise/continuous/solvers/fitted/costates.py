@@ -7,6 +7,7 @@ serves only to size Newton's steps and to cancel most of the noise.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -57,18 +58,19 @@ class Sweep:
 
         def forward(x: Any, noise: Any, counts: Any) -> tuple[Any, Any]:
             u = game.feasible.project(x, proposal := rule(x), differentiable=False)
-            return jnp.where(counts, advanced(game, x, u, noise), x), (x, proposal)
+            return jnp.where(counts, advanced(game, x, u, noise), x), (x, proposal, u)
 
-        def reactions(x: Any, pulls: Any) -> Any:
-            """(P, S): `pulls` (P, A) through the rule. For many players its slopes cost less."""
-            if len(pulls) >= weights.shape[-1]:
-                return pulls @ rule.slopes(x)
-            return jax.vmap(jax.vjp(rule, x)[1])(pulls)[0]
+        def reactions(x: Any, proposal: Any, pulls: Any) -> Any:
+            """(P, S): `pulls` (P, A) through the policy. For many players, its slopes cost less."""
+            project = game.feasible.project
+            if 2 * len(pulls) < max(len(x), weights.shape[-1]):
+                return jax.vmap(jax.vjp(lambda x: project(x, rule(x)), x)[1])(pulls)[0]
+            slopes = partial(jax.jvp, project, (x, proposal))
+            return pulls @ jax.vmap(slopes)((np.eye(len(x)), rule.slopes(x).T))[1].T
 
         def backward(
-            costates: Any, x: Any, proposal: Any, noise: Any, twin: Any, counts: Any
+            costates: Any, x: Any, proposal: Any, u: Any, noise: Any, twin: Any, counts: Any
         ) -> Any:
-            u, through_limits = jax.vjp(game.feasible.project, x, proposal)
             earned, after = payoffs.function(x, u, noise), advanced(game, x, u, noise)
             luck = curvature @ (after - advanced(game, x, u, twin)) / 2
 
@@ -80,15 +82,14 @@ class Sweep:
                 return now + game.discount * later
 
             by_x, by_u = jax.jacrev(q_values, (0, 1))(x, _off_limits(payoffs, u))
-            by_limits, by_proposal = jax.vmap(through_limits)(by_u)
-            earlier = jnp.where(counts, by_x + by_limits + reactions(x, by_proposal), 0)
+            earlier = jnp.where(counts, by_x + reactions(x, proposal, by_u), 0)
             own = (self._roles * by_u).sum(axis=0)
             return earlier, Visits(x, proposal, u, noise, earned, after, costates, own)
 
         counts, twins = np.arange(len(noise)) < length, noise[:, np.arange(len(starts)) ^ 1]
         advance, retreat = (
             jax.vmap(forward, (0, 0, None)),
-            jax.vmap(backward, (0, 0, 0, 0, 0, None)),
+            jax.vmap(backward, (0, 0, 0, 0, 0, 0, None)),
         )
         visited = jax.lax.scan(lambda x, step: advance(x, *step), starts, (noise, counts))[1]
         last, steps = (
