@@ -177,7 +177,7 @@ class FeasibleMap:
         )
 
     def _held_back(self, x: Traced, u: Traced, free: Traced, found: Traced) -> Traced:
-        """(A, S + A): what the faces on which `found` lies take off a change of (x, u), in spans."""
+        """(A, S + A): what the faces at `found` take off a change of (x, u), in spans."""
 
         def held_back(_: Traced) -> tuple[bool, Traced]:
             distance, normals, walls = self._faces(x, found, free)
