@@ -1,15 +1,17 @@
 """Every job that users call, at a usual size and at ten times that.
 
-    python -m benchmarks.growth [WORD ...]
+    python -m benchmarks.growth [NAME ...]
 
-Words pick the jobs whose names hold them. Each size runs in a process of its own, twice. The first
-call loads code and, in a continuous game, compiles it; the second is warm.
+A name picks that job, or else all whose names hold it. Each job has a process of its own, and runs
+twice at each size. The first call loads code and, in a continuous game, compiles it; the second is
+warm. A long call at the larger size is not repeated, and the last column then rests on the first.
 """
 
 import sys
 import tempfile
 import time
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 import loky
@@ -20,7 +22,7 @@ from benchmarks.tables import heading, show
 from tests.fixtures.families import random_game
 
 JOBS = {}
-LONG = 20  # seconds; beside so long a call compiling is nothing, and it is not repeated
+LONG = 6  # seconds
 
 
 def job(name, unit, usual):
@@ -46,6 +48,16 @@ def uniform(game):
 
 def storage(households):
     return eq.games.energy_storage(households=households)
+
+
+@cache
+def optimum():
+    return eq.solve(storage(2), eq.PotentialOptimum())
+
+
+def rare(game):
+    """A limit on the time spent in a fifth of the states, which unguided play breaks."""
+    return eq.Safety(range(len(game.states) // 5)) <= 0.17
 
 
 def scratch(name):
@@ -110,6 +122,47 @@ def _(size):
     return partial(eq.solve, finite(size, (5,)), eq.Nash())
 
 
+@job("Nash, horizon, 200 states", "steps", 20)
+def _(size):
+    game = eq.FiniteGame(*random_game(200, (3, 3), seed=7), horizon=size)
+    return partial(eq.solve, game, eq.Nash())
+
+
+@job("Nash, best welfare", "states", 10)
+def _(size):
+    return partial(eq.solve, finite(size), eq.Nash(eq.Welfare()))
+
+
+@job("Nash, constrained", "states", 10)
+def _(size):
+    return partial(eq.solve, game := finite(size), eq.Nash(constraints=[rare(game)]))
+
+
+@job("correlated, within a limit", "states", 50)
+def _(size):
+    return partial(eq.solve, game := finite(size), eq.Correlated(subject_to=[rare(game)]))
+
+
+@job("logit", "states", 500)
+def _(size):
+    return partial(eq.solve, finite(size), eq.Logit(0.2))
+
+
+@job("all equilibria of a one-shot game", "joint actions", 16)
+def _(size):
+    payoffs = np.random.default_rng(7).random((2, *[round(size**0.5)] * 2))
+    return partial(eq.solve_many, eq.FiniteGame.normal_form(payoffs), eq.Nash(), 1000)
+
+
+@job("sweep that follows a branch", "cases", 10)
+def _(size):
+    def patient(discount):
+        return finite(50, discount=discount)
+
+    grid = {"discount": np.linspace(0.8, 0.95, size)}
+    return partial(eq.sweep, patient, eq.Nash(), grid, follow="discount", workers=1)
+
+
 @job("certify", "states", 5000)
 def _(size):
     return partial(eq.certify, game := finite(size), uniform(game), eq.Correlated())
@@ -133,6 +186,19 @@ def _(size):
 @job("learn from 100,000 steps", "states", 50)
 def _(size):
     return partial(eq.learn, eq.as_pettingzoo(finite(size)), steps=100_000, discount=0.95)
+
+
+@job("learn 50 states from a log", "rows", 20_000)
+def _(size):
+    import pandas as pd
+
+    rng, game = np.random.default_rng(7), random_game(50, (3, 3), seed=7)
+    state, first, second = rng.integers([[50], [3], [3]], size=(3, size))
+    chances = game.transitions.toarray()[9 * state + 3 * first + second].cumsum(axis=1)
+    earned = game.rewards[state, :, first, second] + rng.normal(0, 0.1, (size, 2))
+    log = {"state": state, "a_1": first, "a_2": second, "u_1": earned[:, 0], "u_2": earned[:, 1]}
+    log["to_state"] = (chances[:, :-1] < rng.random((size, 1))).sum(axis=1)
+    return partial(eq.learn, pd.DataFrame(log), discount=0.95)
 
 
 @job("plot", "states", 2000)
@@ -164,9 +230,18 @@ def _(size):
     return partial(eq.load, path)
 
 
-@job("continuous: build", "players", 3)
+@job("continuous: build with a curved constraint", "players", 10)
 def _(size):
-    return partial(storage, size)
+    return lambda: eq.ContinuousGame(
+        rewards=lambda x, u, noise: -(x**2) - u * u.mean(),
+        dynamics=lambda x, u, noise: 0.9 * x + u + noise,
+        constraints=lambda x, u: (u**2).mean() - 0.25,
+        actions=[eq.Box(-1, 1)] * size,
+        states=eq.Box(-2, 2),
+        noise=eq.Uniform(-0.1, np.full(size, 0.1)),
+        initial=np.zeros(size),
+        discount=0.9,
+    )
 
 
 @job("continuous: build and test for a potential", "players", 3)
@@ -184,6 +259,38 @@ def _(size):
     return partial(eq.solve, storage(size), eq.Nash())
 
 
+@job("continuous: Nash, horizon", "steps", 6)
+def _(size):
+    game = eq.ContinuousGame(  # two sellers draw on one stock, which grows back at random
+        rewards=lambda x, u, growth: u * (1 - u.sum()) - 0.2 * u**2 / (0.5 + x),
+        dynamics=lambda x, u, growth: 0.8 * (x - u.sum()) + growth,
+        constraints=lambda x, u: u.sum() - x,
+        actions=[eq.Box(0, 1)] * 2,
+        states=eq.Box(0.6, 6),
+        noise=eq.Uniform(0.8, 1.2),
+        initial=[2],
+        discount=0.95,
+        horizon=size,
+    )
+    return partial(eq.solve, game, eq.Nash())
+
+
+@job("continuous: Nash, whole states", "states", 500)
+def _(size):
+    ladder = eq.games.quality_ladder(firms=3, levels=round(size ** (1 / 3)))
+    return partial(eq.solve, ladder, eq.Nash())
+
+
+@job("continuous: open-loop plan", "players", 30)
+def _(size):
+    return partial(eq.solve, eq.games.fleet_charging(homes=size), eq.OpenLoopNash())
+
+
+@job("continuous: replan 24 steps", "players", 5)
+def _(size):
+    return partial(eq.replan, game := eq.games.fleet_charging(homes=size), game, steps=24)
+
+
 def restock(charge):
     return 1.5 - 0.25 * charge
 
@@ -195,20 +302,18 @@ def _(size):
 
 @job("continuous: simulate 100 steps", "runs", 1000)
 def _(size):
-    solution = eq.solve(game := storage(2), eq.PotentialOptimum())
-    return partial(eq.simulate, game, solution.policy, steps=100, runs=size)
+    return partial(eq.simulate, storage(2), optimum().policy, steps=100, runs=size)
 
 
 @job("continuous: simulate one run", "steps", 1000)
 def _(size):
-    solution = eq.solve(game := storage(2), eq.PotentialOptimum())
-    return partial(eq.simulate, game, solution.policy, steps=size, runs=1)
+    return partial(eq.simulate, storage(2), optimum().policy, steps=size, runs=1)
 
 
 @job("continuous: policy, a state at a time", "calls", 1000)
 def _(size):
-    solution = eq.solve(game := storage(2), eq.PotentialOptimum())
-    return lambda: [solution.policy(game.initial) for _ in range(size)]
+    solution = optimum()
+    return lambda: [solution.policy(solution.game.initial) for _ in range(size)]
 
 
 @job("continuous: learn", "steps", 1000)
@@ -217,43 +322,55 @@ def _(size):
     return partial(eq.learn, env, steps=size, discount=0.9, constraints=game.feasible.margins)
 
 
-@job("continuous: learn from 1,000 steps", "players", 2)
+@job("continuous: learn from 300 steps", "players", 1)
 def _(size):
     env = eq.as_gymnasium(game := storage(size))
-    return partial(eq.learn, env, steps=1000, discount=0.9, constraints=game.feasible.margins)
-
-
-@job("continuous: save", "players", 2)
-def _(size):
-    return partial(eq.save, eq.solve(storage(size), eq.PotentialOptimum()), scratch("policy.eqp"))
+    return partial(eq.learn, env, steps=300, discount=0.9, constraints=game.feasible.margins)
 
 
 def timed(name, size):
-    call, times = JOBS[name][2](size), []
-    for _ in range(2):
-        began = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - began)
-        if times[0] > LONG:
-            return times * 2
+    """The first call and the warm one, in seconds; None for one that was left out or failed."""
+    call, times = JOBS[name][2](size), [None, None]
+    with suppress(eq.NotCertified):
+        for turn in range(2):
+            began = time.perf_counter()
+            call()
+            times[turn] = time.perf_counter() - began
+            if times[turn] > LONG and size > JOBS[name][1]:
+                break
     return times
 
 
-def in_new_process(name, size):
-    with loky.ProcessPoolExecutor(1) as process:
-        try:
-            return process.submit(timed, name, size).result()
-        except eq.NotCertified:
-            return np.nan, np.nan
+def both_sizes(name):
+    return [timed(name, factor * JOBS[name][1]) for factor in (1, 10)]
+
+
+def chosen(words):
+    names = {}
+    for word in words or [""]:
+        if not (found := [word] if word in JOBS else [name for name in JOBS if word in name]):
+            sys.exit("\n  ".join([f"no job is named {word!r}; these are:", *JOBS]))
+        names |= dict.fromkeys(found)
+    return list(names)
+
+
+def cells(first, warm):
+    if first is None:
+        return "not certified", ""
+    return [
+        "" if own is None else f"{own:.2g}" if own < 10 else f"{own:.0f}" for own in (first, warm)
+    ]
 
 
 def main(words):
+    names = chosen(words)
     heading("Job", "Usual size", "First call", "Warm", "Tenfold: first", "Warm", "Warm over warm")
-    for name, (unit, usual, _) in JOBS.items():
-        if not words or any(word in name for word in words):
-            times = [*in_new_process(name, usual), *in_new_process(name, 10 * usual)]
-            seconds = (f"{own:.2g}" if own < 10 else f"{own:.0f}" for own in times)
-            show(name, f"{usual:,} {unit}", *seconds, f"{times[3] / times[1]:.1f}")
+    for name in names:
+        with loky.ProcessPoolExecutor(1) as process:
+            usual, tenfold = process.submit(both_sizes, name).result()
+        small, large = (warm or first for first, warm in (usual, tenfold))
+        ratio = f"{large / small:.1f}" if small and large else ""
+        show(name, f"{JOBS[name][1]:,} {JOBS[name][0]}", *cells(*usual), *cells(*tenfold), ratio)
 
 
 if __name__ == "__main__":

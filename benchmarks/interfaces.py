@@ -102,9 +102,12 @@ def first(folder, _peer):
         "hunt --concept nash",
         "warehouse --avoid *hazard",
         "fish-war",
+        "network-flow --concept potential",
         "network-flow --concept potential --closed-loop --bound",
     ):
-        empty = os.environ | {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
+        caches = "NUMBA_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR"
+        empty = os.environ | {name: tempfile.mkdtemp(dir=folder) for name in caches}
+        empty["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"  # as in the command's own cache
         command = [sys.executable, "-m", "equipoise", "solve", *line.split()]
         run = partial(subprocess.run, command, capture_output=True, check=True, env=empty)
         yield f"`equipoise solve {line}`", seconds(run), seconds(run, repeats=2)
