@@ -173,8 +173,8 @@ class ConicSolver:
                 cone = cp.SOC(a + b, cp.vstack([a - b, 2 * c]))
             elif exponent == EXPONENTIAL:
                 cone = cp.ExpCone(a, b, c)
-            else:
-                cone = cp.PowCone3D(a, b, c, exponent)
+            else:  # CVXPY 1.6 takes a lone cone only as scalars
+                cone = cp.PowCone3D(*(v[0] if v.size == 1 else v for v in (a, b, c)), exponent)
             self._constraints.append((triples, cone))
         constraints = [constraint for _, constraint in self._constraints]
         self._problem = cp.Problem(cp.Maximize(program.gains @ self._w), constraints)
