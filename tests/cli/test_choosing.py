@@ -65,7 +65,7 @@ def test_a_sweep_follows_a_branch_and_resumes_on_it(run):
         ("solve stag.py:game --minimize cost:ends.csv", "column named cost"),
         ("solve stag.py:game --minimize cost:toll.csv --out toll.csv", "overwrite"),
         ("sweep stag.py:game --set stag=1,2 --follow hare", "parameters are"),
-        ("learn stag.py:game --concept logit", "neither Logit"),
+        ("learn stag.py:game --concept logit", "not take Logit"),
     ],
 )
 def test_what_does_not_fit_is_refused(run, line, cause):

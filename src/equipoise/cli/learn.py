@@ -52,6 +52,7 @@ def learn(
     maximize: options.Maximize = None,
     minimize: options.Minimize = None,
     limits: options.Limits = None,
+    constraints: options.Constraints = None,
     method: options.MethodName = None,
     tolerance: Annotated[
         float | None, option("--tolerance", "GAP", "Exit with 1 unless the gap is within this.")
@@ -73,6 +74,7 @@ def learn(
     """Learn an equilibrium by playing a game as a black box, or from a log.
 
     A log is a table with a row per step and the columns state, a_PLAYER, u_PLAYER and to_state.
+    In an objective, limit or constraint, cost:NAME stands for its column NAME.
 
     The methods are dbcpi, density-limit and reward-penalty (finite), and exa (continuous). Ctrl-C
     ends the run with what it has learned, and with the exit status 1.
@@ -83,7 +85,9 @@ def learn(
     chosen = method_of(method, None, ["finite", "finite.learning", "continuous.learning"])
     if isinstance(chosen, eq.Exa):
         concept = concept or "potential"
-    request = ConceptRequest(concept, avoid, visit, balance, maximize, limits, minimize)
+    request = ConceptRequest(
+        concept, avoid, visit, balance, maximize, limits, minimize, constraints
+    )
     check_outputs(out, report, plot, checkpoint=checkpoint, inputs=[spec, *request.inputs])
     failure = None
     with display.progress():
@@ -157,6 +161,7 @@ def _show(learned: eq.Learned, verdict: eq.Certificate | None, game: Game, as_js
         given, game = game, unrolled(game)
         values = learned.values.reshape(len(game.states), -1)
         summary["values"] = dict(zip(game.states, values, strict=True))
+        summary["constraints"] = [own._asdict() for own in bound.constraints]
         summary["untried"] = [
             {"state": game.states[own.state], "actions": _joint(game, own)} for own in bound.untried
         ]

@@ -7,6 +7,7 @@ import functools
 import operator
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from equipoise.cli.options import CONCEPTS_BY_KIND
@@ -147,7 +148,8 @@ def _worth(text: str, game: FiniteGame) -> objectives.Objective | None:
     if text.startswith("cost:"):
         from equipoise.files import load_cost
 
-        return load_cost(text.removeprefix("cost:"), game)
+        name = text.removeprefix("cost:")
+        return load_cost(name, game) if Path(name).suffix else objectives.Cost(name)
     if text.startswith("value:"):
         return objectives.Value(game.players[game.player_index(text.removeprefix("value:"))])
     return {"welfare": objectives.Welfare(), "least": objectives.Egalitarian()}.get(text)

@@ -255,7 +255,8 @@ class Cost(Objective):
 
     Args:
         costs: `costs[s]` has the shape (A1, ..., AN), with a cost for each joint action in state s,
-            or is one number for them all.
+            or is one number for them all. For `learn` it may be a name, such as "cost": that of a
+            log's column, or of a number in each step's `info`.
         name: What messages and pictures call it.
 
     Raises:
@@ -277,6 +278,9 @@ class Cost(Objective):
 
         from equipoise.core.arrays import frozen
 
+        if isinstance(self.costs, str):
+            object.__setattr__(self, "name", self.costs)
+            return
         try:
             blocks = [np.asarray(block) for block in self.costs]
         except (TypeError, ValueError) as error:
@@ -303,6 +307,8 @@ class Cost(Objective):
     __str__ = __repr__
 
     def _content(self) -> tuple[object, ...]:
+        if isinstance(self.costs, str):
+            return (self.costs,)
         parts = self.costs if isinstance(self.costs, tuple) else [self.costs]
         return self.name, *((part.shape, part.tobytes()) for part in parts)
 

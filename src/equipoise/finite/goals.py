@@ -139,6 +139,10 @@ class _Measures:
             case kinds.Fairness(these, those):
                 miss = self._share(these, less=those)
                 return [miss, miss.times(-1)]
+            case kinds.Cost(costs=str(name)):
+                raise InputError(
+                    f"Cost({name!r}) names a cost for learn to observe; in a game, give its numbers"
+                )
             case kinds.Cost():
                 return [self._cost(term)]
             case kinds.Value(player):

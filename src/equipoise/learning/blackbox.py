@@ -99,6 +99,24 @@ class BlackBox:
         infos = self._infos(infos, None if terminated else seen)
         return Reply(states, infos, rewards, terminated, truncated)
 
+    def reported(self, reply: Reply, name: str) -> float:
+        """`info[name]`, on which the agents agree, or one agent's `info[key]` as `key_agent`."""
+        infos = [own if isinstance(own, Mapping) else {} for own in reply.infos]
+        given = [info[name] for info in infos if name in info] or [
+            info[key]
+            for player, info in zip(self.players, infos, strict=True)
+            if (key := name.removesuffix(f"_{player}")) in info
+        ]
+        if not given:
+            raise self.fault(f"Cost({name!r}) needs info[{name!r}], but info has {list(infos[0])}")
+        amounts = {self._reward(own, f"info[{name!r}]") for own in given}
+        if len(amounts) > 1:
+            raise self.fault(
+                f"the agents' info[{name!r}] differ; name one agent's, "
+                f"as in Cost('{name}_{self.players[0]}')"
+            )
+        return amounts.pop()
+
     def fault(self, cause: str) -> EnvironmentFailed:
         return EnvironmentFailed(f"the environment failed at step {self.steps:,}: {cause}")
 
@@ -144,13 +162,13 @@ class BlackBox:
             infos[place] = {**(info if isinstance(info, dict) else {}), MASK: seen[MASK]}
         return list(infos)
 
-    def _reward(self, given: Any) -> float:
+    def _reward(self, given: Any, what: str = "a reward") -> float:
         try:
             reward = given if type(given) is float else float(np.asarray(given).item())
         except (TypeError, ValueError):
-            raise self.fault(f"a reward must be one number, not {given!r:.200}") from None
+            raise self.fault(f"{what} must be one number, not {given!r:.200}") from None
         if not math.isfinite(reward):
-            raise self.fault(f"a reward is {reward}")
+            raise self.fault(f"{what} is {reward}")
         return reward
 
     def _flag(self, given: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from equipoise.core.arrays import Floats, Integers
@@ -21,6 +22,8 @@ class Log:
         (steps,). A successor equal to the number of states is the end of play.
     actions, rewards
         (steps, N).
+    column
+        Reads any other column's numbers, (steps,), by its name.
     """
 
     players: list[str]
@@ -30,6 +33,7 @@ class Log:
     actions: Integers
     rewards: Floats
     successors: Integers
+    column: Callable[[str], Floats]
 
 
 def is_log(source: object) -> bool:

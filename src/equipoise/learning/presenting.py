@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.core.arrays import Arrays, frozen
+from equipoise.core.concepts import constraints_of
 from equipoise.core.kinds import back_end, package
 from equipoise.core.records import Record, decode_concept, encode_concept
 from equipoise.core.solution import Solution
 from equipoise.core.verbs import assess
-from equipoise.learning.result import ConfidenceBound, CurvePoint, Learned, Rare, RealPlay
+from equipoise.learning.result import ConfidenceBound, CurvePoint, Learned, Rare, RealPlay, Spending
 from equipoise.report.facts import Facts, Table, method_lines
 from equipoise.report.wording import figure
 from equipoise.tables.columns import from_rows
@@ -22,6 +23,8 @@ def facts(learned: Learned, rows: int) -> Facts:
     lines = [("Steps", f"{learned.steps:,}, of which {learned.violations:,} broke a constraint")]
     if learned.from_log:
         lines = [("Steps", f"{learned.steps:,}, from a log")]
+    elif learned.game_kind == "finite":  # no single step can break a constraint on a sum
+        lines = [("Steps", f"{learned.steps:,}")]
     if learned.objective is not None:
         lines.append(("Objective", f"{figure(learned.objective)} (an estimate)"))
     if play := learned.real_play:
@@ -34,7 +37,13 @@ def facts(learned: Learned, rows: int) -> Facts:
         lines.append(("Parameters", ", ".join(map(figure, learned.parameters))))
     history = learned.history[:: -max(1, len(learned.history) // rows)][::-1]
     if (bound := _bound(learned)) is not None:
-        lines.append(("Gap", f"at most {bound.gap:.3g} (a confidence bound)"))
+        lines.append(("Gap", f"at most {bound.gap:.3g} (a confidence bound){_gap_note(bound)}"))
+        for limit, spent in zip(constraints_of(learned.concept), bound.constraints, strict=True):
+            side = "at most" if limit.relation == "<=" else "at least"
+            text = f"{limit}: estimated at {figure(spent.estimate, 4)} +/- {figure(spent.error, 2)}"
+            lines.append(
+                ("Constraint", f"{text}, and proved to be {side} {figure(spent.bound, 4)}")
+            )
         lines.append(("Rare events", _rarity_text(bound)))
         if bound.defect:
             lines.append(("Defect", bound.defect))
@@ -63,8 +72,20 @@ def policy_of_log(learned: Learned) -> Solution | None:
     return assess(model, policy, concept, method=learned.method, tolerance=bound.tolerance)
 
 
+def _gap_note(bound: ConfidenceBound) -> str:
+    if bound.gap < 1:
+        return ""
+    if untried := len(bound.untried):
+        return f", which proves nothing; joint actions never tried: {untried:,}"
+    if bound.rare:
+        return f", which proves nothing; joint actions tried too rarely: {len(bound.rare):,}"
+    return ", which proves nothing"
+
+
 def _rarity_text(bound: ConfidenceBound) -> str:
     text = f"one with a chance under {bound.rarity:.2g} a step may have gone unseen; "
+    if bound.rarity >= 1:
+        text = "after the least tried joint action, even a likely one may have gone unseen; "
     if bound.reward_range is None:
         return text + "the bound does NOT cover it, unless the range of rewards is given"
     return text + "the bound covers it, for rewards from {:g} to {:g}".format(*bound.reward_range)
@@ -119,6 +140,7 @@ def _decode_bound(fields: Record) -> ConfidenceBound:
     restored: Record = {
         "rare": tuple(Rare(state, tuple(joint), tries) for state, joint, tries in fields["rare"]),
         "gain": np.inf if fields["gain"] is None else fields["gain"],
+        "constraints": tuple(Spending(*own) for own in fields.get("constraints", ())),
         "unseen": tuple(fields["unseen"]),
         "reward_range": tuple(fields.get("reward_range") or ()) or None,
         "deviation": tuple(frozen(np.array(own)) for own in fields["deviation"]),

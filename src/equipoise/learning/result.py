@@ -48,6 +48,18 @@ class RealPlay(NamedTuple):
     episodes: int
 
 
+class Spending(NamedTuple):
+    """What a learned policy spends of one constraint's cost or share.
+
+    `estimate` is on the fitted game, and has the standard `error`. The true figure is no worse than
+    `bound`, with the certificate's confidence.
+    """
+
+    estimate: float
+    error: float
+    bound: float
+
+
 class Rare(NamedTuple):
     state: int
     actions: tuple[int, ...]
@@ -70,12 +82,15 @@ class ConfidenceBound(Certificate):
             Each has the indices `state` and `actions`, and its `tries`.
         unseen: The states in which nothing was played. The bound is for play from the others.
         gap_where_seen: The same as `gap`.
+        constraints: For each of `Nash(constraints=...)`, the policy's `estimate`, its standard
+            `error`, and a confidence `bound`. `gap` covers the breach that this leaves open.
     """
 
     confidence: float
     gap_where_seen: float
     rarity: float = 1.0
     reward_range: tuple[float, float] | None = None
+    constraints: tuple[Spending, ...] = ()
     rare: tuple[Rare, ...] = field(repr=False)
     unseen: tuple[int, ...] = field(repr=False)
 

@@ -15,7 +15,6 @@ from equipoise.core.concepts import (
     Nash,
     PotentialOptimum,
     checked_concept,
-    constraints_of,
 )
 from equipoise.core.errors import InputError, optional
 from equipoise.core.game import Game
@@ -57,12 +56,14 @@ def learn(
             `Discrete` actions make it finite, and `Box` actions continuous. Or else a log of a
             finite game: a frame or table file with a row per step, and the columns `state`,
             `a_<player>`, `u_<player>` (the rewards) and `to_state` (blank where play ended).
-        steps: The most calls of `env.step`. A log takes none.
+        steps: The most calls of `env.step`, which an environment needs. A log takes none.
         discount: A number in [0, 1). It may be 1 with a horizon.
         horizon: Play has so many steps, and the result is a `policy(x, t)` or a `policy[t][s]`. By
             default there is no last step.
         concept: By default `Correlated()` for a finite environment. For a continuous one it is
-            `PotentialOptimum()` where the fitted game has a potential, and else `Nash()`.
+            `PotentialOptimum()` where the fitted game has a potential, and else `Nash()`. In a
+            finite one, `Nash(constraints=[Cost("cost") <= 5])` keeps a budget on `info["cost"]`,
+            or on a log's column `cost`.
         constraints: For a continuous environment: `constraints(x, u)`, written with `jax.numpy`,
             feasible where all entries are at most 0. The default learner never breaks them. Without
             it, `info["constraints"]` is learned.
@@ -115,10 +116,10 @@ def learn(
     )
     if time_limit is not None:
         time_limit = positive_number("time_limit", time_limit)
-    if isinstance(concept, Logit) or constraints_of(concept):
+    if isinstance(concept, Logit):
         raise InputError(
-            "learn takes neither Logit() nor Nash(constraints=...), for whose gaps it has no "
-            "confidence bound; learn with Nash(), and solve the result's model for them"
+            "learn does not take Logit(), for whose gap it has no confidence bound; "
+            "learn with Nash(), and solve the result's model for it"
         )
     if is_log(env):
         if steps is not None or checkpoint is not None:

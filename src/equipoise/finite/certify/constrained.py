@@ -35,12 +35,13 @@ _FINE = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e
 
 
 class Mixture(NamedTuple):
-    """A policy, what it gains a step, and a proven ceiling on that."""
+    """A policy, what it gains a step, a proven ceiling on that, and the last multipliers."""
 
     policy: Floats
     gain: float
     ceiling: float
     settled: bool
+    multipliers: Floats
 
 
 def broken_constraint(game: FiniteGame, policy: Floats, limits: Sequence[Limit]) -> str | None:
@@ -95,6 +96,7 @@ def best_mixture(
     occupancies = [evaluation.occupancy(game, policy, discount)]
     earned, rises, rounding = [0.0], [np.zeros(len(levels))], np.zeros(len(levels))
     ceiling, weights, gain = math.inf, np.ones(1), room.min() * deepest
+    multipliers = np.zeros(len(levels))
     while len(earned) < _MAX_COLUMNS:
         sizes = np.abs([*rises, room]).max(axis=0)
         sizes = np.ones(len(sizes)) if deepest else np.where(sizes > 0, sizes, 1.0)
@@ -127,4 +129,5 @@ def best_mixture(
             break
     mixed = weights @ np.array(occupancies[: len(weights)])
     best = evaluation.policy_of(game, mixed, policy)
-    return Mixture(best, gain, ceiling, bool(ceiling - gain <= 1e-8 * unit + 1e-7 * abs(gain)))
+    settled = bool(ceiling - gain <= 1e-8 * unit + 1e-7 * abs(gain))
+    return Mixture(best, gain, ceiling, settled, multipliers)

@@ -12,7 +12,10 @@ from equipoise.finite.game.game import FiniteGame
 
 _MOST_STEPS = 1e12  # beyond it, the rounding of the chances decides how long play lasts
 _NAMED = 6  # states of a cycle
-_REMEDY = "give a horizon, a discount below 1, or a chance that play ends"
+_REMEDY = (
+    "give a horizon, a discount below 1, or a chance that play ends "
+    "(1 - 1e-9 serves where sensible play ends)"
+)
 
 
 def longest_play(game: FiniteGame) -> float:

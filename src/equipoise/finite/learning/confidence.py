@@ -15,16 +15,17 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.core.arrays import Integers, frozen
+from equipoise.core.concepts import constraints_of
+from equipoise.finite.learning.constraints import Constraints
 from equipoise.finite.learning.holdout import Holdout
 from equipoise.finite.learning.intervals import unseen_chance
 from equipoise.finite.learning.plausible import Outlook, PlausibleGames
-from equipoise.finite.learning.tally import Tally
+from equipoise.finite.learning.tally import RARE_TRIES, Tally
 from equipoise.finite.solution import FiniteSolution
 from equipoise.learning.learner import Task
-from equipoise.learning.result import ConfidenceBound, Rare
+from equipoise.learning.result import ConfidenceBound, Rare, Spending
 
 DEFAULT_TOLERANCE = 0.05
-RARE_TRIES = 30  # a row with fewer is named in the certificate
 
 
 def confidence_bound(
@@ -38,12 +39,17 @@ def confidence_bound(
     """The bound for the policy of `fitted`, which is its solution on an estimated game."""
     games = PlausibleGames(tally, task)
     views = [Outlook(games, fitted, player) for player in range(len(fitted.game.players))]
-    gains, gaps, replies = zip(*(_judged(view, task, holdout) for view in views), strict=True)
+    ceilings, breaches, spent = np.full(len(views), np.inf), np.zeros(1), tuple[Spending, ...]()
+    if constraints_of(fitted.concept):
+        constraints = Constraints(fitted.game, fitted.concept, tally, task)
+        ceilings, breaches, spent = constraints.judged(fitted, views)
+    judged = (_judged(view, task, holdout, ceilings[view.player]) for view in views)
+    gains, gaps, replies = zip(*judged, strict=True)
     player = int(np.argmax([own.max() for own in gaps]))
     deviation = np.tile(np.arange(fitted.game.action_counts[0, player]), (tally.states, 1))
     deviation[games.states] = replies[player]
-    gap, tolerance = float(gaps[player].max()), task.tolerance or DEFAULT_TOLERANCE
-    defect = f"it breaks {', '.join(fitted.unmet)}" if fitted.unmet else games.defect
+    gap = float(max(gaps[player].max(), min(breaches.max(), 1)))
+    tolerance, defect = task.tolerance or DEFAULT_TOLERANCE, _broken(fitted) or games.defect
     unseen = ~(tally.seen | tally.final) & all_states_exist
     return ConfidenceBound(
         holds=gap <= tolerance and defect is None,
@@ -59,18 +65,33 @@ def confidence_bound(
         rarity=float(unseen_chance(tally.tries[games.rows].min(), games.surprise)),
         reward_range=games.reward_range,
         gap_where_seen=gap,
+        constraints=spent,
         rare=_rare(tally, np.unique(games.rows)),
         unseen=tuple(np.flatnonzero(unseen).tolist()),
     )
 
 
+def _broken(fitted: FiniteSolution) -> str | None:
+    if not fitted.unmet:
+        return None
+    text = f"it breaks {', '.join(fitted.unmet)}"
+    if constraints_of(fitted.concept):
+        return text
+    return text + "; a limit only chooses among equilibria, and a constraint binds the players"
+
+
 def _judged(
-    view: Outlook, task: Task, holdout: Holdout | None
+    view: Outlook, task: Task, holdout: Holdout | None, ceiling: float
 ) -> tuple[np.ndarray, np.ndarray, Integers]:
-    """One player's gain and gap from each state, and its replies."""
+    """One player's gain and gap from each state, and its replies.
+
+    Under constraints only the start counts, where the gain is at most `ceiling`.
+    """
     games, player = view.games, view.player
     gains, replies = view.gains(games.lower[:, player], games.upper[:, player], 0 * view.values)
     gains = gains.clip(max=view.span / games.rate)
+    if ceiling < np.inf:
+        gains = np.full(len(gains), min(gains.max(), ceiling))
     if holdout is not None:
         gains = gains.clip(max=holdout.gain(view, task))
     gaps = np.divide(gains, view.scales, out=np.ones(len(gains)), where=view.scales > 0).clip(0, 1)

@@ -35,12 +35,14 @@ class _Settings(NamedTuple):
 
 
 _SETTINGS = _Settings()
-_Step = tuple[int, list[float], int]  # the row, the rewards and the successor
+_Step = tuple[int, list[float], int]  # the row, the rewards and costs, and the successor
 
 
 class Explorer:
-    def __init__(self, box: BlackBox, horizon: int | None = None) -> None:
-        self.env = TabularEnvironment(box, horizon)
+    def __init__(
+        self, box: BlackBox, horizon: int | None = None, cost_names: tuple[str, ...] = ()
+    ) -> None:
+        self.env = TabularEnvironment(box, horizon, cost_names)
         self._forget()
 
     def explore(self, steps: int, rng: np.random.Generator, counts: Floats | None = None) -> Batch:
@@ -70,7 +72,7 @@ class Explorer:
                     reply = env.step(row % env.width)
                     state = self._enter(reply)
                     times.append(time)
-                    yield row, reply.rewards, state
+                    yield row, reply.rewards + env.costs(reply), state
                     if reply.terminated or reply.truncated or not box.open:
                         break
 
@@ -102,8 +104,9 @@ class Explorer:
         self._values[:] = memory["worth"]
 
     def _forget(self) -> None:
-        self.tally = Tally(self.env.states, self.env.axes, len(self.env.action_counts))
-        self._values = np.zeros(self.env.states)
+        env = self.env
+        self.tally = Tally(env.states, env.axes, len(env.action_counts), env.cost_names)
+        self._values = np.zeros(env.states)
 
     def _recorded(self, steps: Iterator[_Step]) -> Batch:
         """Add the steps to `tally`, also if the environment fails."""
@@ -115,8 +118,10 @@ class Explorer:
             taken.clear()
         finally:
             rows, rewards, successors = ([step[part] for step in taken] for part in range(3))
-            paid = np.reshape(rewards, (-1, len(self.env.action_counts)))
-            batch = Batch(np.array(rows, int), paid, np.array(successors, int))
+            players = len(self.env.action_counts)
+            both = np.reshape(rewards, (-1, players + len(self.env.cost_names)))
+            paid, costs = np.split(both, [players], axis=1)
+            batch = Batch(np.array(rows, int), paid, np.array(successors, int), costs)
             self.tally.add(batch)
         return batch
 
@@ -195,7 +200,7 @@ class Explorer:
             successor = self._enter(reply)
             goes_on = not reply.terminated and tally.seen[successor]
             value = max(lists(successor)[0]) if goes_on else restart
-            yield state * env.width + action, reply.rewards, successor
+            yield state * env.width + action, reply.rewards + env.costs(reply), successor
             count = tried[action] = tried[action] + 1
             future = score[action] - 1 / count**2
             future += max(1 / count, least_rate) * (discount * value - future)

@@ -11,6 +11,7 @@ import numpy as np
 
 from equipoise.core import progress
 from equipoise.core.arrays import Arrays, Floats, frozen
+from equipoise.core.concepts import constraints_of
 from equipoise.core.errors import InputError
 from equipoise.core.verbs import assess
 from equipoise.finite.game.game import ByState, FiniteGame
@@ -18,6 +19,7 @@ from equipoise.finite.game.policy import joint_policy
 from equipoise.finite.game.tables import by_step
 from equipoise.finite.learning import dbcpi, real_play
 from equipoise.finite.learning.confidence import confidence_bound
+from equipoise.finite.learning.costs import observed_names, with_estimates
 from equipoise.finite.learning.explorer import Explorer
 from equipoise.finite.learning.fitting import FINAL_GAP, concept_of, equilibrium_of
 from equipoise.finite.learning.holdout import Holdout
@@ -27,7 +29,7 @@ from equipoise.finite.learning.trial import Trial
 from equipoise.finite.methods import ProximalSweeps
 from equipoise.finite.solution import FiniteSolution
 from equipoise.learning.blackbox import BlackBox
-from equipoise.learning.learner import Learner, Task
+from equipoise.learning.learner import Learner, Task, quietly
 from equipoise.learning.result import ConfidenceBound, Learned
 
 
@@ -49,6 +51,8 @@ def new_learner(box: BlackBox, task: Task) -> FiniteLearner:
     if isinstance(task.method, dbcpi.Method):
         if task.horizon:
             raise InputError(f"{type(task.method).__name__} takes no horizon; the default does")
+        if observed_names(task.concept):
+            raise InputError(f"{type(task.method).__name__} observes no costs; the default does")
         return DBCPILearner(box, task, task.method)
     if isinstance(task.method, ProximalSweeps | None):
         return TrialLearner(box, task)
@@ -66,7 +70,7 @@ class FiniteLearner(Learner[ByState]):
     def __init__(self, box: BlackBox, task: Task) -> None:
         super().__init__(box, task)
         self.concept = concept_of(task)
-        self.explorer = Explorer(box, task.horizon)
+        self.explorer = Explorer(box, task.horizon, observed_names(self.concept))
 
     def play_round(self, rng: np.random.Generator) -> None:
         box, before = self.box, self.box.steps
@@ -95,14 +99,17 @@ class FiniteLearner(Learner[ByState]):
         return max(_SETTINGS.least_round, int(_SETTINGS.growth * self.box.steps), 4 * seen)
 
     def _policy(self, model: FiniteGame, gap: float) -> Floats:
-        return equilibrium_of(model, self.task, gap)
+        return equilibrium_of(model, self.explorer.tally, self.task, gap)
 
     def _fit(self, gap: float) -> FiniteSolution:
         model = self.explorer.estimated_game(self.task.discount)
-        return self._solution(model, self.explorer.tally.playable(self._policy(model, gap)))
+        tally = self.explorer.tally
+        return self._solution(model, tally, tally.playable(self._policy(model, gap)))
 
-    def _solution(self, model: FiniteGame, policy: Floats) -> FiniteSolution:
-        return assess(model, model.by_state(policy), self.concept, method=self.name)
+    def _solution(self, model: FiniteGame, tally: Tally, policy: Floats) -> FiniteSolution:
+        concept = with_estimates(self.concept, tally, model)
+        with quietly():
+            return assess(model, model.by_state(policy), concept, method=self.name)
 
     def _bound(self, fit: FiniteSolution, holdout: Holdout | None = None) -> ConfidenceBound:
         tally, exist = self.explorer.tally, not self.explorer.env.joint
@@ -122,14 +129,14 @@ class FiniteLearner(Learner[ByState]):
         if steps := self.task.horizon:
             policy, values = by_step(policy, steps), by_step(values, steps)
         policy = joint_policy(policy, fit.game, steps)
-        return self._learned(policy, self.concept, values, fit.objective, fit.game, bound)
+        return self._learned(policy, fit.concept, values, fit.objective, fit.game, bound)
 
 
 class TrialLearner(FiniteLearner):
     """Keeps its last steps to try a policy out, first for a sharp bound and then in real play.
 
     The first part is left out while some row is untried, as exploring then does more good, and
-    with a horizon.
+    with a horizon or constraints.
     """
 
     _trial: Trial | None = None
@@ -153,7 +160,7 @@ class TrialLearner(FiniteLearner):
 
         def fitted(tally: Tally, policy: Floats) -> FiniteSolution:
             model = self.explorer.estimated_game(self.task.discount, tally=tally)
-            return self._solution(model, policy)
+            return self._solution(model, tally, policy)
 
         if memory.get("limit", 0) >= self.box.limit:  # more steps call for a new fit
             self._trial = Trial.recalled(memory, self.explorer.tally, fitted)
@@ -171,7 +178,8 @@ class TrialLearner(FiniteLearner):
             batch, times = self.explorer.follow(trial.fit.policy_table, box.limit, length, rng)
             trial.add(batch, discount, times)
         else:
-            early = box.steps >= fit_at and not (self._trial or self.task.horizon)
+            plain = not (self.task.horizon or constraints_of(self.concept))
+            early = plain and box.steps >= fit_at and not self._trial
             if early and self._all_tried():
                 trial = self._trial = self._new_trial()
                 games = PlausibleGames(tally, self.task)

@@ -7,15 +7,14 @@ Reinforcement Learning and Imitation Learning: A Tale of Pessimism". The bound k
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from equipoise.core.arrays import Floats
 from equipoise.core.errors import InputError
 from equipoise.core.verbs import assess
 from equipoise.finite.game.game import ByState, FiniteGame
-from equipoise.finite.learning.confidence import RARE_TRIES, confidence_bound
+from equipoise.finite.learning.confidence import confidence_bound
+from equipoise.finite.learning.costs import observed_names, with_estimates
 from equipoise.finite.learning.fitting import concept_of, equilibrium_of
 from equipoise.finite.learning.tally import Batch, Tally, check_rows
 from equipoise.finite.solution import FiniteSolution
@@ -26,26 +25,21 @@ from equipoise.learning.result import CurvePoint, Learned
 _METHOD = "estimate from a log and solve"
 
 
-class _Settings(NamedTuple):
-    standard_errors: float = 3.0  # taken from a rare row's reward, fading out at `RARE_TRIES`
-
-
-_SETTINGS = _Settings()
-
-
 def learn_from_log(log: Log, task: Task) -> Learned[ByState]:
     if isinstance(task.method, LearningMethod):
         raise InputError(f"{type(task.method).__name__} needs an environment, not a log")
-    concept, tally = concept_of(task), _tally_of(log)
+    tally = _tally_of(log, observed_names(task.concept))
     model = _game(log, tally, task.discount)
+    concept = with_estimates(concept_of(task), tally, model)
 
     def solved(penalties: Floats) -> FiniteSolution:
-        policy = tally.playable(equilibrium_of(_game(log, tally, task.discount, penalties), task))
+        doubted = _game(log, tally, task.discount, penalties)
+        policy = tally.playable(equilibrium_of(doubted, tally, task))
         with quietly():
             return assess(model, model.by_state(policy), concept, method=_METHOD)
 
     fit = solved(ignorance := _untried_penalties(tally, model))
-    if (doubts := _rare_penalties(tally, fit, task.discount)).any():
+    if (doubts := tally.doubts(fit.values, task.discount)).any():
         fit = solved(ignorance + doubts)
     bound, steps = confidence_bound(tally, fit, task), len(log.states)
     return Learned(
@@ -72,13 +66,14 @@ def _game(log: Log, tally: Tally, discount: float, penalties: Floats | float = 0
     return tally.game(discount, tally.axes, penalties, None, **labels)
 
 
-def _tally_of(log: Log) -> Tally:
+def _tally_of(log: Log, cost_names: tuple[str, ...] = ()) -> Tally:
     """Each player is taken to have all its actions in every state where it acts."""
     states, axes = len(log.state_labels), tuple(map(len, log.action_labels))
     check_rows("the log", states, axes)
-    tally = Tally(states, axes, len(axes))
+    tally = Tally(states, axes, len(axes), cost_names)
     rows = np.ravel_multi_index((log.states, *log.actions.T), (states, *axes))
-    tally.add(Batch(rows, log.rewards, log.successors))
+    costs = np.transpose([log.column(name) for name in cost_names])
+    tally.add(Batch(rows, log.rewards, log.successors, costs))
     tally.seen[log.states] = True
     # An episode begins wherever a row does not carry on from the one before.
     np.add.at(tally.starts, log.states[log.states != np.append(-1, log.successors[:-1])], 1)
@@ -100,15 +95,3 @@ def _untried_penalties(tally: Tally, model: FiniteGame) -> Floats:
         distance += ~tried.any(axis=tuple(set(axes) - {axis}), keepdims=True)
     distance[~tally.seen] = 0
     return distance.reshape(-1, 1) * np.where(model.reward_ranges > 0, model.reward_ranges, 1)
-
-
-def _rare_penalties(tally: Tally, fit: FiniteSolution, discount: float) -> Floats:
-    """(rows, N): some standard errors of a rare row's worth. A log without noise has none."""
-    tries = tally.tries[:, None]
-    squares = tries * tally.variances(fit.values, discount)
-    pooled = squares.sum(axis=0) / max((tries - 1).clip(0).sum(), 1)
-    spread = np.sqrt(np.maximum(squares / (tries - 1).clip(1), pooled))
-    doubt = (tries > 0) * (tries.clip(1) ** -0.5 - RARE_TRIES**-0.5).clip(0)
-    # An untried row must stay the worst.
-    doubt[tally.tries == 0] = doubt.max()
-    return np.asarray(_SETTINGS.standard_errors * np.where(tries, spread, spread.max(0)) * doubt)

@@ -34,8 +34,10 @@ class TabularEnvironment:
         step ends play. So rewards and moves may depend on the step, as terminal rewards do.
     """
 
-    def __init__(self, box: BlackBox, horizon: int | None = None) -> None:
-        self.box, self.horizon, self._step = box, horizon, 0
+    def __init__(
+        self, box: BlackBox, horizon: int | None = None, cost_names: tuple[str, ...] = ()
+    ) -> None:
+        self.box, self.horizon, self.cost_names, self._step = box, horizon, cost_names, 0
         self._observed = [(int(space.start), int(space.n)) for space in box.state_spaces]
         # A game's own environment shows the step as a last entry, which need not count twice.
         clock = 1 + box.metadata.get("finite_horizon", 0)
@@ -90,6 +92,9 @@ class TabularEnvironment:
                 f"the horizon is {self.horizon}, but an episode was truncated at {self._step} steps"
             )
         return reply
+
+    def costs(self, reply: Reply) -> list[float]:
+        return [self.box.reported(reply, name) for name in self.cost_names]
 
     def state(self, reply: Reply) -> int:
         return self._step * self.shown + self._shown_state(reply) // self._clock

@@ -14,6 +14,8 @@ from equipoise.finite.game.game import FiniteGame
 from equipoise.finite.game.unrolled import Clocked
 
 MAX_ROWS = 2_000_000
+RARE_TRIES = 30  # a row with fewer is doubted, and named in the certificate
+_RARE_ERRORS = 3.0  # standard errors of doubt, fading out at `RARE_TRIES`
 _POOLING_LEVEL = 1e-3  # how often rewards that are truly alike fail the test of being so
 _DENSE = "tries", "mean", "squares", "low", "high", "starts", "seen", "final", "allowed"
 
@@ -24,6 +26,7 @@ class Batch(NamedTuple):
     rows: Integers
     rewards: Floats
     successors: Integers
+    costs: Floats | None = None  # (steps, observed costs)
 
     def targets(self, values: Floats, discount: float) -> Floats:
         """(steps, N): each reward, plus the discounted (S, N) value of where it led."""
@@ -43,9 +46,13 @@ class Tally:
         (S,): how often play began in a state, and whether it went on from there or ended there.
     allowed
         (S, sum of the axes' sizes): the action masks.
+    cost_names, costs
+        The costs that play reports, and a tally that has them in place of the rewards.
     """
 
-    def __init__(self, states: int, axes: tuple[int, ...], players: int) -> None:
+    def __init__(
+        self, states: int, axes: tuple[int, ...], players: int, cost_names: tuple[str, ...] = ()
+    ) -> None:
         self.states, self.axes, self.width = states, axes, math.prod(axes)
         rows = states * self.width
         self.tries = np.zeros(rows, np.int64)
@@ -55,9 +62,13 @@ class Tally:
         self.starts = np.zeros(states, np.int64)
         self.seen, self.final = np.zeros(states, bool), np.zeros(states, bool)
         self.allowed = np.ones((states, sum(axes)), bool)
+        self.cost_names = cost_names
+        self.costs = Tally(states, axes, len(cost_names)) if cost_names else None
 
     def add(self, batch: Batch) -> None:
-        rows, rewards, successors = batch
+        rows, rewards, successors, costs = batch
+        if self.costs and costs is not None:
+            self.costs.add(Batch(rows, costs, successors))
         np.add.at(self.tries, rows, 1)
         before = rewards - self.mean[rows]
         np.add.at(self.mean, rows, before / self.tries[rows, None])
@@ -127,6 +138,22 @@ class Tally:
         np.add.at(squares, moves.row, (varied * moves.data)[:, None] * misses**2)
         return np.asarray(squares / tries)
 
+    def doubts(self, values: Floats, discount: float, least: float = 0.0) -> Floats:
+        """(rows, N): `least` standard errors of a row's worth, and more for a rare row.
+
+        Play without noise has none.
+        """
+        tries = self.tries[:, None]
+        squares = tries * self.variances(values, discount)
+        pooled = squares.sum(axis=0) / max((tries - 1).clip(0).sum(), 1)
+        variances = squares / (tries - 1).clip(1)
+        spread = np.sqrt(np.maximum(variances, pooled))
+        doubt = (tries > 0) * (tries.clip(1) ** -0.5 - RARE_TRIES**-0.5).clip(0)
+        # An untried row must stay the worst.
+        doubt[self.tries == 0] = doubt.max()
+        rare = _RARE_ERRORS * np.where(tries, spread, spread.max(0)) * doubt
+        return np.asarray(rare + least * np.sqrt(variances / tries.clip(1)))
+
     def game(
         self,
         discount: float,
@@ -150,11 +177,15 @@ class Tally:
     def memory(self) -> Arrays:
         moves = self.moves.tocoo()
         entries = np.stack([*moves.coords, moves.data])
-        return {"moves": entries} | {name: getattr(self, name) for name in _DENSE}
+        costs = self.costs.memory() if self.costs else {}
+        own = {"moves": entries} | {name: getattr(self, name) for name in _DENSE}
+        return own | {f"cost_{name}": array for name, array in costs.items()}
 
     def recall(self, memory: Arrays) -> None:
         for name in _DENSE:
             getattr(self, name)[...] = memory[name]
+        if self.costs:
+            self.costs.recall({name: memory[f"cost_{name}"] for name in ("moves", *_DENSE)})
         rows, successors, counts = memory["moves"]
         self.moves = sparse.csr_array((counts, (rows, successors)), shape=self.moves.shape)
 

@@ -47,7 +47,7 @@ class Trial:
             names = (name for name in memory if name.startswith(prefix))
             return {name.removeprefix(prefix): np.array(memory[name]) for name in names}
 
-        tally = Tally(like.states, like.axes, like.mean.shape[1])
+        tally = Tally(like.states, like.axes, like.mean.shape[1], like.cost_names)
         tally.recall(part("fit_"))
         holdout = Holdout(**saved) if (saved := part("holdout_")) else None
         fit = fitted(tally, memory["policy"])

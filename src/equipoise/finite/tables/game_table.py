@@ -123,13 +123,19 @@ def _take_discounts(
     return sheet.where(~is_discount), discounts, words[discounts.argmax()]
 
 
-def amounts(sheet: Sheet, places: list[int], blank: float, faults: Faults) -> Floats:
+def amounts(
+    sheet: Sheet,
+    places: list[int],
+    blank: float,
+    faults: Faults,
+    what: str = "each player's payoff",
+) -> Floats:
     table = np.column_stack([cells.numbers(sheet.columns[place], blank) for place in places])
     for row, player in faults.first_few(np.argwhere(~(np.abs(table) <= MAX_REWARD))):
         cell = sheet.columns[places[player]][row].strip()
         faults.add(
             f"row {sheet.row_numbers[row]}: {sheet.header[places[player]].strip()} is "
-            f"{quoted(cell) if cell else 'blank'}; each player's payoff must be a finite number"
+            f"{quoted(cell) if cell else 'blank'}; {what} must be a finite number"
         )
     return table
 

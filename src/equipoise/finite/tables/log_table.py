@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from equipoise.core.arrays import Integers
+from equipoise.core.arrays import Floats, Integers
 from equipoise.core.errors import InputError
 from equipoise.core.storage import reading
 from equipoise.finite.tables.game_table import amounts
-from equipoise.finite.tables.layout import EXACT_LABELS, Layout, layout_of
+from equipoise.finite.tables.layout import EXACT_LABELS, Layout, layout_of, matches
 from equipoise.finite.tables.notation import without_thousands
 from equipoise.finite.tables.rows import (
     check_calculated,
@@ -90,7 +91,18 @@ def _log_in(sheet: Sheet) -> Log:
         actions=np.column_stack(actions),
         rewards=rewards,
         successors=np.append(rank, len(names))[successors],
+        column=partial(_column, sheet),
     )
+
+
+def _column(sheet: Sheet, name: str) -> Floats:
+    header, faults = [cell.strip() for cell in sheet.header], Faults()
+    if header.count(name) > 1 or (place := matches([name], header)[0]) < 0:
+        raise InputError(f"Cost({name!r}) needs one column of that name; the log has {header}")
+    sheet = without_thousands(sheet, [place], faults)
+    costs = amounts(sheet, [place], math.nan, faults, "a cost")
+    faults.raise_any()
+    return costs[:, 0]
 
 
 def _rows_of(label: str, labels: list[str], codes: Integers) -> Integers:
