@@ -56,8 +56,6 @@ def figure(solution: FiniteSolution) -> Figure:
     bands = picture.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
     if asked:
         _draw_requirements(bands[0].subplots(), solution, asked)
-    if floor:
-        draw_visits(bands[-2], floor, solution, _WIDTH)
     shares, policy, gains = bands[-1].subplots(1, 3, sharey=True, width_ratios=[1, 2.3, 1.1])
     _draw_shares(shares, solution, states, asked)
     _draw_policy(policy, solution, states)
@@ -65,6 +63,8 @@ def figure(solution: FiniteSolution) -> Figure:
     letters = 36 if game.given.horizon else 22  # with room for the step
     shares.set_yticks(range(len(states)), [literal(game.states[s], letters) for s in states])
     shares.set_ylim(len(states) - 0.4, -0.6)
+    if floor:  # last, so that the other panels keep their places in `picture.axes`
+        draw_visits(bands[-2], floor, solution, _WIDTH)
     return picture
 
 
