@@ -14,16 +14,12 @@ from equipoise.tables import is_frame
 class Log:
     """A row per step, as indices into the labels.
 
-    Attributes
-    ----------
-    action_labels
-        By player. A blank one, which comes last, is played where that player has no choice.
-    states, successors
-        (steps,). A successor equal to the number of states is the end of play.
-    actions, rewards
-        (steps, N).
-    column
-        Reads any other column's numbers, (steps,), by its name.
+    Attributes:
+        action_labels: By player. A blank one, which comes last, is played where that player has no
+            choice.
+        states, successors: (steps,). A successor equal to the number of states is the end of play.
+        actions, rewards: (steps, N).
+        column: Reads any other column's numbers, (steps,), by its name.
     """
 
     players: list[str]

@@ -30,18 +30,14 @@ _SETTINGS = _Settings()
 class PlausibleGames:
     """A set that holds the true game, but for half of the chance 1 - confidence.
 
-    Attributes
-    ----------
-    states, rows
-        The states that play has reached, and the tally's rows for their joint actions.
-    possible
-        (S + 1,): where a step may lead; the last entry is the end of play.
-    rate
-        One over the most discounted steps that play can have.
-    lower, upper
-        (rows, N): the intervals of the mean rewards.
-    lowest, highest, proved_span
-        (N,): the range of what one step may pay, and how wide the mean rewards' is at least.
+    Attributes:
+        states, rows: The states that play has reached, and the tally's rows for their joint
+            actions.
+        possible: (S + 1,): where a step may lead; the last entry is the end of play.
+        rate: One over the most discounted steps that play can have.
+        lower, upper: (rows, N): the intervals of the mean rewards.
+        lowest, highest, proved_span: (N,): the range of what one step may pay, and how wide the
+            mean rewards' is at least.
     """
 
     def __init__(self, tally: Tally, task: Task) -> None:
@@ -80,15 +76,12 @@ class PlausibleGames:
 class Outlook:
     """One player's view of a policy in the plausible games.
 
-    Attributes
-    ----------
-    values
-        (S,): its values in the fitted game.
-    scales
-        (states,): what it has at stake. The fitted range of rewards may be mere noise, so only what
-        is proved of that counts.
-    policy, reach
-        (rows,): each row's chance in its state, and the most that a deviation can give it.
+    Attributes:
+        values: (S,): its values in the fitted game.
+        scales: (states,): what it has at stake. The fitted range of rewards may be mere noise, so
+            only what is proved of that counts.
+        policy, reach: (rows,): each row's chance in its state, and the most that a deviation can
+            give it.
     """
 
     def __init__(self, games: PlausibleGames, fitted: FiniteSolution, player: int) -> None:

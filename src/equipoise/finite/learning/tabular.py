@@ -23,15 +23,12 @@ class Renumbered(Exception):
 class TabularEnvironment:
     """The state is the observation that all agents share, or else their observations in C order.
 
-    Attributes
-    ----------
-    axes
-        The sizes of the joint action's axes: one per player, or a `MultiDiscrete` space's.
-    joint
-        Whether the state is the agents' observations together.
-    horizon, shown
-        With a horizon, the `shown` state s at step t has the number t * shown + s, and the last
-        step ends play. So rewards and moves may depend on the step, as terminal rewards do.
+    Attributes:
+        axes: The sizes of the joint action's axes: one per player, or a `MultiDiscrete` space's.
+        joint: Whether the state is the agents' observations together.
+        horizon, shown: With a horizon, the `shown` state s at step t has the number t * shown + s,
+            and the last step ends play. So rewards and moves may depend on the step, as terminal
+            rewards do.
     """
 
     def __init__(

@@ -36,18 +36,15 @@ class Batch(NamedTuple):
 class Tally:
     """Counts with a row per (state, joint action) in C order.
 
-    Attributes
-    ----------
-    tries, moves
-        (rows,), and sparse (rows, S + 1), whose last column counts endings.
-    mean, squares, low, high
-        (rows, N): the rewards' mean, summed squared deviations, and extremes.
-    starts, seen, final
-        (S,): how often play began in a state, and whether it went on from there or ended there.
-    allowed
-        (S, sum of the axes' sizes): the action masks.
-    cost_names, costs
-        The costs that play reports, and a tally that has them in place of the rewards.
+    Attributes:
+        tries, moves: (rows,), and sparse (rows, S + 1), whose last column counts endings.
+        mean, squares, low, high: (rows, N): the rewards' mean, summed squared deviations, and
+            extremes.
+        starts, seen, final: (S,): how often play began in a state, and whether it went on from
+            there or ended there.
+        allowed: (S, sum of the axes' sizes): the action masks.
+        cost_names, costs: The costs that play reports, and a tally that has them in place of the
+            rewards.
     """
 
     def __init__(

@@ -37,14 +37,10 @@ class Carried:
 class Search:
     """What solvers see of a search. Games, policies and losses here are those of the `view`.
 
-    Attributes
-    ----------
-    policy
-        The best candidate.
-    accepted
-        The last proposal became the best, and is certified.
-    chooses
-        There is an objective or a limit.
+    Attributes:
+        policy: The best candidate.
+        accepted: The last proposal became the best, and is certified.
+        chooses: There is an objective or a limit.
     """
 
     def __init__(self, judge: FiniteJudge, seed: int) -> None:

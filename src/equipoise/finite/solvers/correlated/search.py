@@ -32,17 +32,12 @@ SIZES = Sizes()
 class CorrelatedSearch(Search):
     """A search that knows the size of the game in its view.
 
-    Attributes
-    ----------
-    entries, size
-        The non-zeros of all incentive constraints; and with the values, which weigh more, the
-        size of a program over the whole game.
-    wide
-        Some state is too large for sweeps to be quick.
-    insists
-        It looks for an equilibrium until the time is up.
-    satisfices
-        Some run of satisficing has settled.
+    Attributes:
+        entries, size: The non-zeros of all incentive constraints; and with the values, which weigh
+            more, the size of a program over the whole game.
+        wide: Some state is too large for sweeps to be quick.
+        insists: It looks for an equilibrium until the time is up.
+        satisfices: Some run of satisficing has settled.
     """
 
     def __init__(self, judge: FiniteJudge, seed: int, insists: bool = True) -> None:
