@@ -25,6 +25,7 @@ from equipoise.core.progress import out_of_time
 _DAMPING = 0.3  # at first
 _PENALTY = 1e4  # a value of so many times the usual is as good as a step
 _COARSE = 0.01  # the gain, over a payoff's variation, that the opening replies leave
+_BESIDE = 0.05  # the residual, and the share of an action, that sharpening may remove
 _RESIDUAL, _REGRET = 1e-3, 0.01  # the goals of Newton's method and of best replies, in tolerances
 
 
@@ -82,8 +83,9 @@ class _Search:
         usual = np.median(sizes, axis=0) + model.payoffs.scales
         smooth = model.smooth and (sizes < _PENALTY * usual).all()
         if not smooth:
-            yield from self._replied(actions, values)
-            if not model.fixed or model.game.structure.noise_branches:
+            has_slopes = model.fixed and not model.game.structure.noise_branches
+            yield from self._replied(actions, values, sharpens=has_slopes)
+            if not has_slopes:
                 return
         if (point := self._stationary(actions, values)) is not None:
             yield (actions := self._on_limits(point))
@@ -93,14 +95,28 @@ class _Search:
 
     def _stationary(self, actions: Floats, values: Floats) -> Point | None:
         stage, goal = self._stage, _RESIDUAL * self._tolerance
-        multipliers = np.zeros((len(actions), len(stage.game.feasible.scale)))
-        first = Point(values, actions.clip(*inner_limits(stage)), multipliers)
+        first = self._point(actions, values)
         for damping in [0.0] * self._warm + [_DAMPING]:
             point, found = newton(Conditions(stage, first), goal, damping)
             if found:
                 return point
         point, found = follow_path(stage, first, goal)
         return point if found else None
+
+    def _point(self, actions: Floats, values: Floats) -> Point:
+        multipliers = np.zeros((len(actions), len(self._stage.game.feasible.scale)))
+        return Point(values, actions.clip(*inner_limits(self._stage)), multipliers)
+
+    def _sharpened(self, actions: Floats, values: Floats) -> Iterator[Floats]:
+        """The stationary point beside settled replies, if there is one.
+
+        A regret is the square of an error in the action, and rivals' values feel the error itself.
+        """
+        here, goal = Conditions(self._stage, self._point(actions, values)), self._tolerance
+        if _RESIDUAL * goal < here.worst < _BESIDE:
+            point, found = newton(here, _RESIDUAL * goal, 0.0)
+            if found and np.allclose(point.actions, actions, _BESIDE, _BESIDE * here.units):
+                yield self._on_limits(point)
 
     def _opening(self) -> tuple[Floats, Floats]:
         """Myopic replies to small actions, their values, and the replies in view of those.
@@ -128,7 +144,7 @@ class _Search:
         values = stage.evaluate(stage.chain(myopic))[0]
         return replies(myopic, values), values
 
-    def _replied(self, actions: Floats, values: Floats) -> Iterator[Floats]:
+    def _replied(self, actions: Floats, values: Floats, sharpens: bool = False) -> Iterator[Floats]:
         """Best replies; and if they settled, finer ones, since play may have little at stake."""
         stage, slots = self._stage, self._stage.space.slots
         stakes = np.median(np.abs(values[slots]), axis=0) / stage.game.duration.length
@@ -136,6 +152,8 @@ class _Search:
         for goals in np.clip(stakes, 1e-2 * scales, scales), 1e-4 * scales:
             goals = _REGRET * self._tolerance * goals
             actions, values, settled = iterate_replies(stage, actions, values, goals)
+            if sharpens:
+                yield from self._sharpened(actions, values)
             yield actions
             if not settled:
                 return
