@@ -69,7 +69,9 @@ class Judge(ABC, Generic[G, P, C]):
     def solutions(self, methods: Iterable[Method], seed: int, count: int) -> list[Solution]:
         """Up to `count` distinct certified solutions, or else the one best candidate."""
         if count > 1:
-            raise InputError("solve_many takes a finite game; give solve other seeds instead")
+            raise InputError(
+                "solve_many takes a finite game; give solve different policies as start="
+            )
         for _ in self.improvements(methods, seed):
             pass
         return [self.solution()]

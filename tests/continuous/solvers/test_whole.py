@@ -1,3 +1,5 @@
+import functools
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -79,3 +81,16 @@ def test_continuous_noise_is_summed_out():
 def test_thresholds_on_the_noise_give_what_a_lottery_gives():
     policy = first_candidate(whole.thresholds(levels=3))
     assert whole.true_gains(whole.ladder(levels=3), policy, GRID)[1].max() < 1e-4
+
+
+def test_efforts_in_a_contest_with_a_branch_are_exact():
+    @functools.cache
+    def value(own, other):  # a contest for the stakes s and t is worth s^3 / (s + t)^2
+        if 4 in (own, other):
+            return 1e6 * (own == 4)
+        lost = value(own, other + 1)
+        s, t = value(own + 1, other) - lost, value(other + 1, own) - value(other, own + 1)
+        return lost + s**3 / (s + t) ** 2
+
+    effort = first_candidate(whole.best_of(4, prize=1e6))([0, 0])
+    np.testing.assert_allclose(effort, (value(1, 0) - value(0, 1)) / 4, rtol=1e-6)
