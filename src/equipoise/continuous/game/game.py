@@ -184,7 +184,7 @@ class ContinuousGame(Game["ContinuousSolution"]):
             self.inner._examine()
 
     def starting_at(self, x: ArrayLike) -> ContinuousGame:
-        """The same game from another first state. Planning in it compiles nothing again.
+        """The same game from another first state. It shares all that has been compiled.
 
         Args:
             x: (S,): the new `initial`, within `states`.
