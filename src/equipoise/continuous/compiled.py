@@ -105,7 +105,7 @@ def _program(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callab
 
     jitted = jax.jit(program, keep_unused=True, compiler_options=_OPTIONS)
     run = _executable(jitted.lower(*data, *jax.tree.leaves(arguments)))
-    return lambda *leaves: tree.unflatten(run(*data, *leaves))
+    return lambda *leaves: jax.tree.unflatten(tree, run(*data, *leaves))
 
 
 def _is_data(constant: Any) -> bool:

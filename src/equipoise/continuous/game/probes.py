@@ -94,7 +94,8 @@ def inner_actions(game: ContinuousGame, x: Floats) -> tuple[Floats, np.ndarray]:
     mean = np.where(found[..., None], u, 0).sum(axis=1) / np.maximum(found.sum(axis=1), 1)[:, None]
     # A single row would get a compilation of its own, which only a policy's calls repay.
     rows = np.arange(len(x) + (len(x) == 1)) % max(len(x), 1)
-    inner, kept = (own[: len(x)] for own in game.feasible(x[rows], mean[rows]))
+    inner, kept = game.feasible(x[rows], mean[rows])
+    inner, kept = inner[: len(x)], kept[: len(x)]
     return np.where(
         kept[:, None], inner, u[np.arange(len(x)), found.argmax(axis=1)]
     ), kept | found.any(axis=1)

@@ -159,7 +159,7 @@ def noisy_terms(source: Ownership, weights: Floats, moves: Moves, form: Corners)
     (plain, drawn, usual), rounding = np.transpose([np.sum(own, 1) for own in parts], (1, 0, 2))
     for share in 1, 1 / len(weights):
         if moves.are(plain + share * (drawn - usual), rounding.sum(axis=0)):
-            return NoisyTerms(form, share * weights, source.rewards(mean), source.owned.any(axis=0))
+            return NoisyTerms(form, share * weights, source.rewards(mean), source.owned.max(axis=0))
     return None
 
 
