@@ -30,7 +30,45 @@ def weighing(game: FiniteGame, weights: Floats) -> sparse.csr_array:
 
 def chain(game: FiniteGame, policy: Floats) -> sparse.csr_array:
     """The (S, S) transitions of play under `policy`."""
-    return weighing(game, policy) @ game.transitions
+    used, moves, states = np.flatnonzero(policy != 0), game.transitions, len(game.states)
+    firsts = np.searchsorted(used, game.offsets)
+    parts = _mixed_rows(moves.indptr, moves.indices, moves.data, firsts, used, policy[used])
+    return sparse.csr_array(parts, shape=(states, states))
+
+
+@kernel
+def _mixed_rows(
+    starts: Integers,
+    successors: Integers,
+    chances: Floats,
+    firsts: Integers,
+    used: Integers,
+    weights: Floats,
+) -> tuple[Floats, Integers, Integers]:
+    """`weighing` times the transitions. In a small game SciPy would spend longer on its checks."""
+    size = 0
+    for row in used:
+        size += starts[row + 1] - starts[row]
+    data, columns = np.empty(size), np.empty(size, np.int32)
+    ends, places, size = np.zeros(len(firsts), np.int32), np.zeros(len(firsts), np.int32), 0
+    for state in range(len(firsts) - 1):
+        for k in range(firsts[state], firsts[state + 1]):
+            for entry in range(starts[used[k]], starts[used[k] + 1]):
+                successor, chance = successors[entry], weights[k] * chances[entry]
+                if places[successor] > ends[state]:
+                    data[places[successor] - 1] += chance
+                elif chance != 0:
+                    data[size], columns[size] = chance, successor
+                    places[successor] = size = size + 1
+        ends[state + 1] = size
+    return data[:size], columns[:size], ends
+
+
+def _expected(game: FiniteGame, policy: Floats, amounts: Floats) -> Floats:
+    """(S,): each state's mean of the (rows,) amounts."""
+    used = np.flatnonzero(policy != 0)
+    sums = np.bincount(game.row_states[used], policy[used] * amounts[used], len(game.states))
+    return np.asarray(sums, float)
 
 
 def discounted_sum(
@@ -152,10 +190,9 @@ def _residual(
 
 def values(game: FiniteGame, policy: Floats, rewards: Floats | None = None) -> Floats:
     """(S, N): each player's discounted sum of `rewards` (rows, N), by default the game's own."""
-    weights = weighing(game, policy)
-    stage = weights @ (game.reward_table if rewards is None else rewards)
-    play = weights @ game.transitions
-    for discount in np.unique(game.discounts):
+    table, play = game.reward_table if rewards is None else rewards, chain(game, policy)
+    stage = np.column_stack([_expected(game, policy, own) for own in table.T])
+    for discount in set(game.discounts.tolist()):
         alike = game.discounts == discount
         stage[:, alike] = discounted_sum(play, discount, stage[:, alike])
     return stage
@@ -203,8 +240,8 @@ def cost_to_go(
     accuracy: float = _ROUNDING,
 ) -> tuple[Floats, Floats]:
     """(S,): the discounted sum of (rows,) `costs`; and (rows,): each row's advantage over it."""
-    weights = weighing(game, policy)
-    to_go = discounted_sum(weights @ game.transitions, discount, weights @ costs, start, accuracy)
+    stage = _expected(game, policy, costs)
+    to_go = discounted_sum(chain(game, policy), discount, stage, start, accuracy)
     return to_go, costs + game.transitions @ (discount * to_go) - to_go[game.row_states]
 
 
