@@ -16,7 +16,7 @@ import equipoise as eq
 from benchmarks.tables import heading, show
 from equipoise.core.verbs import best_candidate
 from equipoise.finite.solvers import ties
-from equipoise.finite.solvers.correlated import conventions, portfolio, selection, threats
+from equipoise.finite.solvers.correlated import portfolio, selection, threats, tolerances
 from tests.fixtures.families import Game, hunt, random_game, warehouse
 from tests.fixtures.nash_families import awkward_game
 from tests.fixtures.structured import attrition, planted, pricing
@@ -50,7 +50,7 @@ def without(module, name: str):
 STAGES = {
     "Nothing": nullcontext,
     "Ties": lambda: without(ties, "obeyed_plans"),
-    "Satisficing": lambda: without(conventions, "satisfice"),
+    "Satisficing": lambda: without(tolerances, "satisfice"),
     "Choice at fixed values": lambda: without(selection, "hold_values"),
     "Trigger strategies": lambda: without(threats, "threaten"),
     "Sweeps from the plan": lambda: without(selection, "sweep_from"),

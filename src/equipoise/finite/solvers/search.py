@@ -41,11 +41,13 @@ class Search:
         policy: The best candidate.
         accepted: The last proposal became the best, and is certified.
         chooses: There is an objective or a limit.
+        satisfices: Some run of satisficing has settled.
     """
 
     def __init__(self, judge: FiniteJudge, seed: int) -> None:
         self.judge, self.budget, self.varied = judge, judge.budget, judge.varied
         self.chooses, self.has_limits = len(judge.goal.function) > 0, bool(judge.asked.subject_to)
+        self.seed, self.satisfices = seed, False
         self._views = self._reach = 0
         self._centre: tuple[Floats, FiniteCertificate] | None = None
         first = judge.carried is None

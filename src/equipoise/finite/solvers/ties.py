@@ -32,7 +32,7 @@ class TieSettings(NamedTuple):
     stale: int = 3  # coolings in a row that may mend nothing
     near: float = 0.1  # the share of disobeyed states that is worth another cooling, and a repair
     hopeful: float = 0.03  # a distance to the bound that is worth more fresh starts
-    restarted: int = 1_000_000  # work, in one sweep of each of those starts together
+    restarted: int = 250_000  # work, in one sweep of each of those starts together
     cheap: int = 25_000  # work in a sweep
     most_work: int = 30_000_000  # in a sweep: transitions of each player, and deviations
     tie: float = 1e-3  # unit rewards
@@ -48,18 +48,19 @@ def obeyed_plans(
 ) -> Proposals:
     """Pure policies as cheap as `plan`, or nearly. One that few states disobey goes to `repair`.
 
-    `again` is for later, from many starts, if other methods have come near the bound.
+    `again` is for later, from more starts the nearer other methods have come to the bound.
     """
     game, goal, layout = search.game, search.goal, search.layout
     if len(goal.discounts) != 1 or game.is_one_shot or search.judge.over:
         return
-    if again and not (search.certified and search.loss - search.floor < TIES.hopeful):
+    hope = 1 - (search.loss - search.floor) / TIES.hopeful if search.certified else 0.0
+    if again and not hope > 0:
         return
     gradients = goal.gradients(goal.measures(game, plan))
     costs = goal.costs @ (gradients[0] if search.judge.has_objective else gradients.sum(axis=0))
     advantages = evaluation.cost_to_go(game, plan, costs, goal.discounts[0])[1]
     advantages -= np.minimum.reduceat(advantages, game.offsets[:-1])[game.row_states]
-    rows = len(game.states) / TIES.wider
+    rows = 0
     for width in TIES.widths:
         allowed = advantages <= width
         deviations = layout.counts.sum(axis=1)[game.row_states[allowed]].sum()
@@ -67,9 +68,12 @@ def obeyed_plans(
         # Satisficing suits games in which the players too are nearly indifferent.
         if work > TIES.most_work or (work > TIES.cheap and _is_satisficed(search)):
             return
-        if allowed.sum() > TIES.wider * rows:
+        # A few ties seldom mend a plan, so they get one search at most, and only a cheap one.
+        few = len(game.states) * (TIES.wider if again or work > TIES.cheap else 1)
+        if allowed.sum() > max(TIES.wider * rows, few):
             rows, priors = allowed.sum(), np.where(allowed, -advantages / width, -np.inf)
-            starts = range(1, 2 + TIES.restarted // work) if again else range(1)
+            more = min(TIES.restarted // work, TIES.coolings * hope**2) if again else 0
+            starts = range(again, again + 1 + int(more))
             policy, disobeyed = _most_obeyed(search, priors, starts)
             if disobeyed <= TIES.near:
                 yield _NAME, policy

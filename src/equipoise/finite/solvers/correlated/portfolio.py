@@ -14,7 +14,8 @@ import numpy as np
 
 from equipoise.core.arrays import Floats
 from equipoise.finite.solvers import ties
-from equipoise.finite.solvers.correlated import conventions, selection, threats
+from equipoise.finite.solvers.conventions import CONVENTIONS
+from equipoise.finite.solvers.correlated import selection, threats, tolerances
 from equipoise.finite.solvers.correlated.bounds import bound_by_incentives, bound_by_planner
 from equipoise.finite.solvers.correlated.local import descent
 from equipoise.finite.solvers.correlated.proximal.sweep import SWEEPS
@@ -34,7 +35,7 @@ def correlated_equilibria(search: CorrelatedSearch, effort: int) -> Proposals:
     yield from _solve_one_shot(search)
     if search.chooses and not (search.varied or search.has_equilibrium):
         yield "planner's policy", plan
-        yield from conventions.satisfice(search, plan, range(1))
+        yield from tolerances.satisfice(search, plan, range(1))
         yield from ties.obeyed_plans(search, plan, partial(selection.repair, search))
     followed = search.judge.start is not None and search.has_equilibrium
     yield from _find(search)
@@ -51,7 +52,7 @@ def correlated_equilibria(search: CorrelatedSearch, effort: int) -> Proposals:
 def improve(search: CorrelatedSearch) -> Proposals:
     """Better equilibria near the one at hand."""
     yield from selection.hold_values(search, search.policy)
-    yield from conventions.satisfice_nearby(search)
+    yield from tolerances.satisfice_nearby(search)
     if _suits_descent(search):
         yield from selection.descend_and_finish(search, 1, origin=search.policy)
 
@@ -59,10 +60,10 @@ def improve(search: CorrelatedSearch) -> Proposals:
 def loosen(search: CorrelatedSearch, number: int) -> Proposals:
     """What more a wider tolerance buys, the `number`th time that it is widened."""
     if search.judge.start is None:
-        plan, runs = bound_by_planner(search), conventions.CONVENTIONS.looser_runs
-        yield from conventions.satisfice(search, plan, range(runs * number, runs * (number + 1)))
-        yield from conventions.look_further(search, plan)
-    yield from conventions.satisfice_nearby(search)
+        plan, runs = bound_by_planner(search), tolerances.TOLERANCES.looser_runs
+        yield from tolerances.satisfice(search, plan, range(runs * number, runs * (number + 1)))
+        yield from tolerances.look_further(search, plan)
+    yield from tolerances.satisfice_nearby(search)
 
 
 def _solve_one_shot(search: CorrelatedSearch) -> Proposals:
@@ -79,10 +80,10 @@ def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
     yield from selection.hold_values(search, search.policy)
     if search.varied and search.certified:
         return
-    runs = conventions.CONVENTIONS.runs
-    yield from conventions.satisfice(search, plan, range(1, runs))
+    runs = CONVENTIONS.runs
+    yield from tolerances.satisfice(search, plan, range(1, runs))
     if search.satisfices:
-        yield from conventions.satisfice_nearby(search)
+        yield from tolerances.satisfice_nearby(search)
     tied = search.satisfices and not _suits_descent(search)
     if not tied:
         yield from selection.sweep_from(search, plan)
@@ -94,7 +95,7 @@ def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
         if (level - 1) * SIZES.medium <= search.size < level * SIZES.medium:
             yield from bound_by_incentives(search)
         if level > 1 and search.satisfices:
-            yield from conventions.satisfice(search, plan, range((level - 1) * runs, level * runs))
+            yield from tolerances.satisfice(search, plan, range((level - 1) * runs, level * runs))
         if not has_one_value(search.game) and (level > 1 or not tied):
             yield from selection.descend_and_finish(search, level)
         if level == 1:
@@ -103,7 +104,7 @@ def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
             )
             if search.satisfices and search.size <= SIZES.small:
                 yield from _from_high_welfare(search)
-            yield from conventions.look_further(search, plan)
+            yield from tolerances.look_further(search, plan)
 
 
 def _from_high_welfare(search: CorrelatedSearch) -> Proposals:

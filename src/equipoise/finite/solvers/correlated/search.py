@@ -37,12 +37,11 @@ class CorrelatedSearch(Search):
             more, the size of a program over the whole game.
         wide: Some state is too large for sweeps to be quick.
         insists: It looks for an equilibrium until the time is up.
-        satisfices: Some run of satisficing has settled.
     """
 
     def __init__(self, judge: FiniteJudge, seed: int, insists: bool = True) -> None:
         super().__init__(judge, seed)
-        self.seed, self.insists, self.satisfices = seed, insists, False
+        self.insists = insists
 
     @property
     def slack(self) -> float:

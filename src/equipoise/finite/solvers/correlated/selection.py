@@ -59,6 +59,9 @@ def descend_and_finish(
     # Without Newton's steps, what descent gains survives only where equilibria leave much room.
     roomy = search.wide or not search.layout.informed
     by_newton = search.size <= (SIZES.newton / 15 if search.wide else SIZES.newton) * level**2
+    if search.judge.given.horizon and not roomy:
+        # Its steps mend a state through the values after it, and the last states have none.
+        by_newton = search.size <= SIZES.medium * level**2
     if passes < SIZES.passes or not (by_newton or roomy):
         return
     schedule = descent.SEARCH if roomy or search.size <= SIZES.medium else descent.FIRM

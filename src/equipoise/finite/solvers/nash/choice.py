@@ -23,11 +23,12 @@ from equipoise.finite.solvers.nash.stage import Point, evaluated, ordinary_layou
 from equipoise.finite.solvers.nash.steering import continued, planned, satisficed, steered
 from equipoise.finite.solvers.nash.symmetry import symmetry_of
 from equipoise.finite.solvers.search import Proposals, Search
-from equipoise.finite.solvers.ties import obeyed_plans
+from equipoise.finite.solvers.ties import has_near_ties, obeyed_plans
 
 
 class ChoiceSettings(NamedTuple):
     small: int = 400  # rows; above it, only a game with ties is searched for higher welfare
+    settling: int = 4000  # rows; up to here sweeps are worth a try among near ties too
     short_run: int = 100  # sweeps, for higher welfare
     long_run: int = 400  # sweeps, for an objective or from a start
     worthwhile: float = 0.01  # of a range of rewards: the least gain in welfare that is sought
@@ -37,7 +38,7 @@ class ChoiceSettings(NamedTuple):
     slack: float = 0.9  # of the tolerance: the regret that an objective may buy
     fewest_tries: int = 4  # that may fail in a row to improve an objective
     most_tries: int = 40
-    rows_tried: int = 6000  # in all those tries together
+    tries: float = 330  # over the root of the rows, between those two
 
 
 CHOICE = ChoiceSettings()
@@ -156,7 +157,11 @@ class _Chooser:
 
     def best(self, search: Search, ordinary: Candidates, seed: int, searches: bool) -> Candidates:
         """Steered sweeps from the planner's policy, the best correlated one, and fresh starts."""
-        from equipoise.finite.solvers.nash.relaxation import bound_by_plan, correlated_choices
+        from equipoise.finite.solvers.nash.relaxation import (
+            bound_by_plan,
+            correlated_choices,
+            triggers,
+        )
 
         judge, tries = self.judge, self._tries()
         if searches:
@@ -166,14 +171,19 @@ class _Chooser:
             yield from search.submit(obeyed_plans(search, plan, partial(_repaired, search)))
         while judge.rank.refused and not judge.over:
             yield from itertools.islice(ordinary, 1)
+        # Among many near ties sweeps seldom settle, and only a threat betters satisficing.
+        large = len(self.game.row_states) > CHOICE.settling
+        tied = large and judge.certified and search.satisfices and has_near_ties(search)
         relaxed = None
-        for relaxed in correlated_choices(judge, seed):
+        for relaxed in triggers(judge, seed) if tied else correlated_choices(judge, seed):
             if np.allclose(relaxed, own := self._independent(relaxed), 0, 1e-9):
                 yield "correlated search", own
+        if tied:
+            return
         if relaxed is not None and searches and not judge.over:
             strategies = strategies_of(self.game, self.layout, relaxed)
             yield _STEERED, self._policy(continued(self.portfolio, strategies, CHOICE.long_run))
-        patience = CHOICE.rows_tried // len(self.game.row_states)
+        patience = int(CHOICE.tries / len(self.game.row_states) ** 0.5)
         patience = min(max(patience, CHOICE.fewest_tries), CHOICE.most_tries) * searches
         failures = 0
         for _ in range(4 * patience):
@@ -213,7 +223,9 @@ class _Chooser:
             elif few and attempt % 8 == 7:  # for equilibria in which nearly all actions are mixed
                 point = continued(portfolio, portfolio.random_prior(), CHOICE.short_run)
             else:
-                point = steered(portfolio, start, taste, CHOICE.long_run)
+                # From values of 0 all rows that pay nothing tie, and the costs choose among them.
+                values = self.layout.zero_values() if attempt % 8 in (3, 4, 6) else None
+                point = steered(portfolio, start, taste, CHOICE.long_run, values)
             yield _STEERED, (policy := self._policy(point))
 
     def _improved(self, portfolio: NashPortfolio, method: str, point: Point) -> Candidates:

@@ -10,6 +10,7 @@ from equipoise.finite.judge import FiniteJudge
 from equipoise.finite.methods import ProximalSweeps
 from equipoise.finite.solvers.correlated.bounds import bound_by_planner
 from equipoise.finite.solvers.correlated.search import CorrelatedSearch
+from equipoise.finite.solvers.correlated.threats import threaten
 
 
 def bound_by_plan(judge: FiniteJudge) -> Floats:
@@ -27,6 +28,16 @@ def correlated_choices(judge: FiniteJudge, seed: int) -> Iterator[Floats]:
     relaxed.consider(judge.method, judge.policy)
     yield from relaxed.improvements([ProximalSweeps()], seed)
     _take_floor(judge, relaxed)
+
+
+def triggers(judge: FiniteJudge, seed: int) -> Iterator[Floats]:
+    """Only the trigger strategies among those."""
+    relaxed = _relaxed(judge)
+    relaxed.consider(judge.method, judge.policy)
+    search = CorrelatedSearch(relaxed, seed)
+    for method, policy in search.submit(threaten(search, bound_by_planner(search))):
+        if relaxed.consider(method, policy):
+            yield policy
 
 
 def _relaxed(judge: FiniteJudge) -> FiniteJudge:

@@ -11,22 +11,19 @@ import numpy as np
 from equipoise.core.arrays import Floats, Integers
 from equipoise.finite import evaluation
 from equipoise.finite.certify.choices import any_row
+from equipoise.finite.solvers.conventions import CONVENTIONS, try_conventions
 from equipoise.finite.solvers.layout import joint_policy
 from equipoise.finite.solvers.nash.portfolio import NashPortfolio
 from equipoise.finite.solvers.nash.selection import Selection, Taste
 from equipoise.finite.solvers.nash.stage import Point, better, evaluated, strategies_of
 from equipoise.finite.solvers.nash.sweeps import sweep
 from equipoise.finite.solvers.policy_iteration import cheapest
-from equipoise.finite.solvers.satisficing import Satisficer, Style
 from equipoise.finite.solvers.search import Proposals, Search
 
 
 class SteeringSettings(NamedTuple):
     eager: int = 30  # sweeps in which states may leave an equilibrium for a cheaper one
     quiet: int = 4  # of those in a row without a switch, which end them
-    runs: int = 24  # of satisficing
-    stale: int = 3  # of those in a row that may find nothing better
-    stale_rows: int = 20_000  # in a small game, as many as have this many rows together
     rivals: int = 4  # mixed equilibria that a state compares
 
 
@@ -40,11 +37,20 @@ def planned(portfolio: NashPortfolio, costs: Floats) -> Floats:
     return portfolio.tied(strategies_of(game, portfolio.layout, plan))
 
 
-def steered(portfolio: NashPortfolio, strategies: Floats, taste: Taste, length: int) -> Point:
-    """The best point of a run from these strategies. Here `taste.costs` are those of one step."""
+def steered(
+    portfolio: NashPortfolio,
+    strategies: Floats,
+    taste: Taste,
+    length: int,
+    values: Floats | None = None,
+) -> Point:
+    """The best point of a run from these strategies, and from their own values unless given others.
+
+    Here `taste.costs` are those of one step.
+    """
     game, layout = portfolio.game, portfolio.layout
     start, selection = evaluated(game, layout, strategies), portfolio.selection(strategies)
-    points = sweep(game, layout, selection, length, start.values)
+    points = sweep(game, layout, selection, length, start.values if values is None else values)
     if len(taste.costs):
         points = _priced(portfolio, selection, taste, points)
     return portfolio.best_of(portfolio.settle(selection, points)) or start
@@ -64,8 +70,8 @@ def continued(portfolio: NashPortfolio, strategies: Floats, length: int) -> Poin
 
 def satisficed(search: Search, plan: Floats) -> Proposals:
     """Runs that spend the tolerance on the goal, for as long as they settle and get somewhere."""
-    game, layout, rng, stale = search.game, search.layout, search.rng, 0
-    selection = Selection(layout, rng, search.budget)
+    game, layout = search.game, search.layout
+    selection = Selection(layout, search.rng, search.budget)
 
     def mix(states: Integers, values: Floats, scores: Floats, policy: Floats) -> None:
         selection.strategies[:] = strategies_of(game, layout, policy)
@@ -74,17 +80,7 @@ def satisficed(search: Search, plan: Floats) -> Proposals:
         policy[rows] = joint_policy(layout, selection.strategies)[rows]
 
     plan = joint_policy(layout, strategies_of(game, layout, search.view.restricted(plan) + 1e-300))
-    for index in range(STEERING.runs):
-        favour = rng.choice([0.01, 0.1]) * rng.normal(0.5, 1, len(game.players))
-        style = Style(favour, float(rng.choice([0, 0.1, 0.3]))) if index else Style(force=0.1)
-        # A run keeps tied rows, and the planner's are those that happen to be listed first.
-        start = any_row(game)(rng.random(len(plan))) if index >= STEERING.stale else plan
-        before, run = search.judge.rank, Satisficer(search, start, mix, rng, style)
-        yield from run.proposals(search.tolerance)
-        stale = 0 if search.judge.rank < before else stale + 1
-        patience = max(STEERING.stale, STEERING.stale_rows // len(plan))
-        if stale >= patience or search.budget.spent or (index and not run.settled):
-            return
+    return try_conventions(search, plan, mix, range(CONVENTIONS.runs))
 
 
 def _priced(
