@@ -16,6 +16,7 @@ from functools import partial
 import numpy as np
 
 import equipoise as eq
+from benchmarks.parts import parsed
 from benchmarks.tables import heading, show
 from benchmarks.yardstick import dbcpi
 from tests.fixtures import families, oracle
@@ -145,23 +146,16 @@ def certifier(seeds: Callable[[int], range]) -> None:
             show(name, concept.name, f"{seconds:.3f}", f"{theirs / seconds:.0f}x")
 
 
-PARTS = {part.__name__: part for part in (papers, certifier, small, large, awkward)}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-    parser.add_argument("--seed", type=int, default=1000, help="the first game's seed")
     parser.add_argument("--games", type=float, default=1.0, help="the share of the games to run")
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
-        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    options, parts = parsed(parser, (papers, certifier, small, large, awkward))
 
     def seeds(count: int) -> range:
         return range(options.seed, options.seed + max(1, round(count * options.games)))
 
-    for part in options.parts or PARTS:
-        PARTS[part](seeds)
+    for part in parts:
+        part(seeds)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Structured games: `python -m benchmarks.structured [PART ...] [--seed N] [--games N]`.
 
-Parts: `safest`, `largest`, `looser` and `known`. Gaps are the oracle's, and times are of warm calls
-that build, solve and certify. The yardstick is `satisficing_yardstick.best_within`.
+Parts: `safest`, `largest`, `looser`, `known` and `independent` (Nash). Gaps are the oracle's, and
+times are of warm calls that build, solve and certify.
+The yardstick is `satisficing_yardstick.best_within`.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import numpy as np
 
 import equipoise as eq
 from benchmarks.correlated import timed
+from benchmarks.parts import parsed
 from benchmarks.satisficing_yardstick import best_within
 from benchmarks.tables import heading, show
 from tests.fixtures import oracle
@@ -18,20 +20,19 @@ from tests.fixtures.families import Game, warehouse
 from tests.fixtures.structured import attrition, planted, pricing, robots
 
 
-def reached(game: Game, objective, tolerance: float = 1e-7) -> tuple[eq.FiniteSolution, float]:
-    concept = eq.Correlated(objective)
+def reached(game: Game, concept, tolerance: float = 1e-7) -> tuple[eq.FiniteSolution, float]:
     solution, seconds = timed(lambda: eq.solve(eq.FiniteGame(*game), concept, tolerance=tolerance))
     if oracle.gap(game, np.asarray(solution.policy)) > tolerance:
         raise AssertionError("a false certificate")
     return solution, seconds
 
 
-def beside_yardstick(rows: list[tuple], seeds: range) -> None:
+def beside_yardstick(rows: list[tuple], seeds: range, concept=eq.Correlated) -> None:
     heading("Games", "Tolerance", "Mean share", "Yardstick's", "Worse in", "Seconds", "Yardstick's")
     for family, side, tolerance in rows:
         figures = []
         for game, unsafe in (family(side, seed) for seed in seeds):
-            solution, seconds = reached(game, eq.Safety(unsafe), tolerance)
+            solution, seconds = reached(game, concept(eq.Safety(unsafe)), tolerance)
             theirs = timed(partial(best_within, game, unsafe, tolerance))
             figures.append((solution.objective, seconds, *theirs))
         ours, seconds, theirs, their_seconds = np.transpose(figures)
@@ -54,6 +55,14 @@ def looser(seeds: range) -> None:
     beside_yardstick([(warehouse, 5, 1e-5), (warehouse, 5, 1e-3)], seeds)
 
 
+def independent(seeds: range) -> None:
+    """The yardstick may correlate, so it can reach shares that no Nash equilibrium has."""
+    game, unsafe = warehouse(3, 0)
+    reached(game, eq.Nash(eq.Safety(unsafe)))  # loads the kernels
+    floors = (warehouse, 5), (warehouse, 6), (robots, 3)
+    beside_yardstick([(*floor, 1e-7) for floor in floors], seeds, eq.Nash)
+
+
 def known(seeds: range) -> None:
     heading("Game", "Objective", "Bound", "Seconds")
     rows = [("`pricing`", pricing(), eq.Welfare()), ("`attrition`", attrition(), eq.Egalitarian())]
@@ -61,25 +70,18 @@ def known(seeds: range) -> None:
         game, unsafe, _ = planted(states, (3, 3), seeds[0])
         rows.append((f"`planted({states})`", game, eq.Safety(unsafe)))
     for name, game, objective in rows:
-        solution, seconds = reached(game, objective)
+        solution, seconds = reached(game, eq.Correlated(objective))
         show(name, f"{solution.objective:.4g}", f"{solution.bound:.4g}", f"{seconds:.2f}")
-
-
-PARTS = {part.__name__: part for part in (safest, largest, looser, known)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-    parser.add_argument("--seed", type=int, default=1000, help="the first game's seed")
     parser.add_argument("--games", type=int, default=4, help="the games of each row")
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
-        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    options, parts = parsed(parser, (safest, largest, looser, known, independent))
     game, unsafe = warehouse(3, 0)
-    reached(game, eq.Safety(unsafe))  # loads the kernels
-    for part in options.parts or PARTS:
-        PARTS[part](range(options.seed, options.seed + options.games))
+    reached(game, eq.Correlated(eq.Safety(unsafe)))  # loads the kernels
+    for part in parts:
+        part(range(options.seed, options.seed + options.games))
 
 
 if __name__ == "__main__":

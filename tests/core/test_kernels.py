@@ -2,7 +2,11 @@ import os
 import subprocess
 import sys
 
+import numba
+import numpy as np
 import pytest
+
+from equipoise.core.kernels import subroutine
 
 CALLEE = """\
 from constants import NUMBER
@@ -60,3 +64,14 @@ def test_without_compiling(run):
     command = [sys.executable, "-m", "equipoise", "solve", "hunt", "--concept", "nash"]
     shown = subprocess.check_output(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
     assert shown.startswith(b"CERTIFIED")
+
+
+def test_a_subroutine_is_compiled_once_and_python_can_call_it():
+    @subroutine
+    def entry(numbers, place):
+        return numbers[place]
+
+    numbers = np.array([1.0, 2.0, 4.0])
+    assert numba.njit(lambda own, k: entry(own, 0) + entry(own, 1) + entry(own, k))(numbers, 2) == 7
+    assert len(entry.compiled.signatures) == 1
+    assert entry(numbers, 1) == 2

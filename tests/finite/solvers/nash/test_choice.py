@@ -11,7 +11,7 @@ import equipoise as eq
 from equipoise.finite.solvers.layout import lay_out
 from equipoise.finite.solvers.nash.symmetry import symmetry_of
 from tests.fixtures import oracle
-from tests.fixtures.families import random_game
+from tests.fixtures.families import random_game, warehouse
 from tests.fixtures.nash_families import oligopoly, race
 
 seeds = st.integers(0, 10**6)
@@ -45,6 +45,18 @@ def test_an_objective_does_as_well_as_many_fresh_starts():
 
 def test_both_players_win_a_race():
     assert eq.solve(eq.FiniteGame(*race()), eq.Nash()).start_values == pytest.approx([72.9, 72.9])
+
+
+def test_at_worst_neither_wins_a_race():
+    assert eq.solve(eq.FiniteGame(*race()), eq.Nash(-eq.Welfare())).objective >= -1e-3
+
+
+def test_conventions_keep_independent_robots_from_hazards():
+    game, hazards = warehouse(5, 32)
+    solution = eq.solve(eq.FiniteGame(*game), eq.Nash(eq.Safety(hazards)))
+    policy = np.asarray(solution.policy)
+    assert oracle.gap(game, policy) <= 1e-7
+    assert oracle.visitation(game, policy)[hazards].sum() < 0.09  # one run of satisficing: 0.098
 
 
 @pytest.mark.parametrize(("firms", "levels"), [(2, 9), (3, 4)])

@@ -9,7 +9,7 @@ from equipoise.finite import evaluation
 from equipoise.finite.certify.bounds import Duals, least_gains, value_limits
 from equipoise.finite.certify.choices import any_row
 from equipoise.finite.judge import FiniteJudge
-from equipoise.finite.solvers.correlated.column_generation import best_mixture
+from equipoise.finite.solvers.correlated.column_generation import generate_columns
 from equipoise.finite.solvers.correlated.occupancy import OccupancyProgram
 from equipoise.finite.solvers.correlated.proximal.sweeper import completed
 from equipoise.finite.solvers.correlated.search import CorrelatedSearch
@@ -26,7 +26,7 @@ def bound_by_planner(search: CorrelatedSearch) -> Floats:
     if not search.chooses:
         return search.policy
     choice = any_row(search.game)
-    mixture = best_mixture(search, choice, choice(np.zeros(len(search.policy))))
+    mixture = generate_columns(search, choice, choice(np.zeros(len(search.policy))))
     if mixture.pieces is not None:
         if search.judge.has_objective:
             search.prove(Duals(mixture.pieces), mixture.cheapest)

@@ -29,7 +29,7 @@ class Mixture(NamedTuple):
     breaks_limits: bool
 
 
-def best_mixture(search: Search, choose: Choice, start: Floats) -> Mixture:
+def generate_columns(search: Search, choose: Choice, start: Floats) -> Mixture:
     """Improve on the allowed policy `start`.
 
     Where measures have different discounts, each discount gets a policy of its own. That still

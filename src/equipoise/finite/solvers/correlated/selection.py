@@ -8,12 +8,11 @@ import numpy as np
 
 from equipoise.core import progress
 from equipoise.core.arrays import Floats
-from equipoise.finite.solvers.correlated.column_generation import best_mixture
+from equipoise.finite.solvers.correlated.column_generation import generate_columns
 from equipoise.finite.solvers.correlated.local import descent
-from equipoise.finite.solvers.correlated.local.linearisation import Linearisation
 from equipoise.finite.solvers.correlated.local.newton import Newton
 from equipoise.finite.solvers.correlated.local.passes import DESCENT
-from equipoise.finite.solvers.correlated.proximal.sweeper import Sweeper, nearest_equilibria
+from equipoise.finite.solvers.correlated.proximal.sweeper import Sweeper
 from equipoise.finite.solvers.correlated.search import SIZES, CorrelatedSearch
 from equipoise.finite.solvers.search import Proposals
 
@@ -23,7 +22,7 @@ def hold_values(search: CorrelatedSearch, policy: Floats) -> Proposals:
     if not search.wide:
         progress.report("choosing among equilibria with these values")
         choice = Sweeper(search, policy).holding_values()
-        yield "choice at fixed values", best_mixture(search, choice, policy).policy
+        yield "choice at fixed values", generate_columns(search, choice, policy).policy
 
 
 def sweep_from(search: CorrelatedSearch, plan: Floats) -> Proposals:
@@ -97,13 +96,9 @@ def _as_it_is(search: CorrelatedSearch, start: Floats, passes: int) -> Proposals
 
 def _by_newton(search: CorrelatedSearch, start: Floats, passes: int) -> Proposals:
     tiny, small = search.size <= SIZES.tiny, search.size <= SIZES.small
-    if (
-        policy := start if tiny or search.size > SIZES.medium else _freed(search, start, passes)
-    ) is None:
-        return
-    if small and search.loss_of(policy) < search.floor + DESCENT.near_floor:
-        yield from reach_floor(search, policy, anywhere=False)
-    newton = Newton(search, policy, anywhere=tiny)
+    if small and search.loss_of(start) < search.floor + DESCENT.near_floor:
+        yield from reach_floor(search, start, anywhere=False)
+    newton = Newton(search, start, anywhere=tiny)
     if tiny or (small and search.has_limits):
         yield "descent", newton.restore_within()
         return
@@ -140,20 +135,6 @@ def repair(search: CorrelatedSearch, start: Floats) -> Proposals:
         sweeper.break_ties(search.rng)
         settled = sweeper.settle(search.slack, 1500, stamina=300)
         yield "proximal sweeps", sweeper.sharpened() if settled else sweeper.memory.policy
-
-
-def _freed(search: CorrelatedSearch, policy: Floats, passes: int) -> Floats | None:
-    """Make the states that are stuck jump, and let the others adapt; None if that fails."""
-    stuck = np.zeros(len(search.game.states), bool)
-    for tries_left in reversed(range(5)):
-        regrets = Linearisation(search, policy, anywhere=False).worst_regrets(policy)
-        if regrets.max() <= DESCENT.stuck * (1 if tries_left else 2):
-            return policy
-        if tries_left:
-            stuck |= regrets > 0.3 * regrets.max()
-            jumped = nearest_equilibria(search, policy, 0.3 * regrets.max())
-            policy = descent.descend(search, jumped, descent.ADAPT, passes // 4, stuck)
-    return None
 
 
 def _by_release(search: CorrelatedSearch, start: Floats, passes: int) -> Proposals:

@@ -45,17 +45,8 @@ def affordable(search: CorrelatedSearch, passes: int, effort: int) -> int:
     return min(passes, allowed * effort // work)
 
 
-def descend(
-    search: CorrelatedSearch,
-    start: Floats,
-    schedule: Schedule,
-    passes: int,
-    selfish: np.ndarray | None = None,
-) -> Floats:
-    """A policy of low loss that is within about 1e-4 of an equilibrium, with luck.
-
-    States marked `selfish` heed their own incentives alone.
-    """
+def descend(search: CorrelatedSearch, start: Floats, schedule: Schedule, passes: int) -> Floats:
+    """A policy of low loss that is within about 1e-4 of an equilibrium, with luck."""
     game, layout, goal = search.game, search.layout, search.goal
     if not passes:
         return start
@@ -78,7 +69,6 @@ def descend(
         pull=np.empty((players, joint)),
         gradient=np.empty(joint),
         forces=np.empty(deviations),
-        selfish=np.zeros(states, bool) if selfish is None else selfish,
     )
     ends = np.array([schedule.stiffness, schedule.step, schedule.weight], float)
     settings = np.geomspace(ends[:, 0], ends[:, 1], passes)

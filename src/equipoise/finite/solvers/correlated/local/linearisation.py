@@ -28,7 +28,7 @@ class Linearisation:
 
     Attributes:
         rows: The game's rows whose probabilities may change.
-        states: Each equation's state.
+        equations: Their number.
     """
 
     def __init__(self, search: Search, policy: Floats, anywhere: bool) -> None:
@@ -41,9 +41,7 @@ class Linearisation:
         self.rows = np.flatnonzero(usable)
         self._incentives = entries = incentives_of(game, search.layout.informed, self.rows)
         self._column = np.searchsorted(self.rows, entries.told)
-        owners = np.empty(entries.constraints, int)
-        owners[entries.constraint] = game.row_states[entries.told]
-        self.states = np.concatenate([owners, np.tile(np.arange(states), players + 1)])
+        self.equations = entries.constraints + states * (players + 1)
         change = game.transitions[entries.played] - game.transitions[entries.told]
         whose = np.repeat(entries.player, np.diff(change.indptr))
         self._gain_by_value = sparse.csr_array(
@@ -59,12 +57,6 @@ class Linearisation:
         gains = entries.gains(payoffs) * policy[entries.told]
         regrets = np.bincount(entries.constraint, gains, entries.constraints)
         return Point(policy, payoffs, np.asarray(regrets, float))
-
-    def worst_regrets(self, policy: Floats) -> Floats:
-        """(S,): the largest gain of one deviation in each state."""
-        regrets, worst = self.at(policy).regrets, np.zeros(len(self._game.states))
-        np.maximum.at(worst, self.states[: len(regrets)], regrets)
-        return worst
 
     def by_policy(self, point: Point) -> Entries:
         game, entries, rows = self._game, self._incentives, self.rows

@@ -42,7 +42,7 @@ class Newton:
     def __init__(self, search: Search, start: Floats, anywhere: bool) -> None:
         self._search, self._start = search, start
         self._linear = Linearisation(search, start, anywhere)
-        self._multipliers = np.zeros(len(self._linear.rows) + len(self._linear.states))
+        self._multipliers = np.zeros(len(self._linear.rows) + self._linear.equations)
 
     def restore(self) -> Iterator[tuple[Floats, float]]:
         """Steps towards an equilibrium nearby, with their errors; the goal plays no part."""
@@ -83,7 +83,7 @@ class Newton:
 
         def matrix(entries: Entries, width: int) -> sparse.csr_array:
             places = entries.rows, entries.columns
-            return sparse.csr_array((entries.data, places), shape=(len(linear.states), width))
+            return sparse.csr_array((entries.data, places), shape=(linear.equations, width))
 
         problem = Constraints(
             local=matrix(linear.by_policy(point), len(linear.rows)),
@@ -103,7 +103,7 @@ class Newton:
         linear, search = self._linear, self._search
         count, top, values = len(linear.rows), len(point.regrets), search.layout.counts.size
         by_policy, by_value = linear.by_policy(point), linear.by_value(point)
-        equations, sizes = np.zeros(len(linear.states) - top), [2 * count, values, 1]
+        equations, sizes = np.zeros(linear.equations - top), [2 * count, values, 1]
         room = np.where(point.regrets < -NEWTON.loose * unit, np.inf, -point.regrets / unit)
         highest = np.full(sum(sizes), np.inf)
         highest[count : 2 * count] = point.policy[linear.rows] / unit

@@ -25,7 +25,6 @@ class DescentSettings(NamedTuple):
     work: int = 400_000_000  # entries visited in a few seconds
     work_by_state: int = 220_000  # or this many for each state, if that is more
     most_states: int = 20_000  # up to here
-    stuck: float = 3e-4  # more regret is left only in a state with no equilibrium nearby
     kept: float = 0.02  # a finish that gives up more of the loss calls for another descent
     near_floor: float = 1e-3  # a loss from which Newton's steps try for the bound itself
 
@@ -50,7 +49,6 @@ class Iterate(NamedTuple):
     pull: Floats  # (N, joint actions): the Lagrangian's slope in the payoffs
     gradient: Floats  # (joint actions,)
     forces: Floats  # (recommendations * actions,)
-    selfish: np.ndarray  # (S,)
 
 
 @kernel
@@ -69,8 +67,6 @@ def run_passes(
         for state in range(states):
             fill_payoffs(layout, state, at.values, at.payoffs)
             _start_gradient(layout, goal, state, at)
-            if at.selfish[state]:
-                at.gradient[:] = 0.0
             _add_incentives(layout, state, at, stiffness, margin)
             _pass_on(layout, state, at)
             _step(layout, state, at, step)

@@ -203,15 +203,6 @@ class Sweeper:
             sweep(self.layout, states, values, self.memory, targets, self._thread.scratch, alone)
 
 
-def nearest_equilibria(
-    search: Search, policy: Floats, slack: float, values: Floats | None = None
-) -> Floats:
-    """Solve anew each state in which a deviation gains more than `slack`, with the values held."""
-    sweeper = Sweeper(search, policy, values)
-    sweeper.solve_states(slack)
-    return sweeper.memory.policy
-
-
 def completed(
     search: Search, occupancy: Floats, otherwise: Floats, values: Floats | None = None
 ) -> Floats:
@@ -222,7 +213,9 @@ def completed(
         > SWEEPS.rare
     ):
         return policy
-    return nearest_equilibria(search, policy, 1e-8, values)
+    sweeper = Sweeper(search, policy, values)
+    sweeper.solve_states(1e-8)
+    return sweeper.memory.policy
 
 
 def _blocks(layout: Layout) -> list[Integers]:
