@@ -63,7 +63,8 @@ class _Subroutine:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self.compiled = numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+        options: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+        self.compiled = cast(Any, numba.njit(**options)(function))
         if self.compiled is not function:  # a constant argument is no reason for another copy
             typed = self.compiled.get_call_template
             self.compiled.get_call_template = lambda arguments, keywords: typed(
