@@ -29,7 +29,6 @@ def safest(game: Game, unsafe=None, *_, concept=eq.Correlated):
 JOBS = {
     "Random, 8": lambda seed: safest(random_game(8, (3, 3), seed)),
     "Random, 60": lambda seed: safest(random_game(60, (3, 3), seed)),
-    "Deterministic": lambda seed: safest(random_game(60, (3, 3), seed, successors=1)),
     "Coarse": lambda seed: safest(random_game(40, (3, 3), seed), concept=eq.CoarseCorrelated),
     "Awkward": lambda seed: safest(awkward_game(seed)),
     "Hunt": lambda seed: (hunt(), eq.Correlated(eq.Frequency([3, 5, 6, 7], 0.1 + seed % 4 / 10))),
