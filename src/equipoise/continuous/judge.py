@@ -10,6 +10,7 @@ import numpy as np
 
 from equipoise.continuous.certify import ELSEWHERE
 from equipoise.continuous.certify.certificate import ContinuousCertificate, PlanCertificate
+from equipoise.continuous.certify.unbounded import unbounded_gain
 from equipoise.continuous.control.payoffs import Payoffs, payoffs_for
 from equipoise.continuous.game import probes
 from equipoise.continuous.game.game import ContinuousGame
@@ -21,7 +22,7 @@ from equipoise.continuous.values import policy_values
 from equipoise.core.arrays import frozen
 from equipoise.core.concepts import Concept
 from equipoise.core.concepts.open_loop import OpenLoopNash
-from equipoise.core.errors import InputError, NotCertified
+from equipoise.core.errors import Impossible, InputError, NotCertified
 from equipoise.core.methods import Candidates, Solver
 from equipoise.core.progress import Budget
 from equipoise.core.search import Judge
@@ -76,7 +77,19 @@ class ContinuousJudge(Judge[ContinuousGame, Policy, ContinuousCertificate]):
 
     @property
     def over(self) -> bool:
-        return self.certificate is not None and (super().over or self.searching.spent)
+        if self.certificate is None:
+            return False
+        return super().over or self.searching.spent or self.disproof is not None
+
+    @property
+    def disproof(self) -> str | None:
+        """Why there is no equilibrium, where that is proved."""
+        return unbounded_gain(self.payoffs)
+
+    def refusal(self, solution: Solution) -> NotCertified:
+        if self.disproof is None:
+            return super().refusal(solution)
+        return Impossible(f"there is no {self.concept.title}: {self.disproof}", solution)
 
     def shortfall(self, certificate: ContinuousCertificate) -> float:
         gap = max(certificate.gap, certificate.worst_gap / ELSEWHERE)
@@ -117,6 +130,10 @@ class PlanJudge(ContinuousJudge):
     @property
     def payoffs(self) -> Payoffs:
         raise InputError("the method finds feedback policies; OpenLoopNash() takes Trajectory()")
+
+    @property
+    def disproof(self) -> None:
+        return None
 
     def consider(self, method: str, policy: Any) -> bool:
         return super().consider(method, cast(Any, as_plan(self.game, policy)))

@@ -30,7 +30,7 @@ class NotCertified(RuntimeError):
 
 
 class Impossible(NotCertified):
-    """A `NotCertified` with a proof that no equilibrium meets the concept's limits."""
+    """A `NotCertified` with a proof that there is no equilibrium, or none within the limits."""
 
 
 class MissingExtra(ImportError):

@@ -8,6 +8,7 @@ from equipoise.continuous.certify.audit import Audit, Evidence
 from equipoise.continuous.certify.certificate import ContinuousCertificate, Finding
 from equipoise.continuous.certify.riccati import outright_proof, riccati_findings
 from equipoise.continuous.certify.survey import ROUNDING, Survey, survey
+from equipoise.continuous.certify.unbounded import unbounded_gain
 from equipoise.continuous.control.grids import suits_grid
 from equipoise.continuous.control.payoffs import payoffs_for
 from equipoise.continuous.game.game import ContinuousGame
@@ -45,7 +46,9 @@ def certify_policy(
     far = int(np.argmax(far_gaps))
     if gap <= tolerance and defect is None:
         defect = next((found.defect for found in findings if found.defect), None)
-        if cut_short:
+        if not proof and (unbounded := unbounded_gain(payoffs)):
+            defect = unbounded
+        elif cut_short:
             defect = "the search for deviations was cut short"
         elif far_gaps[far] > ELSEWHERE * tolerance:
             defect = (

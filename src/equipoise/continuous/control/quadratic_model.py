@@ -38,10 +38,15 @@ def quadratic_model(payoffs: Payoffs) -> Quadratic | None:
     return model
 
 
+def is_unconstrained(game: ContinuousGame) -> bool:
+    box = game.action_box
+    return bool(np.isinf([box.low, box.high]).all()) and not len(game.feasible.scale)
+
+
 def never_binds(model: Quadratic, rule: Affine | Switched) -> bool:
     """Whether the rule is feasible in every state within the limits, where a deviator might go."""
     game, real = model.game, model.modes.real
-    if not len(game.feasible.scale) and np.isinf([game.action_box.low, game.action_box.high]).all():
+    if is_unconstrained(game):
         return True
     margins = game.derived("margins", lambda: lambda x, u, _: game.feasible.margins(x, u))
     if game.structure.form(margins) > 1:

@@ -162,7 +162,7 @@ class Quadratic:
         for sweep in range(2000 + 3 * game.duration.steps_until(1e-16) // steps):
             previous, before = values.copy(), loop.copy()
             for own in layers:
-                stage[own] = self._stage(values, own)
+                stage[own] = self.stage(values, own)
                 if len(rows) and not _choose(loop[own], stage[own, owners, rows], rows):
                     return None
                 earned = loop[own, None].mT @ stage[own] @ loop[own, None]
@@ -184,7 +184,7 @@ class Quadratic:
         values[..., 0, 0] = self._summed((loop[:, None].mT @ stage @ loop[:, None])[..., 0, 0])
         return loop[:, size:], np.where(settled[:, None, None], values, np.nan)
 
-    def _stage(self, values: Floats, modes: slice = slice(None)) -> Floats:
+    def stage(self, values: Floats, modes: slice = slice(None)) -> Floats:
         """The Q-values in these modes, as forms in z."""
         moves = self.moves[modes, :, None]
         onward = (moves.mT @ values[self.targets[modes]] @ moves).sum(axis=1)
@@ -200,7 +200,7 @@ class Quadratic:
         for _ in range(_SETTINGS.rounds):
             if values is None:
                 break
-            stage, before = self._stage(values), loop.copy()
+            stage, before = self.stage(values), loop.copy()
             if not _choose(loop, stage[:, owners, rows], rows):
                 break
             if _moved(loop, before) <= _SETTINGS.still:

@@ -26,6 +26,7 @@ class Riccati(Solver["ContinuousJudge"]):
 
     def _rules(self, payoffs: Payoffs, start: AnyPolicy | None) -> Rules:
         """The limit of the finite-horizon solutions, if it exists and is feasible on the region."""
+        from equipoise.continuous.certify.unbounded import unbounded_gain
         from equipoise.continuous.control.quadratic_model import never_binds, quadratic_model
         from equipoise.continuous.game import probes
 
@@ -35,6 +36,8 @@ class Riccati(Solver["ContinuousJudge"]):
         first = np.zeros((len(model.forms), game.action_box.size, 1 + game.real_size))
         values = None if start is None else model.evaluate(model.fitted(start)[0])
         if (limit := model.settle(first, np.ones(len(payoffs), bool), values)) is None:
+            if unbounded_gain(payoffs):  # the refusal needs a candidate, and none can pass
+                yield model.rule(first)
             return
         if not never_binds(model, rule := model.rule(limit[0])):
             x = probes.judged_states(game, 512)
