@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from equipoise.continuous.certify.survey import ROUNDING
 from equipoise.continuous.compiled import Traced
 from equipoise.continuous.game.game import ContinuousGame
 from equipoise.continuous.game.plans import require_plannable
@@ -40,7 +41,8 @@ def replan(
     Each plan is an `OpenLoopNash()` of `model` from the state that play has reached, and only its
     first actions are played. If the two games have the same horizon, a plan covers the steps that
     are left. Otherwise it covers the model's whole horizon, from its step 0. Where noise leaves no
-    certified plan, the best candidate is played.
+    certified plan, the best candidate is played. So it is from a state past the model's limits,
+    where no plan counts as certified.
 
     Args:
         model: The game to plan in, with a horizon and no noise.
@@ -99,11 +101,14 @@ class _Replanner(AnyPolicy):
         report(f"planning at step {len(self.verdicts)}")
         u, passed = np.tile(model.action_box.least, (len(x), 1)), np.zeros(len(x), bool)
         for run in np.flatnonzero(~self._game.inner.has_ended(x)).tolist():
-            rest = model.resumed(x[run, : model.states.size], step)
+            state = x[run, : model.states.size]
+            nearest = state.clip(model.states.low, model.states.high)
+            within = (np.abs(state - nearest) <= ROUNDING * model.region.span).all()
+            rest = model.resumed(nearest if within else state, step)
             start = self._plans.get(run, self._plans.get(0))
             found: Any = best_candidate(rest, OpenLoopNash(), **{**self._options, "start": start})
             plan = found.policy.table
-            u[run], passed[run] = plan[step], found.certified
+            u[run], passed[run] = plan[step], within and found.certified
             self._plans[run] = plan if shrinks else np.vstack([plan[1:], plan[-1:]])
         self.verdicts.append(passed)
         return u

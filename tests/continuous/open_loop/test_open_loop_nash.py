@@ -196,6 +196,31 @@ def test_replanning_meets_a_deadline_in_spite_of_noise():
         eq.solve(leaky, PLANS)
 
 
+def test_replanning_returns_to_a_limit_that_noise_has_broken():
+    def build(noise):
+        rules = lambda x, u, _: x - u**2 / 100, lambda x, u, wave: x + u + wave, [eq.Box(-1, 1)]
+        return games.game(*rules, [1.0], states=eq.Box(-5, 1), noise=noise, terminal=lambda x: x)
+
+    play = eq.replan(build(None), build(eq.Uniform(-0.1, 0.1)), steps=8)
+    levels = play.states[0, :-1, 0]
+    assert levels.max() > 1.01
+    assert levels + play.actions[0, :, 0] == pytest.approx(1)
+    assert (play.certified[0] == (levels <= 1)).all()
+
+
+def test_a_plan_may_start_on_a_kink():
+    """An empty tank, whose outflow is the root of its level, is filled to the brim at once."""
+    tank = games.game(
+        lambda x, u, _: x,
+        lambda x, u, _: x + u - jnp.sqrt(jnp.maximum(x, 0)),
+        [eq.Box(0, 5)],
+        [0.0],
+        states=eq.Box(0, 4),
+        terminal=lambda x: x,
+    )
+    assert eq.solve(tank, PLANS).plan[:, 0] == pytest.approx([4] + [2] * 7, abs=1e-6)
+
+
 def test_bad_requests_are_refused(charging, fish_war):
     for call, words in [
         (lambda: eq.solve(fish_war, PLANS), "give the game a horizon"),

@@ -170,7 +170,7 @@ class ContinuousGame(Game["ContinuousSolution"]):
         if self.discount == 1 and horizon is None and not self.stated.draws_lots:
             raise InputError(
                 "the discount is 1, but play goes on for ever; give a horizon, a discount below 1, "
-                "or a Lottery with a chance that play ends"
+                "or a Lottery with a chance that play ends; for a regulator, 1 - 1e-6 will do"
             )
         if self.clock is not None:
             self._set(_inner=self._with_clock(self.clock))
@@ -189,14 +189,18 @@ class ContinuousGame(Game["ContinuousSolution"]):
         Args:
             x: (S,): the new `initial`, within `states`.
         """
-        return self.resumed(x, 0)
+        rest = self.resumed(x, 0)
+        self._check_start(rest.initial, self.states, self.state_names)
+        return rest
 
     def resumed(self, x: ArrayLike, step: int) -> ContinuousGame:
-        """The rest of the game from a state at a step. Only plans can begin after step 0."""
+        """The rest of the game from a state at a step. Only plans can begin after step 0.
+
+        The state may lie outside the limits, where noise has carried it.
+        """
         start = np.atleast_1d(numbers("initial", x))
         if start.shape != self.initial.shape:
             raise InputError(f"initial must have the shape {self.initial.shape}, not {start.shape}")
-        self._check_start(start, self.states, self.state_names)
         other, inner = copy(self), copy(self.inner)
         inner._set(initial=frozen(np.append(start, step)), _derived={})
         other._set(initial=frozen(start), _derived=inner._derived, _root=self.root)

@@ -94,6 +94,7 @@ class Optimiser:
             np.flatnonzero((program.kinds == RAMP) & program.moving),
         )
         self._steps = np.flatnonzero((program.kinds == STEP) & program.moving)
+        self._sharp = np.flatnonzero(np.isin(program.kinds, (RAMP, STEP)) & ~program.moving)
         others = (program.kinds > PRODUCT) & program.moving & (program.powers != 2)
         self._eager = program.linear and not others.any()
         self._paid = abs(program.arguments[2 * self._costs][:, self._barriers.kinks])
@@ -149,11 +150,15 @@ class Optimiser:
         return found
 
     def _code(self, program: Tape, weights: Floats, width: float) -> Code:
-        """A kink that a cost weighs heavily, as a penalty does, is rounded off the less."""
-        if not len(self._steps) and not len(self._barriers.kinks):
+        """A kink that a cost weighs heavily, as a penalty does, is rounded off the less.
+
+        One that no action moves stays sharp: the first state may sit exactly on it.
+        """
+        if not len(self._steps) + len(self._barriers.kinks) + len(self._sharp):
             return program.code
         powers, kinks = program.powers.copy(), self._barriers.kinks
         powers[self._steps], powers[kinks] = width, weights @ self._paid / SETTINGS.heavy
+        powers[self._sharp] = -1
         return program.code._replace(powers=powers)
 
     def _start(

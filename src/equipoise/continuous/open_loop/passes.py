@@ -26,7 +26,8 @@ HELD, PLAYED, CLIPPED = range(3)
 def _atom(kind: int, a: float, power: float, blur: float) -> tuple[float, float, float]:
     """The value and two derivatives. Kinks and steps are rounded off over the width `blur`.
 
-    The `power` of a ramp narrows that width, and that of a step is its least width.
+    The `power` of a ramp narrows that width, and that of a step is its least width. Either
+    stays sharp at a `power` below 0.
     """
     if kind == tape.POWER:
         if power == 2:
@@ -41,7 +42,7 @@ def _atom(kind: int, a: float, power: float, blur: float) -> tuple[float, float,
     if kind == tape.LOG:
         return np.log(a), 1 / a, -1 / (a * a)
     if kind == tape.RAMP or kind == tape.STEP:
-        if blur == 0:
+        if blur == 0 or power < 0:
             on = 1.0 if a > 0 else 0.0
             return (max(a, 0.0), on, 0.0) if kind == tape.RAMP else (on, 0.0, 0.0)
         blur = blur / (1 + power) if kind == tape.RAMP else max(blur, power)
