@@ -49,7 +49,8 @@ def _claim_threads() -> None:
 
 
 def _before_compiling(event: str, duration_secs: float, **_: str | int) -> None:
-    if "mlir" in event:
+    # Events come once a stage is over, and a fork may wait for ever in the stage after tracing.
+    if "mlir" in event or forked_from_jax():
         _claim_threads()
 
 

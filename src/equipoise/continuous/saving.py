@@ -1,4 +1,4 @@
-"""Continuous policies and solutions as a record and named arrays. See docs/continuous-games.md.
+"""Continuous policies and solutions as a record and named arrays. See docs/files.md.
 
 A policy is saved with its constraints as a `Recording`, so it runs, feasibly, without the game.
 """

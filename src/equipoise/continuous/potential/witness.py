@@ -51,8 +51,7 @@ class Witness:
         return (
             f"{place} the {kind} of the expected reward in {' and '.join(self.variables)} is "
             f"{self.derivatives[0]:.6g} for player {self.players[0]} but {self.derivatives[1]:.6g} "
-            f"for player {self.players[1]}, and no rescaling of the rewards mends this everywhere "
-            f"(condition {self.condition})"
+            f"for player {self.players[1]}, and no rescaling of the rewards mends this everywhere"
         )
 
 
