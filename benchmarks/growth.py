@@ -322,12 +322,6 @@ def _(size):
     return partial(eq.learn, env, steps=size, discount=0.9, constraints=game.feasible.margins)
 
 
-@job("continuous: learn from 300 steps", "players", 1)
-def _(size):
-    env = eq.as_gymnasium(game := storage(size))
-    return partial(eq.learn, env, steps=300, discount=0.9, constraints=game.feasible.margins)
-
-
 def timed(name, size):
     """The first call and the warm one, in seconds; None for one that was left out or failed."""
     call, times = JOBS[name][2](size), [None, None]
