@@ -50,6 +50,7 @@ class _Settings(NamedTuple):
     )
     lengths: tuple[int, ...] = 2, 2, 3, 4, 6, 8, 12, 16, 24, 32  # of the games of the first rounds
     guesses: tuple[float, ...] = 1, 0.6, 0.3  # shares of a middling action, for the first rule
+    noiseless: float = 0.1  # the share of `promising` where no noise adds to the regret
     # Past these regrets the basis is not widened: for several payoffs, and for one, where gradient
     # ascent converges and does better.
     hopeless: tuple[float, float] = 0.1, 3e-3
@@ -100,6 +101,7 @@ def fitted_rules(
     relative = 1 / (np.abs(u - least) + 1e-3 * np.abs(u - least).mean(axis=0) + 1e-100) ** 2
     guesses = [basis.moved(basis.fitted(x, least + s * (u - least), relative)) for s in shares]
     curvature, held = np.zeros((len(payoffs), game.states.size, game.states.size)), None
+    aim = tolerance * (1 if game.distribution.random else _SETTINGS.noiseless)
     for index, level in enumerate(_SETTINGS.levels):
         basis = basis.widened(x, level.knots, level.oblique, rng) if index else basis
         iteration = _Iteration(payoffs, basis, level, rng)
@@ -109,7 +111,7 @@ def fitted_rules(
         if found.lost > _SETTINGS.spared:
             break
         basis, curvature, x = found.basis, found.curvature, found.x
-        if found.regret <= level.promising * tolerance:
+        if found.regret <= level.promising * aim:
             held = found._replace(regret=-np.inf)
             yield basis.rule
         elif held is None or found.regret < held.regret:
