@@ -54,7 +54,7 @@ def solve(
 
     Raises:
         NotCertified: No candidate passed. Its `solution` holds the best.
-        Impossible: It is proved that no equilibrium meets the concept's limits.
+        Impossible: It is proved that there is no equilibrium, or none within the concept's limits.
         InputError: The game, concept and options do not fit together.
 
     Examples:
