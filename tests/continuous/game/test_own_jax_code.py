@@ -88,3 +88,20 @@ def test_a_table_policy_and_the_potential_work_inside_a_loop(network_optimum):
     x = np.array([[5, 5], [0.3, 1.0]])
     values = jax.lax.map(lambda x: function(x, policy(x)), jnp.asarray(x))
     assert np.array(values) == pytest.approx(function(x, policy(x)), rel=1e-6)
+
+
+def test_a_game_that_has_been_used_can_still_go_to_a_worker():
+    game = eq.ContinuousGame(
+        rewards=lambda x, u, noise: -(x**2) - u**2,
+        dynamics=lambda x, u, noise: 0.5 * x + u + noise,
+        actions=[eq.Box(-np.inf, np.inf)],
+        states=eq.Box(-np.inf, np.inf),
+        region=eq.Box(-1, 1),
+        noise=lambda key: 0.1 * jax.random.normal(key, (1,)),
+        initial=[1.0],
+        discount=0.9,
+        horizon=2,
+    )
+    solution = eq.solve(game, eq.Nash())
+    sent = cloudpickle.loads(cloudpickle.dumps(solution))
+    assert eq.solve(sent.game, eq.Nash()).values == pytest.approx(solution.values)

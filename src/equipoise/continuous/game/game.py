@@ -285,6 +285,17 @@ class ContinuousGame(Game["ContinuousSolution"]):
             self._derived[key] = build()
         return cast(T, self._derived[key])
 
+    def __copy__(self) -> ContinuousGame:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a worker gets. JAX's traces cannot be pickled, so it derives them again."""
+        state = vars(self) | {"_derived": {}}
+        state.pop("structure", None)
+        return state
+
     def __repr__(self) -> str:
         title = f"{self.name!r}, " if self.name else ""
         time = f", {self.clock.kind} {self.clock.steps}" if self.clock and self.clock.timed else ""

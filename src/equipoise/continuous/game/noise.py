@@ -166,7 +166,7 @@ class _Sampled(Noise):
             key = jax.random.wrap_key_data(words.astype(jnp.uint32), impl="threefry2x32")
             return jnp.asarray(sampler.function(key), float)
 
-        checked = traced("noise", sample, np.zeros(2))
+        self._sampler, checked = sampler, traced("noise", sample, np.zeros(2))
         self.shape = checked.shape
         self._sample = rowwise(lambda words: checked(words).ravel())
         self._pool = self.draw(np.random.default_rng(0), _POOL)
@@ -178,6 +178,9 @@ class _Sampled(Noise):
         if self._recipe is not None:
             self._set_standard(self._recipe.size, self._recipe.tailed)
         self.readable = self._recipe is not None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Sampled, (self._sampler,)  # the recipe holds a trace, which cannot be pickled
 
     def _set_support(self, sampler: Sampler, proven: Floats) -> None:
         if sampler.low.size not in (1, self.size):
