@@ -12,7 +12,7 @@ from equipoise.finite.solvers.layout import lay_out
 from equipoise.finite.solvers.nash.symmetry import symmetry_of
 from tests.fixtures import oracle
 from tests.fixtures.families import random_game, warehouse
-from tests.fixtures.nash_families import oligopoly, race
+from tests.fixtures.nash_families import alternating_prices, oligopoly, race
 
 seeds = st.integers(0, 10**6)
 
@@ -140,3 +140,9 @@ def test_a_coordination_game_has_an_equilibrium_for_each_set_of_actions():
 def test_a_continuous_game_takes_no_objective():
     with pytest.raises(eq.InputError, match="of a finite game"):
         eq.Nash(eq.Welfare()).check("continuous")
+
+
+def test_welfare_finds_the_kinked_demand_curve_at_the_monopoly_price():
+    best = eq.solve(alternating_prices(0.99), eq.Nash(eq.Welfare()))
+    assert best.objective == pytest.approx(3 * 3 / (1 - 0.99))
+    assert best.optimal

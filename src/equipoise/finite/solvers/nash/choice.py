@@ -11,6 +11,7 @@ import numpy as np
 
 from equipoise.core import progress
 from equipoise.core.arrays import Floats
+from equipoise.core.concepts import Nash
 from equipoise.core.methods import Candidates
 from equipoise.finite.game.spreads import spread_of
 from equipoise.finite.judge import FiniteJudge
@@ -39,6 +40,7 @@ class ChoiceSettings(NamedTuple):
     fewest_tries: int = 4  # that may fail in a row to improve an objective
     most_tries: int = 40
     tries: float = 330  # over the root of the rows, between those two
+    leaning: float = 20  # the extra weight of the planner's actions in a path's prior
 
 
 CHOICE = ChoiceSettings()
@@ -141,7 +143,11 @@ class _Chooser:
             yield from first_symmetric(1)
 
     def another(self, ordinary: Candidates) -> Candidates:
-        """Fresh starts, half of them steered towards a random mixture of the players' values."""
+        """Fresh starts: some symmetric, some steered towards a random mixture of the values."""
+        if self.judge.searches % 2 and len(self.game.states) > 1 and (own := self._symmetric()):
+            weights = 1 + CHOICE.leaning * self.rng.integers(2) * own.tied(self._plan.strategies)
+            for point in itertools.islice(own.path_ends(weights), 1):
+                yield "barrier homotopy", self._policy(point)
         for _ in range(CHOICE.most_tries):
             if len(self.game.states) > 1 and self.rng.random() < 0.5:
                 taste = Taste(self.layout.rewards @ self.rng.normal(size=len(self._weights)), 0.5)
@@ -163,9 +169,9 @@ class _Chooser:
             triggers,
         )
 
-        judge, tries = self.judge, self._tries()
+        judge = self.judge
         if searches:
-            plan = bound_by_plan(judge)
+            plan = ideal = bound_by_plan(judge)
             yield from search.submit(satisficed(search, plan))
             plan = search.game.normalised(search.view.restricted(plan) + 1e-300)
             yield from search.submit(obeyed_plans(search, plan, partial(_repaired, search)))
@@ -185,12 +191,33 @@ class _Chooser:
             yield _STEERED, self._policy(continued(self.portfolio, strategies, CHOICE.long_run))
         patience = int(CHOICE.tries / len(self.game.row_states) ** 0.5)
         patience = min(max(patience, CHOICE.fewest_tries), CHOICE.most_tries) * searches
-        failures = 0
+        yield from self._while_gaining(self._tries(), patience)
+        if searches and len(self.game.row_states) <= CHOICE.settling:
+            yield from self._while_gaining(self._unsteered(ideal, seed), patience // 3)
+
+    def _unsteered(self, plan: Floats, seed: int) -> Candidates:
+        """What a search with no goal returns, and then the ends of paths that begin near the plan.
+
+        Conventions that rest on mixed punishments, such as a kinked demand curve, repel sweeps.
+        """
+        plain = FiniteJudge(self.judge.given, Nash(), self.judge.tolerance, self.judge.budget)
+        for candidate in itertools.islice(chosen_equilibria(plain, seed), CHOICE.most_tries):
+            plain.consider(*candidate)
+            if plain.over:
+                yield candidate
+                break
+        portfolio = self._symmetric() or self.portfolio
+        weights = 1 + CHOICE.leaning * portfolio.tied(strategies_of(self.game, self.layout, plan))
+        for point in portfolio.path_ends(weights):
+            yield "barrier homotopy", self._policy(point)
+
+    def _while_gaining(self, tries: Candidates, patience: int) -> Candidates:
+        judge, failures = self.judge, 0
         for _ in range(4 * patience):
             if judge.over or failures >= patience:
                 return
             before = judge.rank
-            yield next(tries)
+            yield from itertools.islice(tries, 1)
             enough = before.loss - 1e3 * judge.standing.precision
             gained = judge.rank.excess < before.excess or judge.rank.loss < enough
             failures = 0 if gained else failures + 1

@@ -78,6 +78,13 @@ class NashPortfolio:
             if self.budget.spent:
                 return
 
+    def path_ends(self, weights: Floats) -> Iterator[Point]:
+        """The best of each turn on paths alone, whose priors have these weights by slot."""
+        paths = self._paths(weights)
+        while not self.budget.spent:
+            if (best := self.best_of(_turn(paths, _path_steps(self.layout)))) is not None:
+                yield best
+
     def best_of(self, points: Iterator[Point]) -> Point | None:
         best = None
         for point in points:
@@ -161,11 +168,11 @@ class NashPortfolio:
                 long_run += length // 4
             start = self.random_supports()
 
-    def _paths(self) -> _Stream:
+    def _paths(self, weights: Floats | float = 1.0) -> _Stream:
         layout = self.layout
         allowance = 500 + 20 * int(layout.slots[-1])
         while True:
-            prior = self.random_prior()
+            prior = self.random_prior(weights)
             best = measured(layout, prior, layout.zero_values())[0]
             measure_below, finish_below = math.inf, 1e-4
             path = follow_path(Barrier(self.game, layout, prior, self.symmetry))
@@ -188,9 +195,9 @@ class NashPortfolio:
                 allowance = min(allowance + allowance // 2, 10**9)
                 yield best  # a path that is lost at once must count as a step too
 
-    def random_prior(self) -> Floats:
+    def random_prior(self, weights: Floats | float = 1.0) -> Floats:
         draws = self.rng.exponential(size=self.layout.slots[-1])
-        return self.layout.normalised(0.05 + self.tied(draws))
+        return self.layout.normalised(weights * (0.05 + self.tied(draws)))
 
     def random_supports(self) -> Floats:
         layout = self.layout
