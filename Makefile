@@ -3,14 +3,17 @@ VENV ?= .venv
 
 PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(1)/bin/pytest -q -n auto --dist loadfile $(TESTS)
 
-.PHONY: demo test lint docs test-versions test-lowest test-newest
+.PHONY: test-slow demo test lint docs test-versions test-lowest test-newest
 
 demo: $(VENV)/.plain
 	$(VENV)/bin/equipoise solve hunt --avoid 011,101,110,111
 	$(VENV)/bin/equipoise solve network-flow --concept potential
 
 test: $(VENV)/.dev
-	$(call PYTEST,$(VENV))
+	$(call PYTEST,$(VENV)) -m "not slow"
+
+test-slow: $(VENV)/.dev
+	$(call PYTEST,$(VENV)) -m slow
 
 # The tests again, with every dependency at its lower bound and then at its latest release.
 test-versions: test-lowest test-newest

@@ -66,6 +66,7 @@ def test_reproduce_density(tmp_path):
     assert (tmp_path / "density.png").stat().st_size > 10_000
 
 
+@pytest.mark.slow
 def test_reproduce_network_flow(tmp_path):
     assert run("reproduce", "network-flow", "--runs", 100, "--steps", 2000, "--out", tmp_path) == 0
     rows = {row["method"]: row for row in table(tmp_path / "network-flow.csv")}

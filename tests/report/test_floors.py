@@ -51,3 +51,11 @@ def test_each_players_time_is_drawn_on_a_saved_floor(options, walker, tmp_path):
 def test_a_floor_that_does_not_fit_is_refused_at_once(scene, cause):
     with pytest.raises(eq.InputError, match=cause):
         corridor(scene)
+
+
+def test_a_saved_game_opens_with_a_scene_that_would_be_refused_today(tmp_path):
+    game = corridor(None)
+    scene = {"kind": "grid", "shape": [1, 1], "positions": [[[0.5, 7]]]}
+    game._set(scene=scene)
+    eq.save(game, tmp_path / "game.eqp")
+    assert eq.load(tmp_path / "game.eqp").scene == scene

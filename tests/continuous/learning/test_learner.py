@@ -53,6 +53,7 @@ def test_network_flow_is_learned_without_a_violation():
     assert result.policy(np.zeros((3, 2))) == pytest.approx(np.zeros((3, 4)))
 
 
+@pytest.mark.slow
 def test_kinked_sales_are_learned():
     family = TUNING["shops"]
     result = eq.learn(FamilyEnv(family), steps=1000, discount=family.discount)
@@ -62,6 +63,7 @@ def test_kinked_sales_are_learned():
     assert result.doubt is None and abs(value - optimum) < 3 * error < 6
 
 
+@pytest.mark.slow
 def test_unknown_constraints_are_learned_from_info():
     network = Network()
     env = NetworkEnv(network)
@@ -79,6 +81,7 @@ def test_a_curved_constraint_is_kept_through_rounding():
     assert result.policy([0.0]) == pytest.approx([0.5**0.5] * 2, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_pendulum_swings_up():
     result = eq.learn(gymnasium.make("Pendulum-v1"), steps=1000, discount=0.99)
     assert pendulum_return(result.policy) > -170
@@ -92,6 +95,7 @@ def test_termination_is_avoided_where_it_costs():
     assert 0.6 < x[0] < 1
 
 
+@pytest.mark.slow
 def test_the_fitted_duopoly_has_its_potential_and_its_nash_equilibrium():
     env, x = eq.as_pettingzoo(eq.games.duopoly()), [1.0, 1.0]
     optimum = eq.learn(env, steps=300, discount=0.96)
@@ -168,6 +172,7 @@ class Pair:
         return self.x, rewards, *ends, {}
 
 
+@pytest.mark.slow
 def test_separate_observations_and_endings_serve_a_nash_equilibrium():
     result = eq.learn(Pair(), steps=1000, discount=0.9, concept=eq.Nash())
     # Each agent's Riccati equation at the discount 0.72 gives the gain 0.523.

@@ -90,6 +90,7 @@ def test_a_time_limit_leaves_a_policy_that_was_tried():
     assert (result.real_play is None) <= (result.doubt is not None)
 
 
+@pytest.mark.slow
 def test_scouts_find_a_distant_reward():
     result = eq.learn(gymnasium.make("MountainCarContinuous-v0"), steps=2000, discount=0.99)
     assert reaches_the_goal(result.policy, 3) == 1

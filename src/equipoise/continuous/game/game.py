@@ -292,7 +292,7 @@ class ContinuousGame(Game["ContinuousSolution"]):
 
     def __getstate__(self) -> dict[str, Any]:
         """What a worker gets. JAX's traces cannot be pickled, so it derives them again."""
-        state = vars(self) | {"_derived": {}}
+        state: dict[str, Any] = vars(self) | {"_derived": {}}
         state.pop("structure", None)
         return state
 
