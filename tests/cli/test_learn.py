@@ -55,6 +55,7 @@ def test_bad_input_gives_status_2(arguments, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_reproduce_density(tmp_path):
     assert run("reproduce", "density", "--runs", 2, "--steps", 10_000, "--out", tmp_path) == 0
     rows = {(r["game"], r["requirement"], r["method"]): r for r in table(tmp_path / "density.csv")}

@@ -20,6 +20,7 @@ def seasons():
     return known, eq.solve(known.game, eq.Nash())
 
 
+@pytest.mark.slow
 def test_a_fish_war_with_seasons_meets_its_closed_form(seasons):
     known, nash = seasons
     assert worst_error(nash.policy, known.nash, np.array([[0.15], [0.9]]), 3) < 1e-3
@@ -64,6 +65,7 @@ def test_a_regulator_with_a_horizon_is_solved_and_judged_exactly(tmp_path):
     assert (late.holds, late.kind, late.worst_step) == (False, "exact", 7)
 
 
+@pytest.mark.slow
 def test_a_deadline_that_some_states_cannot_meet_is_kept():
     known = timed.deadline()
     found = eq.solve(known.game, eq.Nash())

@@ -70,6 +70,7 @@ def test_a_failing_continuous_environment_is_named(spoil, message):
     assert caught.value.result is None
 
 
+@pytest.mark.slow
 def test_a_continuous_run_resumes_after_its_environment_fails(tmp_path):
     network = Network()
     options = {"steps": 300, "discount": 0.9, "checkpoint": tmp_path / "run"}
@@ -208,6 +209,7 @@ def test_a_time_limit_ends_a_run_of_any_length():
     assert (result.stopped, result.policy.sum(axis=1)) == ("time limit", pytest.approx(1))
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_continuous_learning_starts_no_search(monkeypatch):
     for name in "nash_policy", "fitted_potential":
         monkeypatch.setattr(f"equipoise.continuous.learning.planner.{name}", pytest.fail)

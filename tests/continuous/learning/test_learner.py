@@ -42,6 +42,7 @@ class Disc(gymnasium.Env):
         return np.zeros(1, np.float32), -((action - 1) ** 2).sum(), False, False, {}
 
 
+@pytest.mark.slow
 def test_network_flow_is_learned_without_a_violation():
     network = Network()
     env = NetworkEnv(network)
@@ -74,6 +75,7 @@ def test_unknown_constraints_are_learned_from_info():
     assert max(network.constraints(x, result.policy(x)).max() for x in states) <= 1e-9
 
 
+@pytest.mark.slow
 def test_a_curved_constraint_is_kept_through_rounding():
     env = Disc()
     result = eq.learn(env, steps=100, discount=0.0, constraints=lambda x, u: jnp.sum(u**2) - 1)
@@ -87,6 +89,7 @@ def test_the_pendulum_swings_up():
     assert pendulum_return(result.policy) > -170
 
 
+@pytest.mark.slow
 def test_termination_is_avoided_where_it_costs():
     result = eq.learn(Walk(), steps=400, discount=0.9)
     x = np.array([0.0])
@@ -106,6 +109,7 @@ def test_the_fitted_duopoly_has_its_potential_and_its_nash_equilibrium():
     assert nash.certificate.holds and nash.certificate.kind == "estimate"
 
 
+@pytest.mark.slow
 def test_a_nash_policy_that_avoids_an_early_end_can_be_saved(tmp_path):
     result = eq.learn(Walk(), steps=100, discount=0.5, concept=eq.Nash())
     eq.save(result, tmp_path / "walk.eqp")
@@ -113,6 +117,7 @@ def test_a_nash_policy_that_avoids_an_early_end_can_be_saved(tmp_path):
     assert eq.load(tmp_path / "walk.eqp").policy(x).tolist() == result.policy(x).tolist()
 
 
+@pytest.mark.slow
 def test_a_game_without_a_potential_is_told_apart():
     game = eq.ContinuousGame(
         rewards=lambda x, u, _: jnp.array([u[0] * u[1], -u[0] * u[1]]) - u**2 - x[0] ** 2,

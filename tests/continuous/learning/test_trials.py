@@ -109,6 +109,7 @@ class Pond(gymnasium.Env):
         return self.x, reward, False, False, {}
 
 
+@pytest.mark.slow
 def test_a_known_form_needs_few_steps():
     method = eq.ModelBased(
         rewards=lambda x, u, _: jnp.log(u * x),
@@ -134,6 +135,7 @@ class Tank(gymnasium.Env):
         return self.x, reward, False, not self.left, {}
 
 
+@pytest.mark.slow
 def test_episodes_of_a_fixed_length_are_learned_as_a_horizon(tmp_path):
     result = eq.learn(Tank(), steps=200, discount=1, horizon=3)
     eq.save(result, tmp_path / "tank.eqp")

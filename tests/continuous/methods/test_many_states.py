@@ -21,6 +21,7 @@ def across(game):
     return game.region.at(np.random.default_rng(0).random((200, game.states.size)))
 
 
+@pytest.mark.slow
 def test_a_fish_war_with_four_stocks_meets_its_closed_form_and_is_saved():
     known = families.fish_war(3, stocks=4)
     policy, x = fitted(known.game), across(known.game)
@@ -37,6 +38,7 @@ def test_each_step_of_a_horizon_gets_its_own_rule():
         assert policy(x, t) == pytest.approx(exact, abs=0.01)
 
 
+@pytest.mark.slow
 def test_seasons_and_a_chance_of_ending_are_weighed():
     known = timed.fish_war([0.3, 0.8], 0.9, survival=0.9)
     policy = fitted(known.game, tolerance=1e-2)
@@ -44,6 +46,7 @@ def test_seasons_and_a_chance_of_ending_are_weighed():
         assert policy([0.5], t) == pytest.approx(np.array(known.nash(np.array([0.5]), t)), rel=0.02)
 
 
+@pytest.mark.slow
 def test_paths_hold_an_unstable_system_whose_inputs_saturate():
     game, drift, push = large.saturated_regulator()
     policy = policy_of(game, next(library_rules(payoffs_for(game, eq.Nash()), 0)))

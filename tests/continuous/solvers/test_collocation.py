@@ -15,6 +15,7 @@ STOCKS = np.linspace(0.05, 1, 40)[:, None]
         ({"players": 3, "shock": 0.2}, 0.1833333, 0.2619048, 2.681425),
     ],
 )
+@pytest.mark.slow
 def test_fish_war(options, optimal, nash, gain):
     game = eq.games.fish_war(**options)
     optimum = eq.solve(game, eq.PotentialOptimum())
@@ -24,6 +25,7 @@ def test_fish_war(options, optimal, nash, gain):
 
 
 @pytest.mark.parametrize("discount", [0.8, 0.9, 0.95])
+@pytest.mark.slow
 def test_a_stock_that_only_shrinks_is_never_emptied(regulator, discount):
     cake = regulator(
         rewards=lambda x, u, w: jnp.log(u),
@@ -49,6 +51,7 @@ def test_network_flow_optimum(network, network_optimum):
     assert network_optimum.closed_loop.gain == pytest.approx(0.093, abs=0.001)
 
 
+@pytest.mark.slow
 def test_patient_users_do_not_unsettle_the_grid():
     solution = eq.solve(
         eq.games.network_flow(discount=0.99), eq.PotentialOptimum(), method=eq.Grid(nodes=22)

@@ -26,6 +26,7 @@ def test_a_commons_is_fished_down_to_its_threshold_and_no_further():
     assert eq.solve(game, eq.Nash()).values == pytest.approx(5, rel=0.02)
 
 
+@pytest.mark.slow
 def test_an_epidemic_is_held_just_under_a_cap_that_is_a_penalty():
     game = game_of(
         lambda x, u, w: -(u**2) - 2 * x - jnp.where(x > 0.05, 1e6, 0),

@@ -5,6 +5,7 @@ import equipoise as eq
 from tests.fixtures import continuous_oracle as oracle
 
 
+@pytest.mark.slow
 def test_network_flow_equilibrium_by_a_second_opinion(network):
     value, gain = oracle.value_and_gain(eq.solve(network, eq.Nash()).policy, 0, 1.25)
     assert value == pytest.approx(11.139, abs=0.01)

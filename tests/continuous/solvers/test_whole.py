@@ -31,6 +31,7 @@ def first_candidate(game, start=None):
     ],
     ids=["play ends", "budgets bind", "fixed costs", "entry and exit", "no limit"],
 )
+@pytest.mark.slow
 def test_no_player_gains_by_plain_value_iteration(build, grid, high):
     game = build()
     values, gains = whole.true_gains(game, first_candidate(game), grid, high)

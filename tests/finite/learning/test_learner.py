@@ -73,6 +73,7 @@ def test_the_bound_is_above_the_true_gain(seed, steps, discount, kept, stakes, c
 
 
 @pytest.mark.parametrize(("name", "objective", "best"), DENSITY_TASKS)
+@pytest.mark.slow
 def test_the_density_games_reach_their_best_objective(name, objective, best):
     game, concept = getattr(eq.games, name)(), eq.Correlated(objective)
     result = learned(game, 25_000, concept=concept)

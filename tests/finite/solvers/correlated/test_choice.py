@@ -54,6 +54,7 @@ def test_the_user_is_told_what_a_looser_tolerance_buys(tmp_path):
 
 @pytest.mark.parametrize("concept", [*CONCEPTS, eq.Nash])
 @pytest.mark.parametrize(("states", "actions"), [(40, (3, 3)), (500, (3, 3)), (60, (2, 2, 2))])
+@pytest.mark.slow
 def test_a_planted_optimum_is_found_among_ties(concept, states, actions):
     arrays, unsafe, policy = planted(states, actions, 0)
     solution = checked(arrays, concept(eq.Safety(unsafe)))

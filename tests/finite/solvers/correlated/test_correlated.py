@@ -240,6 +240,7 @@ def test_a_large_one_shot_game_gets_its_exact_optimum():
     assert (solution.objective, solution.optimal) == (pytest.approx(1), True)
 
 
+@pytest.mark.slow
 def test_two_states_that_fight_over_one_value_still_settle():
     """In this game two states appeal, in turns, for opposite shifts of one successor."""
     lines = []
