@@ -51,6 +51,13 @@ def test_functions_share_machine_code_but_never_their_numbers(compilations):
     assert weighted([2.0, 3], [0, 1], 0.5 + 2**-40)(x) == 32.5 + 2**-40
 
 
+def test_functions_never_share_long_lists_of_indices():
+    """From JAX 0.12 on, the text of a program leaves these out."""
+    x, forwards = np.arange(1000.0), np.arange(1000)
+    for order in forwards, forwards[::-1]:
+        assert np.array_equal(compiled(lambda x, order=order: x[order])(x), order)
+
+
 def test_functions_never_share_a_callback():
     def shifted(by):
         return compiled(lambda x: jax.pure_callback(lambda y: np.asarray(y) + by, x, x))
@@ -58,7 +65,8 @@ def test_functions_never_share_a_callback():
     assert [shifted(by)(np.zeros((), np.float32)) for by in (1, 2)] == [1, 2]
 
 
-def test_feedback_from_another_start_compiles_nothing(fish_war, compilations):
+def test_feedback_from_another_start_compiles_nothing(compilations):
+    fish_war = eq.games.fish_war()  # a shared game's programs may no longer be among the latest
     first = eq.solve(fish_war, eq.Nash())
     compilations.clear()
     other = eq.solve(fish_war.starting_at(0.7 * fish_war.initial), eq.Nash())

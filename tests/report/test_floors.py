@@ -40,11 +40,13 @@ def test_each_players_time_is_drawn_on_a_saved_floor(options, walker, tmp_path):
 @pytest.mark.parametrize(
     ("scene", "cause"),
     [
-        (eq.games.floor((2, 2), cells), r"positions have the cell \(1, 2\), which lies outside"),
+        (eq.games.floor((2, 2), cells), r"positions have \(1, 2\), which is no cell"),
         (eq.games.floor((2, 3)), "for each of the 4 states, a list"),
-        (eq.games.floor((2, 3), [[(0, 0)]]), "for each of the 4 states, a list"),
         (eq.games.floor((2, 3), lambda column: (0, column)), "positions must be cells"),
-        (eq.games.floor((2, 3), cells, hazards=[(0, 0.5)]), "hazards must be cells"),
+        (
+            eq.games.floor((2, 3), cells, hazards=[(0, 0.5)]),
+            r"hazards have \(0, 0.5\), which is no",
+        ),
         (eq.games.floor(3, cells), r"shape must be \(rows, columns\)"),
     ],
 )
@@ -53,9 +55,16 @@ def test_a_floor_that_does_not_fit_is_refused_at_once(scene, cause):
         corridor(scene)
 
 
-def test_a_saved_game_opens_with_a_scene_that_would_be_refused_today(tmp_path):
-    game = corridor(None)
-    scene = {"kind": "grid", "shape": [1, 1], "positions": [[[0.5, 7]]]}
-    game._set(scene=scene)
-    eq.save(game, tmp_path / "game.eqp")
-    assert eq.load(tmp_path / "game.eqp").scene == scene
+def test_a_scene_may_place_a_piece_between_cells_or_beside_the_floor(tmp_path):
+    places = [[[0, 0.25]], [[0, 0.75]], [[0, -1]], [[0, 1]]]
+    scene = {"kind": "grid", "shape": [1, 2], "positions": places, "hazards": [[0, 0.9]]}
+    eq.save(eq.solve(corridor(scene), eq.Nash()), tmp_path / "corridor.eqp")
+    (panel,) = (axes for axes in eq.load(tmp_path / "corridor.eqp").plot().axes if axes.images)
+    assert np.array(panel.images[0].get_array()) == pytest.approx(np.array([[0.5, 0.375]]))
+    assert panel.get_xlabel().endswith("0.375 on hazards")
+
+
+def test_a_floor_for_other_states_is_not_drawn():
+    solution = eq.solve(corridor(eq.games.floor((2, 3), [[(0, 0)]])), eq.Nash())
+    with pytest.raises(eq.InputError, match="for each of the 4 states, a list"):
+        solution.plot()

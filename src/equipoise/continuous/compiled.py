@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, cast
 
 import jax
@@ -58,9 +59,15 @@ def _before_compiling(event: str, duration_secs: float, **_: str | int) -> None:
 jax.monitoring.register_event_duration_secs_listener(_before_compiling)
 
 
-def precise() -> Any:
-    """A context of 64-bit JAX arithmetic that leaves the user's settings alone."""
-    return jax.enable_x64(True)
+@contextmanager
+def precise() -> Iterator[None]:
+    """64-bit JAX arithmetic on the processor, leaving the user's settings alone.
+
+    Our kernels are too small for a GPU, which gets them only if `JAX_PLATFORMS` allows no other.
+    """
+    allowed = "cpu" in (jax.config.values["jax_platforms"] or "cpu")
+    with jax.enable_x64(True), jax.default_device("cpu" if allowed else None):
+        yield
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -120,8 +127,8 @@ def _is_data(constant: Any) -> bool:
 def _executable(lowered: Any) -> Callable[..., Any]:
     """The machine code of a program, from the latest ones if the text is the same."""
     text = lowered.as_text()
-    # The text shows neither which callback runs, nor the arrays that JAX itself may pass aside.
-    if "callback" in text or getattr(jax.config, "jax_use_simplified_jaxpr_constants", True):
+    # The text shows neither which callback runs, nor the arrays that JAX itself passes aside.
+    if "callback" in text or "jax.const" in text:
         return cast(Callable[..., Any], lowered.compile())
     key = hashlib.sha256(text.encode()).digest()
     _executables[key] = found = _executables.pop(key, None) or lowered.compile()

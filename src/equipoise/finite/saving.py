@@ -52,7 +52,7 @@ def encode_game(game: FiniteGame) -> tuple[Record, Arrays]:
 def decode_game(record: Record, arrays: Arrays) -> FiniteGame:
     menus, chosen = record["action_sets"], arrays["action_set_of_state"]
     parts = (arrays[f"transition_{part}"] for part in ("probabilities", "states", "row_starts"))
-    game = from_rows(
+    return from_rows(
         arrays["rewards"],
         np.array([list(map(len, menu)) for menu in menus])[chosen],
         noise=arrays.get("reward_noise"),
@@ -65,9 +65,8 @@ def decode_game(record: Record, arrays: Arrays) -> FiniteGame:
         players=record["players"],
         actions=menus[0] if len(menus) == 1 else [menus[number] for number in chosen.tolist()],
         name=record["name"],
+        scene=record["scene"],
     )
-    game._set(scene=record["scene"])  # unchecked: version 1 saved any scene
-    return game
 
 
 def encode(solution: FiniteSolution) -> tuple[Record, Arrays]:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from equipoise.finite.game.floor import floor_of
+
 
 def floor(
     shape: tuple[int, int],
@@ -21,8 +23,8 @@ def floor(
 
     A plot then draws each player's share of time in each cell, and an animation its moves. A cell
     is (row, column), counted from 0 at the top left. The floor is saved with the game in `.eqp`
-    and `.json` files, and changes no solution. A cell that does not fit gets an `InputError` when
-    the game is built.
+    and `.json` files, and changes no solution. A cell that does not fit gets an `InputError` no
+    later than when the game is built.
 
     Args:
         shape: The numbers of rows and of columns.
@@ -50,9 +52,10 @@ def floor(
     fixed = {"kind": "grid"} | {name: _plain(own) for name, own in marks.items()}
 
     def scene(states: Iterable[Any]) -> dict[str, Any]:
-        return fixed | {
-            "positions": _plain(map(positions, states) if callable(positions) else states)
-        }
+        cells = _plain(map(positions, states) if callable(positions) else states)
+        if drawn := floor_of(whole := fixed | {"positions": cells}, len(cells)):
+            drawn.require_cells()  # a fault must not wait for the end of a long solve
+        return whole
 
     return scene if positions is None or callable(positions) else scene(positions)
 

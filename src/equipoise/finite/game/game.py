@@ -17,7 +17,6 @@ from equipoise.core.errors import InputError
 from equipoise.core.game import Game
 from equipoise.finite.game import checks, labels, tables
 from equipoise.finite.game.checks import SUM_TOLERANCE
-from equipoise.finite.game.floor import floor_of
 from equipoise.finite.game.labels import Labels
 from equipoise.finite.game.spreads import Spread, spread_of
 from equipoise.finite.game.tables import ByState
@@ -126,7 +125,6 @@ class FiniteGame(Game["FiniteSolution"]):
             players=labels.checked_labels("players", players, counts.shape[1]),
             actions=labels.action_labels(actions, counts),
         )
-        floor_of(scene, len(counts))  # a fault in it must not wait for the end of a long solve
         self._set(
             reward_table=checks.checked_rewards(self, "reward", table),
             noise_table=None if reward_noise is None else checks.checked_noise(self, reward_noise),

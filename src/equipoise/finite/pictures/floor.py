@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.patches import Patch, Rectangle
 
-from equipoise.core.arrays import Floats, Integers
+from equipoise.core.arrays import Floats
 from equipoise.finite import evaluation
 from equipoise.finite.game.floor import Floor
 from equipoise.finite.solution import FiniteSolution
@@ -66,7 +66,7 @@ def draw_visits(band: Any, floor: Floor, solution: FiniteSolution, width: float)
             axes.plot(column - 0.33, row - 0.33, "o", ms=5, color=INK, mec="white", label="start")
         note = "share of time in each cell"
         if len(floor.hazards):
-            unsafe = shares[tuple(np.unique(floor.hazards, axis=0).T)].sum()
+            unsafe = shares[floor.summed(floor.hazards) > 0].sum()
             note += f"; {max(unsafe, 0):.3g} on hazards"
         dress(axes, f"Where {name[:24]} is", note, grid="")
     keys = {"hazard": (floor.hazards, _HAZARD), "wall": (floor.walls, _WALL)}
@@ -83,7 +83,7 @@ def _draw_shares(axes: Any, floor: Floor, piece: int, shares: Floats, inches: fl
     norm = PowerNorm(0.5, 0, max(shares.max(), 1e-12))
     axes.imshow(shares.clip(0), cmap=tones, norm=norm, interpolation="nearest")
     draw_marks(axes, floor)
-    targets = floor.targets[piece] if piece < len(floor.targets) else np.zeros((0, 2), int)
+    targets = floor.targets[piece] if piece < len(floor.targets) else np.zeros((0, 2))
     _cover(axes, targets, {"fc": "none", "ec": INK, "lw": 1.5, "zorder": 3, "clip_on": False})
     if inches >= _INCHES_A_NUMBER:
         paper = {"boxstyle": "round,pad=0.12", "fc": "white", "lw": 0, "alpha": 0.75}
@@ -97,7 +97,7 @@ def _draw_shares(axes: Any, floor: Floor, piece: int, shares: Floats, inches: fl
     axes.locator_params(integer=True, min_n_ticks=1)
 
 
-def _cover(axes: Any, cells: Integers, look: dict[str, Any]) -> None:
+def _cover(axes: Any, cells: Floats, look: dict[str, Any]) -> None:
     for row, column in cells.tolist():
         axes.add_artist(Rectangle((column - 0.5, row - 0.5), 1, 1, **look)).set_in_layout(False)
 

@@ -45,6 +45,18 @@ class ChoiceSettings(NamedTuple):
 
 CHOICE = ChoiceSettings()
 _STEERED = "steered sweeps"
+# The cycle of runs for an objective: where each starts, and how it goes on. From values of 0, all
+# rows that pay nothing tie, so the costs choose among them and other conventions come in reach.
+_TRIES = (
+    ("plan", "steer"),
+    ("best", "steer"),
+    ("best", "afresh"),
+    ("random", "steer from 0"),
+    ("plan", "steer from 0"),
+    ("best", "afresh"),
+    ("random", "steer from 0"),
+    ("random", "mix"),
+)
 
 
 def chosen_equilibria(judge: FiniteJudge, seed: int) -> Candidates:
@@ -145,9 +157,8 @@ class _Chooser:
     def another(self, ordinary: Candidates) -> Candidates:
         """Fresh starts: some symmetric, some steered towards a random mixture of the values."""
         if self.judge.searches % 2 and len(self.game.states) > 1 and (own := self._symmetric()):
-            weights = 1 + CHOICE.leaning * self.rng.integers(2) * own.tied(self._plan.strategies)
-            for point in itertools.islice(own.path_ends(weights), 1):
-                yield "barrier homotopy", self._policy(point)
+            favoured = self.rng.integers(2) * self._plan.strategies
+            yield from itertools.islice(self._leaning_paths(own, favoured), 1)
         for _ in range(CHOICE.most_tries):
             if len(self.game.states) > 1 and self.rng.random() < 0.5:
                 taste = Taste(self.layout.rewards @ self.rng.normal(size=len(self._weights)), 0.5)
@@ -206,9 +217,11 @@ class _Chooser:
             if plain.over:
                 yield candidate
                 break
-        portfolio = self._symmetric() or self.portfolio
-        weights = 1 + CHOICE.leaning * portfolio.tied(strategies_of(self.game, self.layout, plan))
-        for point in portfolio.path_ends(weights):
+        favoured = strategies_of(self.game, self.layout, plan)
+        yield from self._leaning_paths(self._symmetric() or self.portfolio, favoured)
+
+    def _leaning_paths(self, portfolio: NashPortfolio, favoured: Floats) -> Candidates:
+        for point in portfolio.path_ends(1 + CHOICE.leaning * portfolio.tied(favoured)):
             yield "barrier homotopy", self._policy(point)
 
     def _while_gaining(self, tries: Candidates, patience: int) -> Candidates:
@@ -230,7 +243,7 @@ class _Chooser:
         slopes = np.zeros((len(multipliers), len(goal.group)))
         policy, few = game.uniform_policy(), len(game.row_states) <= CHOICE.small
         fresh = portfolio.points()
-        for attempt in itertools.count():
+        for attempt, (origin, way) in enumerate(itertools.cycle(_TRIES)):
             measures = goal.measures(game, policy)
             multipliers[1:] *= np.where(goal.functions(measures)[1:] > 0, 2.0, 0.7)
             # The mean of recent slopes weighs the pieces of an objective that has a kink.
@@ -239,19 +252,18 @@ class _Chooser:
             costs /= spread_of(costs, ends=False).ordinary or 1.0
             eagerness = 0.5 if attempt < 2 else float(self.rng.choice([0.1, 0.5, 1.0]))
             taste = Taste(costs, eagerness, few, CHOICE.slack * judge.tolerance)
-            if attempt % 4 == 0:
+            if origin == "plan":
                 start = planned(portfolio, costs)
-            elif attempt % 4 < 3 and not judge.rank.refused and attempt % 8 != 6:
+            elif origin == "best" and not judge.rank.refused:
                 start = strategies_of(game, self.layout, judge.policy)
             else:
                 start = portfolio.random_supports()
-            if attempt % 8 in (2, 5):  # from values of 0, which lead to other conventions
+            if way == "afresh":
                 point = next(fresh, (None, evaluated(game, self.layout, start)))[1]
-            elif few and attempt % 8 == 7:  # for equilibria in which nearly all actions are mixed
+            elif few and way == "mix":  # for equilibria in which nearly all actions are mixed
                 point = continued(portfolio, portfolio.random_prior(), CHOICE.short_run)
             else:
-                # From values of 0 all rows that pay nothing tie, and the costs choose among them.
-                values = self.layout.zero_values() if attempt % 8 in (3, 4, 6) else None
+                values = self.layout.zero_values() if way == "steer from 0" else None
                 point = steered(portfolio, start, taste, CHOICE.long_run, values)
             yield _STEERED, (policy := self._policy(point))
 
