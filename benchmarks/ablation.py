@@ -17,9 +17,10 @@ from benchmarks.tables import heading, show
 from equipoise.core.verbs import best_candidate
 from equipoise.finite.solvers import ties
 from equipoise.finite.solvers.correlated import portfolio, selection, threats, tolerances
+from equipoise.finite.solvers.correlated.local import aspiration
 from tests.fixtures.families import Game, hunt, random_game, warehouse
 from tests.fixtures.nash_families import awkward_game
-from tests.fixtures.structured import attrition, planted, pricing
+from tests.fixtures.structured import attrition, commons, planted, pricing
 
 
 def safest(game: Game, unsafe=None, *_, concept=eq.Correlated):
@@ -40,6 +41,8 @@ JOBS = {
     "Warehouse": lambda seed: safest(*warehouse(4, seed)),
     "Pricing": lambda seed: (pricing(5 + seed % 3), eq.Correlated(eq.Welfare())),
     "Attrition": lambda seed: (attrition(10 + seed % 9), eq.Correlated(eq.Egalitarian())),
+    "Commons, small": lambda seed: (commons(seed), eq.Correlated(eq.Welfare())),
+    "Commons, 30": lambda seed: (commons(seed, 30), eq.Correlated(eq.Welfare())),
 }
 
 
@@ -60,6 +63,7 @@ STAGES = {
     "Descent": lambda: without(selection, "descend_and_finish"),
     "Newton's steps": lambda: without(selection, "_by_newton"),
     "Release": lambda: without(selection, "_by_release"),
+    "Aspiration": lambda: without(aspiration, "aspire"),
 }
 
 

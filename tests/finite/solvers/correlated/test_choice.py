@@ -11,7 +11,7 @@ from equipoise.finite.solvers.correlated.local.multipliers import Constraints, s
 from tests.fixtures import oracle
 from tests.fixtures.families import random_game, warehouse
 from tests.fixtures.nash_families import awkward_game
-from tests.fixtures.structured import attrition, planted, pricing, robots
+from tests.fixtures.structured import attrition, commons, planted, pricing, robots
 
 CONCEPTS = eq.Correlated, eq.CoarseCorrelated
 
@@ -38,6 +38,15 @@ def test_a_looser_tolerance_is_never_worse(job):
     shares = [checked(job[0], concept, own).objective for own in (1e-7, 2e-6, 1e-4, 1e-2)]
     assert shares == sorted(shares, reverse=True)
     assert shares[-1] < shares[0]
+
+
+@pytest.mark.parametrize(
+    ("seed", "levels", "least"), [(1010, None, 10.5), (1030, None, 8.8), (1005, 30, 21.0)]
+)
+def test_a_commons_reaches_the_equilibria_that_repel_sweeps(seed, levels, least):
+    """Sweeps and descent from random play end at 8.07, 7.48 and 17.99."""
+    solution = checked(arrays := commons(seed, levels), eq.Correlated(eq.Welfare()))
+    assert (arrays.initial @ oracle.values(arrays, solution.policy)).sum() >= least
 
 
 def test_the_user_is_told_what_a_looser_tolerance_buys(tmp_path):

@@ -17,7 +17,8 @@ from equipoise.finite.solvers import ties
 from equipoise.finite.solvers.conventions import CONVENTIONS
 from equipoise.finite.solvers.correlated import selection, threats, tolerances
 from equipoise.finite.solvers.correlated.bounds import bound_by_incentives, bound_by_planner
-from equipoise.finite.solvers.correlated.local import descent
+from equipoise.finite.solvers.correlated.local import aspiration, descent
+from equipoise.finite.solvers.correlated.local.passes import DESCENT
 from equipoise.finite.solvers.correlated.proximal.sweep import SWEEPS
 from equipoise.finite.solvers.correlated.proximal.sweeper import Sweeper
 from equipoise.finite.solvers.correlated.search import SIZES, CorrelatedSearch
@@ -97,7 +98,7 @@ def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
         if level > 1 and search.satisfices:
             yield from tolerances.satisfice(search, plan, range((level - 1) * runs, level * runs))
         if not has_one_value(search.game) and (level > 1 or not tied):
-            yield from selection.descend_and_finish(search, level)
+            yield from _optimise_locally(search, plan, level)
         if level == 1:
             yield from ties.obeyed_plans(
                 search, plan, partial(selection.repair, search), again=True
@@ -105,6 +106,22 @@ def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
             if search.satisfices and search.size <= SIZES.small:
                 yield from _from_high_welfare(search)
             yield from tolerances.look_further(search, plan)
+
+
+def _optimise_locally(search: CorrelatedSearch, plan: Floats, level: int) -> Proposals:
+    """From random play, and from near the plan if that goes under a quarter of the way.
+
+    Restraint in a commons pays only if it is kept in all states at once, so no random start has it.
+    """
+    before = search.loss
+    yield from selection.descend_and_finish(search, level)
+    if not (search.judge.has_objective and search.certified):
+        return
+    stalled = search.loss - search.floor > max(3 * (before - search.loss), DESCENT.near_floor)
+    if stalled and search.size > SIZES.tiny:
+        yield from selection.descend_and_finish(search, level, plan=plan)
+    if search.size <= level * (SIZES.small if stalled else SIZES.tiny):
+        yield from aspiration.aspire(search, plan, level)
 
 
 def _from_high_welfare(search: CorrelatedSearch) -> Proposals:

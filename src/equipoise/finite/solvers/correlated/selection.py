@@ -48,11 +48,11 @@ def reach_floor(search: CorrelatedSearch, policy: Floats, anywhere: bool) -> Pro
 
 
 def descend_and_finish(
-    search: CorrelatedSearch, level: int, origin: Floats | None = None
+    search: CorrelatedSearch, level: int, origin: Floats | None = None, plan: Floats | None = None
 ) -> Proposals:
     """Descend from fresh starts, or gently from `origin`, and make the results exact.
 
-    A higher `level` affords more.
+    A higher `level` affords more. With a `plan`, the fresh starts lie near it.
     """
     passes = descent.affordable(search, DESCENT.passes * level, level**2)
     # Without Newton's steps, what descent gains survives only where equilibria leave much room.
@@ -73,7 +73,10 @@ def descend_and_finish(
             # A choice starts from the same policies, whatever the stages before it have drawn.
             fixed = search.has_equilibrium and not search.varied
             rng = np.random.default_rng([search.seed, level, attempt]) if fixed else None
-            policy = descent.descend(search, search.random_policy(rng), schedule, passes)
+            policy = search.random_policy(rng)
+            if plan is not None:
+                policy += DESCENT.leaning * (plan - policy)
+            policy = descent.descend(search, policy, schedule, passes)
         else:
             policy = descent.descend(search, origin, descent.ADAPT, passes)
         reached = search.loss_of(policy)

@@ -75,6 +75,8 @@ class Newton:
             if ended or self._search.budget.spent or (change := step(point, error)) is None:
                 return
             moved = policy + np.bincount(self._linear.rows, error * change, len(policy))
+            if not np.maximum.reduceat(moved, self._search.game.offsets[:-1]).min() > 0:
+                return  # a step that failed has left some state with no action
             policy = self._search.game.normalised(moved.clip(0))
 
     def _short_step(self, point: Point, unit: float) -> Floats | None:

@@ -25,6 +25,7 @@ class DescentSettings(NamedTuple):
     work: int = 400_000_000  # entries visited in a few seconds
     work_by_state: int = 220_000  # or this many for each state, if that is more
     most_states: int = 20_000  # up to here
+    leaning: float = 0.9  # the weight of the plan in a start near it
     kept: float = 0.02  # a finish that gives up more of the loss calls for another descent
     near_floor: float = 1e-3  # a loss from which Newton's steps try for the bound itself
 
