@@ -19,6 +19,7 @@ class AspirationSettings(NamedTuple):
     least: float = 0.004  # the same, for a step from the best equilibrium
     patience: int = 4  # fresh starts that may fail in a row
     runs: int = 30  # in all
+    work: int = 20_000  # or this over the size of the search, if that is less
 
 
 ASPIRATION = AspirationSettings()
@@ -27,7 +28,7 @@ ASPIRATION = AspirationSettings()
 def aspire(search: CorrelatedSearch, plan: Floats, level: int) -> Proposals:
     """Start between the plan and random play. After a success, go on from it in growing strides."""
     failures, stride = 0, 0.0
-    for _ in range(ASPIRATION.runs * level):
+    for _ in range(min(ASPIRATION.runs * level, ASPIRATION.work * level**2 // search.size)):
         climbing = stride > ASPIRATION.least
         if not climbing and failures >= ASPIRATION.patience * level:
             return
