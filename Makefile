@@ -46,5 +46,5 @@ $(VENV)/.plain: pyproject.toml | $(VENV)/bin/pip
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet --editable '.[dev]'
+	$(VENV)/bin/pip install --quiet $(PIP_FLAGS) --editable '.[dev]'
 	touch $@

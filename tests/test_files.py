@@ -97,6 +97,31 @@ def test_other_kinds_of_format_version_1_still_open():
     assert policy([1, 1]) == pytest.approx([0.2975, 0.2975], abs=1e-4)
 
 
+@pytest.mark.parametrize("suffix", ["eqp", "json"])
+def test_files_of_format_version_2_still_open(suffix):
+    kept = eq.load(KEPT / f"v2-finite-horizon.{suffix}")
+    assert (kept.certified, kept.game.horizon, kept.game.terminal.sum()) == (True, 3, 6)
+    assert (kept.objective, kept.bound) == pytest.approx((5.442909, 5.580406), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "where", "action"),
+    [
+        ("switched", ([0.5], 2), [-0.17707, -0.17707]),
+        ("seasons", ([0.5], 1), [0.159488, 0.159488]),
+        ("lookup", ([1, 2],), [0.435138, 0.910914]),
+        ("learned-continuous", ([0.5, 0.5],), [0.165952, 0.001272, 0.087779, 0.038472]),
+    ],
+)
+def test_policies_of_format_version_2_still_play(name, where, action):
+    assert eq.load(KEPT / f"v2-{name}.eqp").policy(*where) == pytest.approx(action, abs=1e-6)
+
+
+def test_other_kinds_of_format_version_2_still_open():
+    assert eq.load(KEPT / "v2-plan.eqp").plan[0] == pytest.approx([1.131226, 0.926778], abs=1e-6)
+    assert eq.load(KEPT / "v2-learned-finite.eqp").values == pytest.approx(160)
+
+
 def rewritten(source, target, name, change):
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
         for member in old.namelist():

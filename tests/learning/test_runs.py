@@ -269,8 +269,9 @@ def test_bad_input_is_refused(make, options, message):
         eq.learn(make(), **{"steps": 1000, "discount": 0.9} | options)
 
 
-def test_a_checkpoint_of_format_version_1_resumes(tmp_path):
-    path = shutil.copy(Path(__file__).parent / "v1-checkpoint.eqp", tmp_path)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_of_each_format_version_resumes(version, tmp_path):
+    path = shutil.copy(Path(__file__).parent / f"v{version}-checkpoint.eqp", tmp_path)
     env = eq.as_pettingzoo(eq.games.collect_and_explore())
     result = eq.learn(env, steps=1, discount=0.99, checkpoint=path)
     assert result.steps == 500
