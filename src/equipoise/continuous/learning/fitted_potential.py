@@ -1,6 +1,6 @@
 """The potential of a fitted game.
 
-A fit's second derivatives are too rough for the paper's conditions. The test here is their
+A fit's second derivatives are too rough for a potential's conditions. The test here is their
 integral: a change of one player's entries must change its reward and the potential alike, within
 the error of the fit.
 """
