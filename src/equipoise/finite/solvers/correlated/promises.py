@@ -1,7 +1,8 @@
-"""Two promises of the default method, each kept by repeating the search that it refers to.
+"""Three promises of the default method, each kept by repeating the search that it refers to.
 
-A looser tolerance is never worse than the default or one between, and a limit is met whenever a
-search with that limit's objective meets it.
+A looser tolerance is never worse than the default or one between, a limit is met whenever a
+search with that limit's objective meets it, and a coarse equilibrium is no worse than the
+correlated one.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import itertools
 from dataclasses import replace
 from typing import cast
 
-from equipoise.core.concepts import Chosen
+from equipoise.core.concepts import Chosen, Correlated
 from equipoise.core.methods import Candidates
 from equipoise.finite.certify.equilibrium import DEFAULT_TOLERANCE
 from equipoise.finite.judge import FiniteJudge
@@ -25,9 +26,24 @@ def candidates(judge: FiniteJudge, seed: int, effort: int) -> Candidates:
     yield from _by_rising_tolerance(judge, seed, effort)
     if not (judge.certified or judge.rank.refused):
         yield from _limits_as_objectives(judge, seed, effort)
+    if not (judge.concept.informed or judge.over or judge.varied) and judge.start is None:
+        yield from _as_correlated(judge, seed, effort)
 
 
-def _by_rising_tolerance(judge: FiniteJudge, seed: int, effort: int) -> Candidates:
+def _as_correlated(judge: FiniteJudge, seed: int, effort: int) -> Candidates:
+    """These are coarse equilibria too, and their tighter bounds and incentives guide a search."""
+    concept = Correlated(judge.asked.objective, judge.asked.subject_to)
+    own = FiniteJudge(judge.game, concept, judge.tolerance, judge.budget)
+    for method, policy in _by_rising_tolerance(own, seed, effort, insists=False):
+        if own.consider(method, policy) and not own.rank.refused:
+            yield method, policy
+        if own.over:
+            break
+
+
+def _by_rising_tolerance(
+    judge: FiniteJudge, seed: int, effort: int, insists: bool = True
+) -> Candidates:
     """Search at the default tolerance, then at 3, 10, 30... times it, up to the one asked for."""
     series = (float(f"{step}e{power}") for power in itertools.count(-7) for step in (1, 3))
     rungs = list(itertools.takewhile(lambda rung: rung <= min(judge.tolerance, _LOOSEST), series))
@@ -44,7 +60,7 @@ def _by_rising_tolerance(judge: FiniteJudge, seed: int, effort: int) -> Candidat
                 yield from _relayed(search.submit(loosen(search, number)), strict, judge)
             judge.carried = strict.carried
             return
-    search = CorrelatedSearch(judge, seed)
+    search = CorrelatedSearch(judge, seed, insists)
     yield from search.submit(correlated_equilibria(search, effort))
 
 
