@@ -62,6 +62,10 @@ def learn(
         str | None,
         option("--reward-range", "LOW,HIGH", "Let a finite bound cover rare events."),
     ] = None,
+    cost_range: Annotated[
+        str | None,
+        option("--cost-range", "LOW,HIGH", "What one step may cost; a budget's proof needs it."),
+    ] = None,
     seed: options.Seed = 0,
     checkpoint: Annotated[
         str | None, option("--checkpoint", "FILE", "Keep the run here, and resume it if it exists.")
@@ -95,6 +99,7 @@ def learn(
 
         known = reward_range and checked_range("--reward-range", values_of(reward_range))
         terms: dict[str, Any] = {"method": chosen, "seed": seed, "reward_range": known}
+        terms["cost_range"] = cost_range and checked_range("--cost-range", values_of(cost_range))
         terms |= {"tolerance": tolerance, "time_limit": time_limit, "checkpoint": checkpoint}
         unfit = {"--set": settings, "--steps": steps, "--checkpoint": checkpoint}
         log, game = _opened_log(spec, discount, unfit) or (None, open_game(spec, settings))

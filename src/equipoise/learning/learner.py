@@ -43,6 +43,7 @@ class Task:
     confidence: float
     reward_range: tuple[float, float] | None
     horizon: int | None = None
+    cost_range: tuple[float, float] | None = None
 
 
 class Learner(ABC, Generic[P]):

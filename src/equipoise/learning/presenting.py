@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.core.arrays import Arrays, frozen
-from equipoise.core.concepts import constraints_of
+from equipoise.core.concepts import Concept, constraints_of
 from equipoise.core.kinds import back_end, package
-from equipoise.core.records import Record, decode_concept, encode_concept
+from equipoise.core.records import Record, decode_concept, encode_concept, plain
 from equipoise.core.solution import Solution
 from equipoise.core.verbs import assess
 from equipoise.learning.result import ConfidenceBound, CurvePoint, Learned, Rare, RealPlay, Spending
@@ -41,17 +41,18 @@ def facts(learned: Learned, rows: int) -> Facts:
         for limit, spent in zip(constraints_of(learned.concept), bound.constraints, strict=True):
             side = "at most" if limit.relation == "<=" else "at least"
             text = f"{limit}: estimated at {figure(spent.estimate, 4)} +/- {figure(spent.error, 2)}"
-            lines.append(
-                ("Constraint", f"{text}, and proved to be {side} {figure(spent.bound, 4)}")
-            )
+            proof = f"and proved to be {side} {figure(spent.bound, 4)}"
+            proof = proof if np.isfinite(spent.bound) else "but NOT proved"
+            lines.append(("Constraint", f"{text}, {proof}"))
         lines.append(("Rare events", _rarity_text(bound)))
         if bound.defect:
             lines.append(("Defect", bound.defect))
+    shown = 3 if learned.game_kind == "finite" else 4
     curve = Table(
         "Learning curve",
-        ("steps", "value", "gap", "violations"),
+        ("steps", "value", "gap", "violations")[:shown],
         [
-            [f"{own.steps:,}", figure(own.value), figure(own.gap, 3), str(own.violations)]
+            [f"{own.steps:,}", figure(own.value), figure(own.gap, 3), str(own.violations)][:shown]
             for own in history
         ],
     )
@@ -107,18 +108,20 @@ def encode(learned: Learned) -> tuple[Record, Arrays]:
     record |= {"real_play": learned.real_play, "from_log": learned.from_log}
     record |= {"doubt": learned.doubt, "parameters": learned.parameters}
     if (bound := _bound(learned)) is not None:
-        record["certificate"] = vars(bound) | {"gain": bound.gain if bound.gain < np.inf else None}
+        record["certificate"] = vars(bound) | plain(
+            {"gain": bound.gain, "constraints": bound.constraints}
+        )
     return record, {**arrays, "values": learned.values}
 
 
 def decode(record: Record, arrays: Arrays) -> Learned:
     kind = "finite" if "model" in record else "continuous"
     policy, model = package(kind).decode_learned(record, dict(arrays))
-    play = record.get("real_play")
+    play, concept = record.get("real_play"), decode_concept(record["concept"])
     return Learned(
         game_kind=kind,
         policy=policy,
-        concept=decode_concept(record["concept"]),
+        concept=concept,
         values=frozen(arrays["values"]),
         history=tuple(CurvePoint(**point) for point in record["history"]),
         real_play=RealPlay(tuple(play[0]), tuple(play[1]), play[2]) if play else None,
@@ -126,7 +129,7 @@ def decode(record: Record, arrays: Arrays) -> Learned:
         parameters=tuple(record.get("parameters") or ()) or None,
         from_log=bool(record.get("from_log")),
         _model=model,
-        _verdict=_decode_bound(record["certificate"]) if "certificate" in record else None,
+        _verdict=_decode_bound(record["certificate"], concept) if "certificate" in record else None,
         **{name: record[name] for name in _AS_THEY_ARE},
     )
 
@@ -136,11 +139,16 @@ def _bound(learned: Learned) -> ConfidenceBound | None:
     return learned._verdict if isinstance(learned._verdict, ConfidenceBound) else None
 
 
-def _decode_bound(fields: Record) -> ConfidenceBound:
+def _decode_bound(fields: Record, concept: Concept) -> ConfidenceBound:
+    nothing = (np.inf if own.relation == "<=" else -np.inf for own in constraints_of(concept))
+    spent = zip(fields.get("constraints", ()), nothing, strict=True)
     restored: Record = {
         "rare": tuple(Rare(state, tuple(joint), tries) for state, joint, tries in fields["rare"]),
         "gain": np.inf if fields["gain"] is None else fields["gain"],
-        "constraints": tuple(Spending(*own) for own in fields.get("constraints", ())),
+        "constraints": tuple(
+            Spending(estimate, error, unproved if bound is None else bound)
+            for (estimate, error, bound), unproved in spent
+        ),
         "unseen": tuple(fields["unseen"]),
         "reward_range": tuple(fields.get("reward_range") or ()) or None,
         "deviation": tuple(frozen(np.array(own)) for own in fields["deviation"]),

@@ -52,7 +52,8 @@ class Spending(NamedTuple):
     """What a learned policy spends of one constraint's cost or share.
 
     `estimate` is on the fitted game, and has the standard `error`. The true figure is no worse than
-    `bound`, with the certificate's confidence.
+    `bound`, with the certificate's confidence. That is infinite for a reported cost whose range
+    was not given.
     """
 
     estimate: float

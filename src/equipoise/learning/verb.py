@@ -44,6 +44,7 @@ def learn(
     tolerance: float | None = None,
     confidence: float = 0.95,
     reward_range: tuple[float, float] | None = None,
+    cost_range: tuple[float, float] | None = None,
     time_limit: float | None = None,
     checkpoint: PathLike | None = None,
 ) -> Learned:
@@ -74,6 +75,8 @@ def learn(
         confidence: The chance that a finite certificate's bound is right.
         reward_range: (low, high): what every reward of a finite environment is known to lie within.
             Without it, the bound does not cover events too rare to have been seen.
+        cost_range: The same for the costs that play reports. Without it, nothing is proved of a
+            budget on one, and the certificate does not hold.
         time_limit: A ceiling in seconds; none by default. At the limit, or at Ctrl-C, what was
             learned is returned, and its `stopped` says so.
         checkpoint: A file that is kept up to date, and resumed from if it exists. Its steps count
@@ -113,6 +116,7 @@ def learn(
         tolerance=None if tolerance is None else positive_number("tolerance", tolerance),
         confidence=float(confidence),
         reward_range=None if reward_range is None else checked_range("reward_range", reward_range),
+        cost_range=None if cost_range is None else checked_range("cost_range", cost_range),
     )
     if time_limit is not None:
         time_limit = positive_number("time_limit", time_limit)

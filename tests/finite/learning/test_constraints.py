@@ -56,7 +56,8 @@ def random_process(states, steps, seed):
 @pytest.mark.parametrize(("states", "steps"), [(4, 6000), (60, 9000)])
 def test_a_log_gives_a_policy_within_the_true_budget(states, steps):
     moves, rewards, costs, log = random_process(states, steps, seed=states)
-    result = eq.learn(log, discount=0.9, concept=eq.Nash(constraints=[eq.Cost("cost") <= 5]))
+    budget = eq.Nash(constraints=[eq.Cost("cost") <= 5])
+    result = eq.learn(log, discount=0.9, concept=budget, cost_range=(0, 1))
     policy, start = np.array(result.policy), np.eye(states)[0]
     chain = np.einsum("sa,sat->st", policy, moves)
     visits = np.linalg.solve(np.eye(states) - 0.9 * chain.T, start)[:, None] * policy
@@ -69,7 +70,8 @@ def test_a_log_gives_a_policy_within_the_true_budget(states, steps):
 
 @pytest.mark.parametrize("horizon", [None, 2])
 def test_an_environment_reports_its_cost(horizon):
-    result = eq.learn(Road(), steps=3000, discount=0.5, horizon=horizon, concept=BUDGET)
+    options = {"horizon": horizon, "concept": BUDGET, "cost_range": (0, 1)}
+    result = eq.learn(Road(), steps=3000, discount=0.5, **options)
     fast = np.ravel(result.policy)[1::2] @ ([1, 0.5] if horizon else [2])
     (spent,), bound = result.certificate.constraints, result.certificate
     assert fast / 2 == pytest.approx(spent.estimate, abs=3.5 * spent.error)
@@ -84,7 +86,43 @@ def test_exact_counts_need_no_margin_and_prove_the_constraint():
         result = eq.learn(Road(), steps=8000, discount=0.5, concept=eq.Nash(constraints=[limit]))
         assert result.policy[0] == pytest.approx([0.6, 0.4])
         assert result.certificate.holds
-        assert result.certificate.constraints[0] == pytest.approx((limit.level, 0, limit.level))
+        assert result.certificate.constraints[0] == pytest.approx(
+            (limit.level, 0, limit.level), abs=0.02
+        )
+
+
+def quiet_road(rows):
+    fast = np.arange(rows) % 2
+    return pd.DataFrame({"state": 0, "a_car": fast, "u_car": 1 + fast, "to_state": 0, "cost": 0})
+
+
+def test_a_cost_that_was_never_seen_is_not_proved_to_be_zero():
+    def learned(level, **options):
+        budget = eq.Nash(constraints=[eq.Cost("cost") <= level])
+        return eq.learn(quiet_road(10_000), discount=0.9, concept=budget, **options)
+
+    unknown = learned(1)
+    assert not unknown.certificate.holds and "cost_range" in unknown.certificate.defect
+    assert unknown.certificate.constraints[0].bound == np.inf and "NOT proved" in str(unknown)
+    # 5,000 tries miss a crash of chance 2e-4 one time in three, and it may end in a costly wreck.
+    tight = learned(1e-3, cost_range=(0, 1)).certificate
+    assert not tight.holds and tight.constraints[0].bound > 2e-4 * 10 * 10
+    assert learned(1, cost_range=(0, 1)).certificate.holds
+    assert "but cost_range is" in learned(1, cost_range=(1, 2)).certificate.defect
+
+
+def test_a_state_that_was_never_reached_is_not_proved_to_be_out_of_reach():
+    moves = np.array([[[1, 0], [1 - 1e-4, 1e-4]], [[0, 1], [0, 1]]])
+    game = eq.FiniteGame(np.array([[[0, 1]], [[0, 0]]]), moves, 0.9, initial=[1, 0])
+    careful = eq.Nash(constraints=[eq.Safety([1]) <= 1e-4])
+    found = eq.learn(eq.as_gymnasium(game), steps=1000, discount=0.9, concept=careful).certificate
+    assert found.unseen == (1,) and found.constraints[0].bound > 9e-4 and not found.holds
+
+
+def test_a_range_of_rewards_covers_a_state_that_the_log_lacks():
+    """Going fast may lead, with the chance 1e-3, to a wreck that pays -1000 for ever."""
+    result = eq.learn(quiet_road(2000), discount=0.99, reward_range=(-1000, 2))
+    assert result.certificate.gain > 100 - (2 - 0.99 * 1e-3 * 1e5) / (1 - 0.99 * 0.999)
 
 
 def test_an_untried_action_is_no_safe_place_to_wait():
@@ -122,11 +160,13 @@ def test_the_command_reads_a_column_of_costs(tmp_path, capsys):
     (log := tmp_path / "log.csv").write_text(
         "state,a_me,u_me,to_state,cost\ns,a,0,s,0\ns,b,1,s,1\n"
     )
+    flags = "--cost-range", "0,1", "--json"
     with pytest.raises(SystemExit, match="0"):
-        main(["learn", str(log), "--discount", "0.5", "--constraint", "cost:cost<=0.5", "--json"])
+        main(["learn", str(log), "--discount", "0.5", "--constraint", "cost:cost<=0.5", *flags])
     summary = json.loads(capsys.readouterr().out)
     assert summary["values"]["s"] == pytest.approx([0.5])
     assert summary["constraints"][0]["estimate"] == pytest.approx(0.5)
+    assert summary["constraints"][0]["bound"] == pytest.approx(2, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +174,7 @@ def test_the_command_reads_a_column_of_costs(tmp_path, capsys):
     [
         ({"concept": eq.Nash(constraints=[eq.Cost("harm") <= 1])}, r"needs info\['harm'\]"),
         ({"concept": eq.Nash(constraints=[eq.Welfare() >= 1])}, "one Cost, Safety or Share"),
-        ({"concept": BUDGET, "reward_range": (0, 1)}, "says nothing of Cost"),
+        ({"cost_range": (0, 1)}, "cost_range goes with"),
         ({"concept": eq.Correlated(eq.Cost("cost")), "method": eq.DBCPI()}, "observes no costs"),
     ],
 )

@@ -41,8 +41,9 @@ _SETTINGS = _Settings()
 
 
 def new_learner(box: BlackBox, task: Task) -> Learner[Policy]:
-    if task.reward_range is not None:
-        raise InputError("reward_range serves the confidence bound of a finite environment only")
+    if task.reward_range or task.cost_range:
+        name = "reward_range" if task.reward_range else "cost_range"
+        raise InputError(f"{name} serves the confidence bound of a finite environment only")
     if task.horizon is not None and (isinstance(task.method, Exa) or box.limit < task.horizon):
         raise InputError("a horizon needs the default method, and steps for at least one episode")
     if isinstance(method := task.method, Exa):

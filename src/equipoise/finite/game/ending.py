@@ -14,7 +14,7 @@ _MOST_STEPS = 1e12  # beyond it, the rounding of the chances decides how long pl
 _NAMED = 6  # states of a cycle
 _REMEDY = (
     "give a horizon, a discount below 1, or a chance that play ends "
-    "(1 - 1e-9 serves where sensible play ends)"
+    "(1 - 1e-9 serves where sensible play ends; count visits by a Cost then, since shares vanish)"
 )
 
 

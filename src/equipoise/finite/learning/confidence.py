@@ -34,22 +34,25 @@ def confidence_bound(
     task: Task,
     *,
     all_states_exist: bool = True,
+    lists_all_states: bool = True,
     holdout: Holdout | None = None,
 ) -> ConfidenceBound:
     """The bound for the policy of `fitted`, which is its solution on an estimated game."""
-    games = PlausibleGames(tally, task)
+    games = PlausibleGames(tally, task, lists_all_states)
     views = [Outlook(games, fitted, player) for player in range(len(fitted.game.players))]
     ceilings, breaches, spent = np.full(len(views), np.inf), np.zeros(1), tuple[Spending, ...]()
+    defect = _broken(fitted) or games.defect
     if constraints_of(fitted.concept):
         constraints = Constraints(fitted.game, fitted.concept, tally, task)
         ceilings, breaches, spent = constraints.judged(fitted, views)
+        defect = defect or constraints.defect
     judged = (_judged(view, task, holdout, ceilings[view.player]) for view in views)
     gains, gaps, replies = zip(*judged, strict=True)
     player = int(np.argmax([own.max() for own in gaps]))
     deviation = np.tile(np.arange(fitted.game.action_counts[0, player]), (tally.states, 1))
     deviation[games.states] = replies[player]
     gap = float(max(gaps[player].max(), min(breaches.max(), 1)))
-    tolerance, defect = task.tolerance or DEFAULT_TOLERANCE, _broken(fitted) or games.defect
+    tolerance = task.tolerance or DEFAULT_TOLERANCE
     unseen = ~(tally.seen | tally.final) & all_states_exist
     return ConfidenceBound(
         holds=gap <= tolerance and defect is None,

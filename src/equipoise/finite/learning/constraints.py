@@ -49,8 +49,8 @@ def check_constraints(task: Task) -> None:
                 f"learn takes constraints on one Cost, Safety or Share each, not {limit}; "
                 f"learn with Nash(), and solve the result's model for it"
             )
-        if task.reward_range and _observed(limit):
-            raise InputError(f"reward_range says nothing of {limit.objective}; leave it out")
+    if task.cost_range and not any(map(_observed, constraints_of(task.concept))):
+        raise InputError('cost_range goes with a constraint on a reported cost, as Cost("cost")')
 
 
 class Constraints:
@@ -61,6 +61,9 @@ class Constraints:
             for a lower limit.
         tally: The counts, with these costs in place of the rewards.
         lowest, highest: (K,): the range of what one step costs, with 0 in it.
+        unbounded: (K,): the reported costs whose range is not known. One that is too rare to have
+            been seen may break any budget.
+        defect: What is wrong with the range that was given, or that none was.
     """
 
     def __init__(self, model: FiniteGame, concept: Concept, tally: Tally, task: Task) -> None:
@@ -82,6 +85,8 @@ class Constraints:
                 own.mean[:, place] = sign * seen.mean[:, column]
                 own.squares[:, place] = seen.squares[:, column]
         self.lowest, self.highest = own.low.min(axis=0, initial=0), own.high.max(axis=0, initial=0)
+        self.defect = _range_defect(tally, task, [name for name in names if name is not None])
+        self.unbounded = ~self.known & (self.defect is not None)
 
     def guarded(self, solve: Callable[[Sequence[Limit]], FiniteSolution]) -> FiniteSolution:
         """What `solve` gives with a margin, which is halved for as long as nothing meets it."""
@@ -119,7 +124,10 @@ class Constraints:
         games, tally = views[0].games, self.tally
         statements = 1 + 3 * tally.mean.size
         surprise = float(np.log(2 * statements / (1 - self.task.confidence)))
-        ends = reward_intervals(tally, games.rows, surprise, self.lowest, self.highest)
+        given = np.outer(self.task.cost_range or (0, 0), self.signs * ~self.known)
+        lowest = np.minimum(self.lowest, given.min(axis=0))
+        highest = np.maximum(self.highest, given.max(axis=0))
+        ends = reward_intervals(tally, games.rows, surprise, lowest, highest)
         lower, upper = (np.where(self.known, tally.mean[games.rows], end) for end in ends)
         starts = sparse.csr_array(np.append(tally.starts, 0)[None])
         first = Successors(starts, games.possible, surprise)
@@ -131,16 +139,18 @@ class Constraints:
             return float(first.highest(values)[0])
 
         visits, values, errors = self._play(fitted.policy_table, self.costs)
-        each = zip(upper.T, self.highest, values.T, strict=True)
+        each = zip(upper.T, highest, values.T, strict=True)
         worst = np.array([most(views[0], *own, deviates=False) for own in each])
+        worst[self.unbounded] = np.inf
         gains = []
         for view in views:
             player, prices = view.player, self._multipliers(fitted, view.player)
             pays, guess = games.upper[:, player] - lower @ prices, view.values - values @ prices
-            best = most(view, pays, games.highest[player] - self.lowest @ prices, guess, True)
+            best = most(view, pays, games.highest[player] - lowest @ prices, guess, True)
             loss = most(view, -games.lower[:, player], -games.lowest[player], -view.values, False)
             gains.append(max(best + prices @ self.levels + loss, 0.0))
         sizes = np.minimum(np.abs(self.levels), (self.highest - self.lowest) / games.rate)
+        sizes = np.where(sizes > 0, sizes, np.abs(self.levels))
         over = (worst - self.levels - self._dust).clip(0)
         breaches = np.divide(over, sizes, out=np.sign(over), where=sizes > 0)
         figures = np.array([self.signs * (visits @ self.costs), errors, self.signs * worst]) + 0.0
@@ -169,6 +179,21 @@ class Constraints:
         unit = rate * float(model.initial @ fitted.certificate.scales[:, player]) or 1.0
         deviator, limits = Deviator(model, policy, player, False), (self.costs, rate * self.levels)
         return best_mixture(model, policy, deviator, advantages, unit, limits, Budget()).multipliers
+
+
+def _range_defect(tally: Tally, task: Task, names: Sequence[str]) -> str | None:
+    if not names or tally.costs is None:
+        return None
+    if task.cost_range is None:
+        return f"Cost({names[0]}) may pass the extremes seen; give cost_range (--cost-range)"
+    for name in names:
+        column = tally.cost_names.index(name)
+        low, high = tally.costs.low[:, column].min(), tally.costs.high[:, column].max()
+        if not task.cost_range[0] <= low <= high <= task.cost_range[1]:
+            return (
+                f"Cost({name}) went from {low:g} to {high:g}, but cost_range is {task.cost_range}"
+            )
+    return None
 
 
 def _observed(limit: Limit) -> str | None:

@@ -59,8 +59,10 @@ class Successors:
         self._radius = (surprise - log_q) / total + self._sum(special.xlogy(*[self._shares] * 2))
         self._firsts = np.flatnonzero(np.diff(self._rows, prepend=-1))
 
-    def highest(self, values: Floats) -> Floats:
+    def highest(self, values: Floats, outside: float = -np.inf) -> Floats:
         """For each row, an upper bound on the expected value of its successor.
+
+        `outside` is the most that a state beyond those of `values` may be worth.
 
         For any pivot above all values, Jensen's inequality gives
         log E_p (pivot - V) >= E_q log(pivot - V) - KL(q, p). The pivot here is nearly the best,
@@ -68,7 +70,7 @@ class Successors:
         """
         values = np.append(values, 0.0)
         open_ = np.where(self._possible, values, -np.inf)
-        best = np.full(self._count, open_.max())
+        best = np.full(self._count, max(open_.max(), outside))
         if self._horizon:
             by_step = open_[:-1].reshape(self._horizon, -1).max(axis=1, initial=0.0)
             best = np.append(by_step[1:], 0.0)[self._steps]

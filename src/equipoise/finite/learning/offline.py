@@ -41,7 +41,7 @@ def learn_from_log(log: Log, task: Task) -> Learned[ByState]:
     fit = solved(ignorance := _untried_penalties(tally, model))
     if (doubts := tally.doubts(fit.values, task.discount)).any():
         fit = solved(ignorance + doubts)
-    bound, steps = confidence_bound(tally, fit, task), len(log.states)
+    bound, steps = confidence_bound(tally, fit, task, lists_all_states=False), len(log.states)
     return Learned(
         game_kind=model.kind,
         policy=fit.policy,

@@ -12,6 +12,7 @@ import numpy as np
 
 from equipoise.core import progress
 from equipoise.core.arrays import Floats, Integers
+from equipoise.core.concepts import constraints_of
 from equipoise.finite.learning.intervals import Successors, reward_intervals
 from equipoise.finite.learning.tally import Tally
 from equipoise.finite.solution import FiniteSolution
@@ -40,7 +41,7 @@ class PlausibleGames:
             mean rewards' is at least.
     """
 
-    def __init__(self, tally: Tally, task: Task) -> None:
+    def __init__(self, tally: Tally, task: Task, lists_all_states: bool = True) -> None:
         self.tally, self.discount = tally, task.discount
         self.rate = max(1 - task.discount, 1 / (task.horizon or np.inf))
         self.possible = np.append(tally.seen, bool(task.horizon))
@@ -59,7 +60,10 @@ class PlausibleGames:
             )
         elif known:
             lowest, highest = (np.full(players, end) for end in known)
-            self.possible[:] = True
+        # A constraint is there to keep out what is rare, so its bound assumes nothing of the moves.
+        anywhere = bool(self.reward_range or constraints_of(task.concept))
+        self.possible |= anywhere
+        self._open = anywhere and not lists_all_states
         steps = self.rows * (task.horizon or 0) // len(tally.tries)
         self.successors = Successors(
             tally.moves[self.rows], self.possible, self.surprise, task.horizon, steps
@@ -71,6 +75,10 @@ class PlausibleGames:
         if self.possible[-1] and task.discount > 0:
             lowest, highest = np.minimum(lowest, 0), np.maximum(highest, 0)
         self.lowest, self.highest, self.proved_span = lowest, highest, widest - narrowest
+
+    def outside(self, elsewhere: Floats) -> float:
+        """The worth of a state that a log does not list, given those of the unreached ones."""
+        return float(elsewhere.max()) if self._open else -np.inf
 
 
 class Outlook:
@@ -129,9 +137,9 @@ class Outlook:
         value = elsewhere.copy()
         value[states] = guess[states]
         # Where play cannot end or leave, a change that all states share needs no more sweeps.
-        closed = not games.possible[-1]
+        closed, outside = not games.possible[-1], games.outside(elsewhere)
         for left in reversed(range(sweeps)):
-            worth = rewards + games.discount * games.successors.highest(value)
+            worth = rewards + games.discount * games.successors.highest(value, outside)
             if deviates:
                 change = self._payoffs(worth).max(axis=2).sum(axis=1) - value[states]
             else:
