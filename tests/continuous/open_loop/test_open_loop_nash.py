@@ -32,6 +32,43 @@ def test_a_game_without_a_potential_has_the_solution_of_its_stacked_conditions(s
     assert solution.certificate.kind == "bound"
 
 
+def oil_field(unit, reward):
+    return eq.ContinuousGame(
+        rewards=lambda x, u, _: unit * reward(u / unit),
+        dynamics=lambda x, u, _: x - u,
+        actions=[eq.Box(0, np.inf)],
+        states=eq.Box(0, np.inf),
+        initial=[260 * unit],
+        discount=0.95,
+        horizon=20,
+    )
+
+
+@pytest.mark.parametrize(
+    ("reward", "value"),
+    [
+        (lambda u: u, 260),
+        (jnp.sqrt, np.sqrt(260 * (0.95 ** np.arange(0, 40, 2)).sum())),
+        (lambda u: 2 * u - u**2, (0.95 ** np.arange(20)).sum()),  # the stock is ample
+    ],
+)
+@pytest.mark.parametrize("unit", [1e9, 1e12])
+def test_a_plan_in_large_units_is_found_and_a_poor_one_refused(reward, value, unit):
+    solution = eq.solve(game := oil_field(unit, reward), PLANS)
+    assert solution.values[0] == pytest.approx(value * unit, rel=1e-6)
+    assert not eq.certify(game, 0.9 * solution.plan, PLANS)
+
+
+def test_a_search_in_far_too_small_units_passes_nothing(monkeypatch):
+    monkeypatch.setattr("equipoise.continuous.open_loop.units._usual_actions", unit_box)
+    verdict = eq.certify(oil_field(1e12, jnp.sqrt), np.linspace([1e13], [1e12], 20), PLANS)
+    assert not verdict.holds and "too large for the search" in verdict.defect
+
+
+def unit_box(*_):
+    return eq.Box([0], [1])
+
+
 def test_a_cake_is_eaten_in_proportion_to_the_discount():
     solution, weights = eq.solve(games.cake(1e6), PLANS), 0.9 ** np.arange(8)
     assert solution.plan == pytest.approx(np.outer(weights / weights.sum(), [5e6, 5e6]), rel=1e-6)

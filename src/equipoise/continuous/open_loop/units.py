@@ -15,7 +15,9 @@ from equipoise.core.arrays import Floats
 
 _SAMPLES, _EARLY = 9, 10  # random plays, and their steps that set the states' units
 _VAST = 100  # a wider box may only be a way to say that there is no limit
-_PROBE = 1e-7  # of a box
+_PROBES = 1e-7, 1e-1, 1e5, 1e11  # of a box
+_GROUPS = 32  # of actions that are probed apart, since each may have its own unit
+_ROUNDING = 1e-13
 
 
 class Units(NamedTuple):
@@ -65,22 +67,47 @@ def units_of(game: ContinuousGame, whole: Transcript) -> tuple[Units, Floats]:
 
 
 def _usual_actions(game: ContinuousGame, whole: Transcript) -> Box:
-    """The action box, with vast sides cut to where limits and atoms change by their own size."""
-    box, program, rng = game.action_box, whole.tape, np.random.default_rng(0)
-    inputs, reach = np.zeros(len(program)), box.width.copy()
+    """The action box, with vast sides cut to where the game changes by its own size."""
+    box, rng = game.action_box, np.random.default_rng(0)
+    inputs, reach = np.zeros(len(whole.tape)), box.width.copy()
     inputs[whole.states], inputs[whole.actions] = game.initial, box.least
-    watched = (program.kinds == LIMIT) | (program.kinds >= PRODUCT)
     way = np.where(box.high > box.least, 1, -1) * np.where(np.isinf(reach), 1, reach)
-    for group in np.isinf(reach), np.isfinite(reach) & (reach > _VAST):
-        if group.any():
-            moved = inputs.copy()
-            moved[whole.actions] += _PROBE * group * way * rng.random(whole.actions.shape)
-            rest, after = (passes.run(program, own)[1][watched, 3] for own in (inputs, moved))
-            with np.errstate(all="ignore"):
-                shares = _PROBE * np.abs(rest / (after - rest))
-            shares = shares[np.isfinite(shares) & (shares > 0)]
-            reach[group] = 2 * np.median(shares) * np.abs(way[group]) if len(shares) else 1
+    for vast in map(np.flatnonzero, (np.isinf(reach), np.isfinite(reach) & (reach > _VAST))):
+        for group in np.array_split(vast, min(len(vast), _GROUPS)) if len(vast) else ():
+            move, slots = np.zeros(len(inputs)), whole.actions[:, group]
+            move[slots] = way[group] * rng.random(slots.shape)
+            size = _felt_size(whole, inputs, move) or 1 / np.abs(way[group]).max()
+            reach[group] = _linear_size(whole, inputs, move, size) * np.abs(way[group])
     return Box(np.maximum(box.low, box.least - reach), np.minimum(box.high, box.least + reach))
+
+
+@np.errstate(all="ignore")
+def _felt_size(whole: Transcript, inputs: Floats, move: Floats) -> float | None:
+    """The multiple of `move` that changes the typical limit or atom by its own size."""
+    watched = (whole.tape.kinds == LIMIT) | (whole.tape.kinds >= PRODUCT)
+    rest = passes.run(whole.tape, inputs)[1][watched, 3]
+    shares = np.full(len(rest), np.inf)
+    for probe in _PROBES:  # a small one is lost in the rounding of a large stock
+        after = passes.run(whole.tape, inputs + probe * move)[1][watched, 3]
+        felt = np.isinf(shares) & (np.abs(after - rest) > _ROUNDING * np.abs(rest))
+        shares[felt] = probe * np.abs(rest / (after - rest))[felt]
+    shares = shares[np.isfinite(shares) & (shares > 0)]
+    return 2 * float(np.median(shares)) if len(shares) else None
+
+
+@np.errstate(all="ignore")
+def _linear_size(whole: Transcript, inputs: Floats, move: Floats, size: float) -> float:
+    """`size`, or a far larger one at which a cost first bends or a limit is first reached."""
+    limits = whole.tape.slots(LIMIT)
+    rest = passes.run(whole.tape, inputs)[0]
+    for factor in 10.0 ** np.arange(1, 20):
+        near, far = (passes.run(whole.tape, inputs + k * factor * size * move)[0] for k in (1, 2))
+        start, first, second = rest[whole.costs], near[whole.costs], far[whole.costs]
+        allowed = np.abs(first - start) / 10 + _ROUNDING * np.abs(start)
+        linear = (np.abs(second - 2 * first + start) <= allowed).all()
+        if not linear or ((rest[limits] < 0) & ~(near[limits] < 0)).any():
+            return float(factor * size) if factor > _VAST else size
+    return size
 
 
 def _spread(samples: Floats) -> Floats:

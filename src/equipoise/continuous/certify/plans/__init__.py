@@ -21,6 +21,7 @@ from equipoise.core.errors import InputError
 from equipoise.core.progress import Budget, out_of_time
 
 _FLOOR = 1e-3  # the least share of its stake, and of its smallest term, that is a player's scale
+_MOST_UNITS = 1e3
 
 
 class _Gains(NamedTuple):
@@ -68,6 +69,13 @@ def certify_plan(
 def _share_used(problem: Problem, play: Play) -> float:
     """Units come from the boxes, which may be vast beside the actions that are taken."""
     return float(np.clip(10 * np.abs(play.actions / problem.units.actions).max(), 1e-5, 1))
+
+
+def _outgrows_units(problem: Problem, values: Floats, player: int) -> bool:
+    """A slope that the search takes for 0 adds up to a gain over so many units."""
+    own = problem.actions[:, problem.owners[problem.actions[0]] == player]
+    resting = np.clip(0, problem.tape.low[own], problem.tape.high[own])
+    return bool(np.abs(values[own] - resting).max() > _MOST_UNITS)
 
 
 def _worst_breach(game: ContinuousGame, problem: Problem, play: Play) -> tuple[float, str | None]:
@@ -170,6 +178,11 @@ def _gains(
                 break
             if not found.settled and gains[player] <= allowed[player]:
                 defect = f"the search for a deviation of {game.players[player]!r} did not converge"
+            elif gains[player] <= allowed[player] and _outgrows_units(problem, values, player):
+                defect = (
+                    f"the actions of {game.players[player]!r} are too large for the search to see "
+                    f"their slopes; give them finite limits, or larger units"
+                )
     gains = np.where(proved, bounds, gains).clip(0) * money
     player = int(np.argmax(gains / scales))
     own = (players.owners == player) & (against.kinds == ACTION)
