@@ -6,12 +6,13 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from equipoise.core import progress
-from equipoise.core.arrays import Floats
+from equipoise.core.arrays import Floats, Integers
 from equipoise.core.progress import Budget
 from equipoise.finite.certify.choices import any_row
 from equipoise.finite.game.game import FiniteGame
@@ -19,6 +20,7 @@ from equipoise.finite.solvers.layout import Layout, joint_policy
 from equipoise.finite.solvers.nash.homotopy import Barrier, follow_path
 from equipoise.finite.solvers.nash.minimax import is_zero_sum, iterate_minimax
 from equipoise.finite.solvers.nash.newton import finish
+from equipoise.finite.solvers.nash.parts import part_of, parts_of
 from equipoise.finite.solvers.nash.selection import Selection
 from equipoise.finite.solvers.nash.stage import Point, better, evaluated, measured
 from equipoise.finite.solvers.nash.sweeps import sweep
@@ -34,6 +36,7 @@ class NashSettings(NamedTuple):
     first_long_run: int = 1200
     quiet: int = 3  # sweeps without a switch before Newton's method is first tried
     minimax_steps: int = 1000
+    part_turns: int = 12  # for one part of a game, before the whole has its next turn
 
 
 NASH = NashSettings()
@@ -138,6 +141,7 @@ class NashPortfolio:
         sweeps, paths = self._sweeps(), self._paths()
         while True:
             yield "equilibrium sweeps", _turn(sweeps, NASH.turn)
+            yield "induction over parts", self._by_parts()
             yield "barrier homotopy", _turn(paths, _path_steps(self.layout))
 
     def _best_policy(self, start: Floats) -> Iterator[Point]:
@@ -154,6 +158,25 @@ class NashPortfolio:
             if point.exact or (lowest <= self.tolerance and point.error > 0.5 * lowest):
                 return
             lowest = min(lowest, point.error)
+
+    @cached_property
+    def _parts(self) -> list[Integers]:
+        return parts_of(self.game, self.symmetry)
+
+    def _by_parts(self) -> Iterator[Point]:
+        strategies, values = np.zeros(self.layout.slots[-1]), self.layout.zero_values()
+        for states in self._parts:
+            part = part_of(self.game, self.layout, self.symmetry, states, values)
+            own = NashPortfolio(
+                part.game, part.layout, self.tolerance / 2, self.rng, self.budget, part.symmetry
+            )
+            points = (point for _, point in itertools.islice(own.points(), NASH.part_turns))
+            if not (found := next((one for one in points if one.error <= own.tolerance), None)):
+                return
+            strategies[part.slots] = found.strategies
+            values[:, states] = part.levels + evaluated(*part[:2], found.strategies).values
+        if self._parts:
+            yield measured(self.layout, strategies, values)[0]
 
     def _sweeps(self) -> _Stream:
         start, long_run = None, NASH.first_long_run
