@@ -55,6 +55,8 @@ def method_lines(solution: Solution | Learned) -> list[tuple[str, str]]:
 
 def gap_text(certificate: Certificate) -> str:
     side = "within" if certificate.gap <= certificate.tolerance else "over"
+    if certificate.defect and certificate.kind == "estimate" and side == "within":
+        return f"{certificate.gap:.3g} (an estimate, which shows nothing here)"
     kind = {"exact": "exact", "bound": "an upper bound", "estimate": "an estimate"}
     return (
         f"{certificate.gap:.3g} ({kind[certificate.kind]}), "

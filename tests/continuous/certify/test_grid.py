@@ -1,4 +1,5 @@
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from scipy.optimize import brentq
 
@@ -123,3 +124,20 @@ def test_a_flaw_on_a_thin_band_of_states_is_found():
     game = game_of(lambda x, u, w: x * u - u**2, lambda x, u, w: w, noise=eq.Uniform(0, 1))
     idle = eq.certify(game, lambda x: jnp.where((x > 0.9001) & (x < 0.9004), 0, x / 2), eq.Nash())
     assert not idle.holds and idle.worst_gain == pytest.approx(0.45**2, rel=0.01)
+
+
+def test_a_gain_that_the_grid_blurs_is_found_along_a_path():
+    """A double integrator whose input saturates; the grid alone saw a sixth of the gain."""
+    motion, push = np.array([[1, 1], [0, 1.0]]), np.array([0, 1.0])
+    game = eq.ContinuousGame(
+        rewards=lambda x, u, _: -(x[0] ** 2 + 0.1 * u**2),
+        dynamics=lambda x, u, _: motion @ x + push * u,
+        actions=[eq.Box(-1, 1)],
+        states=eq.Box(-np.inf, np.inf),
+        region=eq.Box([-15, -4], [15, 4]),
+        initial=[3, 0],
+        discount=0.9999,
+    )
+    solution, least = eq.solve(game, eq.Nash()), 22.4795  # by a quadratic program
+    allowed = 1e-4 * solution.certificate.spreads[0] / (1 - game.discount)
+    assert 0 <= -solution.values[0] - least <= allowed

@@ -9,16 +9,16 @@ from equipoise.continuous.control.payoffs import payoffs_for
 FREE = eq.Box(-np.inf, np.inf)
 
 
-def attenuation(level, gust=FREE, discount=1 - 1e-9, **more):
+def attenuation(level, gust=FREE, dynamics=lambda x, u, _: x + u.sum(), **more):
     """H-infinity control of an integrator, whose least level is the root of 2."""
     return eq.ContinuousGame(
         rewards=lambda x, u, _: jnp.array([-1, 1]) * (x[0] ** 2 + u[0] ** 2 - (level * u[1]) ** 2),
-        dynamics=lambda x, u, _: x + u.sum(),
+        dynamics=dynamics,
         actions=[FREE, gust],
         states=FREE,
         region=eq.Box(-1, 1),
         initial=[1.0],
-        discount=discount,
+        discount=1 - 1e-9,
         players=["pilot", "gust"],
         **more,
     )
@@ -39,6 +39,17 @@ def test_the_proof_begins_at_the_least_level(level, options, unbounded):
     assert (proof is not None) == unbounded
 
 
-def test_a_solve_ends_with_the_proof():
-    with pytest.raises(eq.Impossible, match="'gust' can gain without limit within 2 steps"):
-        eq.solve(attenuation(0.5, discount=0.5), eq.Nash())
+@pytest.mark.parametrize(("level", "unbounded"), [(1.0, True), (3.0, False)])
+def test_the_proof_covers_lost_inputs(level, unbounded):
+    def lossy(x, u, _):
+        return eq.Lottery(jnp.array([x + u[1], x + u.sum()]), jnp.array([0.1, 0.9]))
+
+    proof = unbounded_gain(payoffs_for(attenuation(level, dynamics=lossy), eq.Nash()))
+    assert (proof is not None) == unbounded
+
+
+def test_a_solve_ends_with_the_proof_and_no_search():
+    with pytest.raises(eq.Impossible, match="'gust' can gain without limit within 2") as refusal:
+        eq.solve(attenuation(0.5), eq.Nash())
+    solution = refusal.value.solution
+    assert solution.certificate.search == "Riccati equations" and solution.stopped is None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from equipoise.continuous.certify.audit import Audit, Evidence
@@ -34,6 +36,10 @@ def certify_policy(
         payoffs = payoffs_for(game, concept)
         if proof := outright_proof(payoffs, policy, tolerance):
             search, (seen, findings) = "Riccati equations", proof
+        elif unbounded := unbounded_gain(payoffs):
+            seen = replace(survey(payoffs, policy, tolerance), defect=unbounded)
+            unsought = Finding(game.initial[None], np.full(1, np.inf), np.zeros(1), policy)
+            search, findings = "Riccati equations", [unsought] * len(payoffs)
         else:
             search, findings = _search(seen := survey(payoffs, policy, tolerance))
             within = ([found.gain for found in findings] / seen.scales).max() <= tolerance
@@ -46,9 +52,7 @@ def certify_policy(
     far = int(np.argmax(far_gaps))
     if gap <= tolerance and defect is None:
         defect = next((found.defect for found in findings if found.defect), None)
-        if not proof and (unbounded := unbounded_gain(payoffs)):
-            defect = unbounded
-        elif cut_short:
+        if cut_short:
             defect = "the search for deviations was cut short"
         elif far_gaps[far] > ELSEWHERE * tolerance:
             defect = (

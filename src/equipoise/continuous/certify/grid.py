@@ -8,11 +8,13 @@ the nodes give most of it. Regrets at the states of play add what lies between t
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from equipoise.continuous.certify.certificate import Finding
+from equipoise.continuous.certify.shooting import Shooting
 from equipoise.continuous.certify.survey import Survey
 from equipoise.continuous.control.direct_search import DirectStage
 from equipoise.continuous.control.grids import hull, side_for
@@ -40,6 +42,7 @@ class _Settings(NamedTuple):
     stops: int = 16  # the first steps of a path without noise, which get nodes
     suspects: int = 127  # states from which a lattice's gains are simulated
     beside: float = 2e-12  # the most that a node beside a threshold is from it, in regions
+    blurred: float = 30  # the most by which a gain may pass the grid's figure for it
 
 
 _SETTINGS = _Settings()
@@ -85,6 +88,10 @@ class _Search:
         self.actions = stage.allowed(stage.grid.actions_of(self.policy))
         self.values = self.finest.evaluate(self.actions)
 
+    @cached_property
+    def _paths(self) -> Shooting:
+        return Shooting(self.seen.payoffs, self.policy)
+
     def _best_response(self, player: int) -> Iterate:
         def respond(stage: Stage, _start: Start) -> Iterate:
             if stage is not self.stage:
@@ -119,6 +126,9 @@ class _Search:
             counted &= on_branch | (away > _SETTINGS.beside * game.region.span[k]).all(axis=1)
         states = np.vstack([game.initial, states[counted]])
         gains = np.append(max(found, 0.0), gains[counted])
+        if not game.distribution.random and allowed / _SETTINGS.blurred < gains[0] <= allowed:
+            # The best path can use detail that the grid blurs, as where an input stops saturating.
+            gains[0] = max(gains[0], self._paths.gain(player))
         reachable = grid.interpolated(best.values, states)
         burdens = reachable[0] - reachable
         free, change = self.seen.payoffs.controls[player], grid.table(best.actions - self.actions)

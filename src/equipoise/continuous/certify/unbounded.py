@@ -25,7 +25,7 @@ def unbounded_gain(payoffs: Payoffs) -> str | None:
 def _proof(payoffs: Payoffs) -> str | None:
     """Backward induction, until some player's Q-value curves upwards in its own actions."""
     game = payoffs.game
-    if not is_unconstrained(game) or game.stated.draws_lots or len(payoffs) != len(game.players):
+    if not is_unconstrained(game) or len(payoffs) != len(game.players):
         return None
     model = quadratic_model(payoffs)
     if model is None or len(model.forms) != (game.horizon or 1) or not model.exact:

@@ -176,7 +176,10 @@ class Quadratic:
                 retry = 2 * sweep + 1
             sizes = np.abs(values).max(axis=(0, 2, 3)) + 1e-300
             change = np.abs(values - previous).max(axis=(0, 2, 3)) / sizes * (not game.horizon)
-            if not (change[watched] > _SETTINGS.settled).any() or (sweep > 1000 and out_of_time()):
+            if not (change[watched] > _SETTINGS.settled).any():
+                break
+            # Without a maximum the values wander, for as long as a patient game lasts.
+            if sweep > 1000 and (out_of_time() or not _concave(stage, owners, rows)):
                 break
         settled = change <= 1e-12
         if not (settled[choosing].all() and _concave(stage, owners, rows)):
