@@ -50,8 +50,9 @@ class Solution(Result, ABC):
     @property
     def fault(self) -> str:
         """Why it is not certified, in words. It has no meaning for a certified solution."""
+        limit = "at most " * (self.certificate.kind == "bound")
         return self.certificate.defect or (
-            f"the best candidate has a gap of {self.certificate.gap:.3g}, "
+            f"the best candidate has a gap of {limit}{self.certificate.gap:.3g}, "
             f"and the tolerance is {self.certificate.tolerance:g}"
         )
 
