@@ -53,7 +53,8 @@ def inner_kernel(function: _Function) -> _Function:
 def subroutine(function: _Function) -> _Function:
     """An inner kernel that is compiled once, however many kernels call it and from how deep.
 
-    It counts no references, so it must neither allocate nor return an array.
+    It counts no references, so it must neither allocate nor return an array. A call copies each
+    tuple that it is given, so a short step on large tuples is faster as an `inner_kernel`.
     """
     return cast(_Function, _Subroutine(function))
 

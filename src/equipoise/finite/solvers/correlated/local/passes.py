@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equipoise.core.arrays import Floats
-from equipoise.core.kernels import kernel, subroutine
+from equipoise.core.kernels import inner_kernel, kernel
 from equipoise.finite.goals import Goal
 from equipoise.finite.solvers.layout import Layout, fill_payoffs
 
@@ -78,7 +78,7 @@ def run_passes(
                 at.density[0, state, group] = at.density[1, state, group]
 
 
-@subroutine
+@inner_kernel
 def _weigh_measures(goal: Goal, at: Iterate, stiffness: float, weight: float) -> None:
     """The slope in each measure of the loss and the limits, smoothed at their kinks."""
     multipliers, weights = at.weights[0], at.weights[1]
@@ -107,7 +107,7 @@ def _weigh_measures(goal: Goal, at: Iterate, stiffness: float, weight: float) ->
     at.measures[:] = 0.0
 
 
-@subroutine
+@inner_kernel
 def _start_gradient(layout: Layout, goal: Goal, state: int, at: Iterate) -> None:
     """The slope in this state's probabilities through the loss and through its values."""
     first, last = layout.offsets[state], layout.offsets[state + 1]
@@ -134,7 +134,7 @@ def _start_gradient(layout: Layout, goal: Goal, state: int, at: Iterate) -> None
         at.to_go[state, group] = to_go
 
 
-@subroutine
+@inner_kernel
 def _add_incentives(
     layout: Layout, state: int, at: Iterate, stiffness: float, margin: float
 ) -> None:
@@ -170,7 +170,7 @@ def _add_incentives(
             at.pull[player, j] -= total * chance
 
 
-@subroutine
+@inner_kernel
 def _pass_on(layout: Layout, state: int, at: Iterate) -> None:
     """Hand the slope in this state's payoffs to the values of the states that follow."""
     first = layout.offsets[state]
@@ -182,7 +182,7 @@ def _pass_on(layout: Layout, state: int, at: Iterate) -> None:
                     at.shadow[1, layout.successors[entry], player] += pull * layout.chances[entry]
 
 
-@subroutine
+@inner_kernel
 def _step(layout: Layout, state: int, at: Iterate, step: float) -> None:
     """A projected step with momentum, scaled by the state's own recent gradients."""
     first, last = layout.offsets[state], layout.offsets[state + 1]
@@ -209,7 +209,7 @@ def _step(layout: Layout, state: int, at: Iterate, step: float) -> None:
         at.values[state, player] += change
 
 
-@subroutine
+@inner_kernel
 def _project(point: Floats, first: int, last: int) -> None:
     """Move these entries to the nearest distribution (Michelot's method)."""
     threshold, above = -np.inf, last - first + 1
