@@ -79,6 +79,13 @@ def test_a_planted_optimum_is_found_among_ties(concept, states, actions):
     assert solution.looser == ()
 
 
+@pytest.mark.slow
+def test_a_plan_that_few_states_disobey_is_mended():
+    arrays, unsafe, policy = planted(3000, (3, 3), 1001)
+    best = oracle.visitation(arrays, policy)[unsafe].sum()
+    assert checked(arrays, eq.Correlated(eq.Safety(unsafe))).objective <= 1.02 * best
+
+
 @pytest.mark.parametrize("concept", CONCEPTS)
 def test_threats_are_harsh_enough_and_forgive(concept):
     assert checked(attrition(), concept(eq.Egalitarian())).objective == pytest.approx(2.5)

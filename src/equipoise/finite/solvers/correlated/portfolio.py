@@ -37,7 +37,7 @@ def correlated_equilibria(search: CorrelatedSearch, effort: int) -> Proposals:
     if search.chooses and not (search.varied or search.has_equilibrium):
         yield "planner's policy", plan
         yield from tolerances.satisfice(search, plan, range(1))
-        yield from ties.obeyed_plans(search, plan, partial(selection.repair, search))
+        yield from ties.obeyed_plans(search, plan, partial(selection.mend, search))
     followed = search.judge.start is not None and search.has_equilibrium
     yield from _find(search)
     if search.chooses and search.has_equilibrium:
@@ -100,9 +100,7 @@ def _choose(search: CorrelatedSearch, plan: Floats, effort: int) -> Proposals:
         if not has_one_value(search.game) and (level > 1 or not tied):
             yield from _optimise_locally(search, plan, level)
         if level == 1:
-            yield from ties.obeyed_plans(
-                search, plan, partial(selection.repair, search), again=True
-            )
+            yield from ties.obeyed_plans(search, plan, partial(selection.mend, search), again=True)
             if search.satisfices and search.size <= SIZES.small:
                 yield from _from_high_welfare(search)
             yield from tolerances.look_further(search, plan)

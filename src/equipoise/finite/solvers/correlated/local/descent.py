@@ -32,6 +32,7 @@ class Schedule(NamedTuple):
 SEARCH = Schedule(stiffness=(100, 1e5), step=(0.2, 2e-4), weight=(1, 1))
 FIRM = SEARCH._replace(margin=1e-3)  # in a large game, else some state ends at a dead end
 ADAPT = Schedule(stiffness=(3e3, 3e5), step=(0.03, 2e-4), weight=(1, 1))
+MEND = ADAPT._replace(margin=FIRM.margin)
 OBEY = SEARCH._replace(weight=(1e-9, 1e-9), margin=1e-4)
 RELEASE = Schedule(stiffness=(3e4, 3e4), step=(2e-3, 2e-5), weight=(0.1, 1e-6), margin=1e-4)
 
