@@ -37,7 +37,7 @@ def correlated_equilibria(search: CorrelatedSearch, effort: int) -> Proposals:
     if search.chooses and not (search.varied or search.has_equilibrium):
         yield "planner's policy", plan
         yield from tolerances.satisfice(search, plan, range(1))
-        yield from ties.obeyed_plans(search, plan, partial(selection.mend, search))
+        yield from ties.obeyed_plans(search, plan, partial(selection.repair, search))
     followed = search.judge.start is not None and search.has_equilibrium
     yield from _find(search)
     if search.chooses and search.has_equilibrium:

@@ -126,16 +126,16 @@ def follow(search: CorrelatedSearch, start: Floats) -> Proposals:
     """An equilibrium near `start`. Newton's steps keep to its branch; sweeps jump at its end."""
     yield "start", start
     if not search.has_equilibrium:
-        yield from _repair(search, start)
+        yield from repair(search, start)
 
 
 def mend(search: CorrelatedSearch, plan: Floats) -> Proposals:
     """An equilibrium near a pure plan. Descent mixes it first, or Newton's steps have no room."""
     passes = descent.affordable(search, DESCENT.passes, 1)
-    yield from _repair(search, descent.descend(search, plan, descent.MEND, passes))
+    yield from repair(search, descent.descend(search, plan, descent.MEND, passes))
 
 
-def _repair(search: CorrelatedSearch, start: Floats) -> Proposals:
+def repair(search: CorrelatedSearch, start: Floats) -> Proposals:
     """An equilibrium near a policy that is none."""
     before = search.judge.rank
     yield from restore(search, Newton(search, start, anywhere=False), "Newton steps")
