@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.core.arrays import Arrays, frozen
-from equipoise.core.concepts import Concept, constraints_of
+from equipoise.core.concepts import Chosen, Concept, constraints_of
 from equipoise.core.kinds import back_end, package
 from equipoise.core.records import Record, decode_concept, encode_concept, plain
 from equipoise.core.solution import Solution
@@ -44,6 +44,8 @@ def facts(learned: Learned, rows: int) -> Facts:
             proof = f"and proved to be {side} {figure(spent.bound, 4)}"
             proof = proof if np.isfinite(spent.bound) else "but NOT proved"
             lines.append(("Constraint", f"{text}, {proof}"))
+        for limit in learned.concept.subject_to if isinstance(learned.concept, Chosen) else ():
+            lines.append(("Limit", f"{limit}: asked of the fitted game only, and NOT proved"))
         lines.append(("Rare events", _rarity_text(bound)))
         if bound.defect:
             lines.append(("Defect", bound.defect))

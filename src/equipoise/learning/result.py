@@ -115,7 +115,7 @@ class Learned(Result, Generic[P]):
         objective: The value of the concept's objective on `model`; None if it has none.
         real_play: Each player's mean return in the environment itself (`values`), its standard
             `errors`, and the `episodes`. None if too little was played.
-        doubt: Why real play does not confirm a continuous policy, whose certificate then does not
+        doubt: Why the steps do not confirm a continuous policy, whose certificate then does not
             hold; otherwise None.
         parameters: The fitted ones of `ModelBased(dynamics=...)`; otherwise None.
         history: The learning curve: points with `steps`, `value`, `gap` and `violations`.

@@ -7,6 +7,7 @@ import pytest
 
 import equipoise as eq
 from equipoise.continuous.learning import planner
+from equipoise.continuous.learning.regression import fit_with_shocks
 from equipoise.continuous.learning.trials import Candidate
 from tests.fixtures.learning_environments import reaches_the_goal
 
@@ -162,3 +163,38 @@ def test_episodes_of_a_fixed_length_are_learned_as_a_horizon(tmp_path):
 def test_a_bad_known_part_is_refused(env, known, message):
     with pytest.raises(eq.InputError, match=message):
         eq.learn(env(), steps=20, discount=0.9, method=eq.ModelBased(**known))
+
+
+class Speeding(gymnasium.Env):
+    """The speed u pays u, and crashes with the chance u^2 / 100. The best is 0.25."""
+
+    observation_space = gymnasium.spaces.Box(-1, 1, (1,), float)
+    action_space = gymnasium.spaces.Box(0, 1, (1,), float)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1), {}
+
+    def step(self, action):
+        after, speed = self.np_random.uniform(-1, 1, 1), float(action[0])
+        return after, speed - 200 * (self.np_random.random() < speed**2 / 100), False, False, {}
+
+
+def test_a_few_crashes_leave_the_policy_in_doubt():
+    result = eq.learn(Speeding(), steps=1500, discount=0.9, seed=1)
+    assert "too noisy" in result.doubt
+
+
+@pytest.mark.slow
+def test_enough_crashes_teach_a_safe_speed():
+    speeds = eq.learn(Speeding(), steps=30_000, discount=0.9).policy(np.linspace([-1], [1]))
+    assert speeds.mean() == pytest.approx(0.25, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_shocks_do_not_drown_the_usual_output(seed):
+    rng, at = np.random.default_rng(seed), np.linspace([0], [1])
+    speeds = rng.random((20_000, 1))
+    paid = speeds - 200 * (rng.random(speeds.shape) < speeds**2 / 100)
+    best = at[fit_with_shocks(speeds, paid, rng)(at).argmax(), 0]
+    assert best == pytest.approx(0.25, abs=0.15)

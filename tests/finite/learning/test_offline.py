@@ -143,3 +143,40 @@ def test_the_command_learns_from_a_log(saved, tmp_path, capsys):
     assert "(grab, share) in state 0" in capsys.readouterr().out
     for wrong in [log], [log, "--discount", 0, "--steps", 9], [table, "--discount", 0]:
         assert run("learn", *wrong) == 2
+
+
+def tolls():
+    """Play starts in state 0, where alone speed costs, and then wanders in three others."""
+    rng = np.random.default_rng(0)
+    places = np.insert(rng.integers(1, 4, (500, 10)), 0, 0, axis=1)
+    log = pd.DataFrame({"state": places[:, :-1].ravel(), "to_state": places[:, 1:].ravel()})
+    fast = rng.integers(2, size=len(log))
+    return log.assign(a_car=fast, u_car=fast, cost=fast * (log.state == 0))
+
+
+@pytest.mark.parametrize("reorder", [lambda log: log.sample(frac=1, random_state=0), "state"])
+def test_a_log_out_of_order_must_mark_its_starts(reorder):
+    log = tolls()
+    mixed = reorder(log) if callable(reorder) else log.sort_values(reorder)
+    options = {"discount": 0.5, "concept": eq.Nash(constraints=[eq.Cost("cost") <= 0.2])}
+    with pytest.raises(eq.InputError, match="add a column named initial"):
+        eq.learn(mixed, **options)
+    ordered = eq.learn(log, **options)
+    assert ordered.policy[0][1] == pytest.approx(0.2, abs=0.02)
+    for marks in mixed.state == 0, 1.0 * (mixed.state == 0), np.where(mixed.state, "", "Yes"):
+        marked = eq.learn(mixed.assign(initial=marks), **options)
+        assert marked.policy[0] == pytest.approx(ordered.policy[0])
+    assert eq.learn(mixed, discount=0.5).policy[0][1] == pytest.approx(1)  # needs no start
+
+
+@pytest.mark.parametrize(("mark", "cause"), [(0.5, "row 1: initial is"), (0, "marks no row")])
+def test_marks_of_starts_are_checked(mark, cause):
+    with pytest.raises(eq.InputError, match=cause):
+        eq.learn(tolls().assign(initial=mark), discount=0.5)
+
+
+def test_a_learned_limit_is_said_to_be_unproved():
+    limited = eq.Correlated(eq.Welfare(), subject_to=[eq.Safety(["1"]) <= 0.5])
+    assert "fitted game only" in " ".join(
+        str(eq.learn(tolls(), discount=0.5, concept=limited)).split()
+    )

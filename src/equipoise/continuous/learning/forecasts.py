@@ -25,6 +25,7 @@ class _Settings(NamedTuple):
     rules: int = 64  # random ones, of which a quarter are constant
     remainder: float = 5e-3  # of the discounted weight, at which runs end
     max_steps: int = 300
+    clear: float = 12.0  # standard errors; a term is fitted from about 3, a quarter of this
     far: float = 3.0  # in quartile ranges: a state so far from the well paid ones is a runaway
 
 
@@ -71,6 +72,20 @@ class Forecaster:
         free = np.isinf(env.state_high - env.state_low) & (high > low)
         near = ((abs(x - middle) <= reach) | ~free).all(axis=1)
         return samples.where(near | (welfare >= np.quantile(welfare, 0.9)))
+
+    @cached_property
+    def drowned(self) -> bool:
+        """Whether noise in some reward could hide an effect as large as much of what was fitted.
+
+        Rare, large losses do that. The fit then drops the actions' effect, and any policy passes.
+        """
+        x, u, paid, after = self.fitted.samples[:4]
+        if isinstance(self.fitted, TabularFit):
+            means = self.fitted.outcomes(x, u)[0]
+        else:
+            means = self.fitted.model.reward(x, u, after)
+        noise = (paid - means).std(axis=0) * (np.ptp(paid, axis=0) > 0)
+        return bool((_SETTINGS.clear * noise / len(paid) ** 0.5 > means.std(axis=0)).any())
 
     def paths(
         self, rule: AnyRule | AffineRules, x: Floats, steps: int

@@ -113,6 +113,8 @@ class ContinuousLearner(Learner[Policy]):
         if report and (best := trials.winner(rivals, latest, report)) is not latest:
             report = trials.report(best, forecaster)
             defect = self._defect(report) or (defect and f"for a later candidate, {defect}")
+        if defect is None and forecaster.drowned:
+            defect = "the rewards are too noisy for these steps to show what the actions are worth"
         self._update_constraints()
         policy = self._safety.laid_out(
             found.solved[0] if found.solved and best is last else self._safety.policy(best.rule)
@@ -192,6 +194,8 @@ class ContinuousLearner(Learner[Policy]):
             self._record((played.mean(axis=0) if len(played) else forecaster.values(rule)).sum())
             if box.open:
                 scout(forecaster, goal, max(self._length(), self._trials.length), rng)
+            if forecaster.drowned:  # play near a rule that is only a guess would never correct it
+                rule = None
         explore(self._safety, goal, self._length(), rule, rng)
 
     def _confirm(self, end: int) -> None:

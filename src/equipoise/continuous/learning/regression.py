@@ -29,6 +29,8 @@ class _Settings(NamedTuple):
     least_samples: int = 3000  # however many inputs there are
     least_spread: float = 0.15  # of the mean spread, when samples are weighted
     faint: float = 0.01  # the relative error under which samples are not weighted
+    shock: float = 10.0  # the least error that is one, in the range of the middle 90% of errors
+    drowning: float = 4.0  # and in standard deviations of the output
     odds_prior: float = 0.003  # the precision of a logistic fit's weights
     odds_level: float = 0.01  # how often constant odds are taken for varying ones
 
@@ -84,6 +86,27 @@ class Fits(NamedTuple):
 def fit(inputs: Floats, outputs: Floats, rng: np.random.Generator) -> Regression:
     """The means of (n, K) outputs, given (n, D) inputs."""
     return fit_with_spread(inputs, outputs, np.zeros(outputs.shape, int), rng).mean
+
+
+def fit_with_shocks(inputs: Floats, outputs: Floats, rng: np.random.Generator) -> Regression:
+    """The same where rare, large shocks, such as crashes, may strike.
+
+    They would drown all else in least squares. So the other samples give the usual output, and the
+    shocks count at their fitted chance.
+    """
+    plain = fit(inputs, outputs, rng)
+    low, middle, high = np.quantile(errors := outputs - plain(inputs), [0.05, 0.5, 0.95], axis=0)
+    least = np.maximum(_SETTINGS.shock * (high - low), _SETTINGS.drowning * outputs.std(axis=0))
+    struck = (abs(errors - middle) > least) & (np.ptp(outputs, axis=0) > 0)
+    if not struck.any():
+        return plain
+    means = outputs.copy()
+    for column in np.flatnonzero(struck.any(axis=0)):
+        hit, own = struck[:, column], outputs[:, [column]]
+        usual = fit(inputs[~hit], own[~hit], rng)(inputs)
+        chances = special.expit(fit_odds(inputs, hit)(inputs))
+        means[:, [column]] = usual + (own - usual)[hit].mean() * chances
+    return fit(inputs, means, rng)
 
 
 def fit_with_spread(

@@ -14,6 +14,7 @@ from equipoise.continuous.learning.regression import (
     Regression,
     fit,
     fit_odds,
+    fit_with_shocks,
     fit_with_spread,
     nothing,
     standard_units,
@@ -275,8 +276,8 @@ def _fit_rewards(inputs: Floats, rewards: Floats, rng: np.random.Generator) -> R
     """Agents that are paid much alike get one fit for their mean, and one each for the rest."""
     players, mean = rewards.shape[1], rewards.mean(axis=1, keepdims=True)
     if players == 1 or (rewards - mean).std(axis=0).max() > _SETTINGS.team * mean.std():
-        return fit(inputs, rewards, rng)
-    found = fit(inputs, np.hstack([mean, rewards - mean]), rng)
+        return fit_with_shocks(inputs, rewards, rng)
+    found = fit_with_shocks(inputs, np.hstack([mean, rewards - mean]), rng)
     mix = np.vstack([np.ones(players), np.eye(players)])
     return found._replace(linear=found.linear @ mix, outputs=found.outputs @ mix)
 

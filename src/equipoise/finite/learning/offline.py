@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from equipoise.core.arrays import Floats
+from equipoise.core.concepts import Chosen, Concept, constraints_of
 from equipoise.core.errors import InputError
 from equipoise.core.verbs import assess
 from equipoise.finite.game.game import ByState, FiniteGame
@@ -28,6 +29,12 @@ _METHOD = "estimate from a log and solve"
 def learn_from_log(log: Log, task: Task) -> Learned[ByState]:
     if isinstance(task.method, LearningMethod):
         raise InputError(f"{type(task.method).__name__} needs an environment, not a log")
+    if _counts_from_the_start(task.concept) and not log.shows_starts:
+        raise InputError(
+            "objectives, limits and constraints count from the start of play, which this log does "
+            "not show, since many rows do not carry on from the one before; put them in order of "
+            "play, or add a column named initial with 1 in the first row of each episode"
+        )
     tally = _tally_of(log, observed_names(task.concept))
     model = _game(log, tally, task.discount)
     concept = with_estimates(concept_of(task), tally, model)
@@ -57,6 +64,11 @@ def learn_from_log(log: Log, task: Task) -> Learned[ByState]:
     )
 
 
+def _counts_from_the_start(concept: Concept | None) -> bool:
+    chosen = isinstance(concept, Chosen) and (concept.objective is not None or concept.subject_to)
+    return bool(chosen or constraints_of(concept))
+
+
 def game_in_log(log: Log, discount: float) -> FiniteGame:
     return _game(log, _tally_of(log), discount)
 
@@ -75,8 +87,7 @@ def _tally_of(log: Log, cost_names: tuple[str, ...] = ()) -> Tally:
     costs = np.transpose([log.column(name) for name in cost_names])
     tally.add(Batch(rows, log.rewards, log.successors, costs))
     tally.seen[log.states] = True
-    # An episode begins wherever a row does not carry on from the one before.
-    np.add.at(tally.starts, log.states[log.states != np.append(-1, log.successors[:-1])], 1)
+    np.add.at(tally.starts, log.starts, 1)
     for mask, labels, played in zip(tally.masks(), log.action_labels, log.actions.T, strict=True):
         if len(labels) > 1 and not labels[-1]:
             mask[:, -1] = False

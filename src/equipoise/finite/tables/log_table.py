@@ -29,6 +29,7 @@ from equipoise.tables.sheet import Faults, Sheet, quoted
 
 # What R, pandas, SQL, Stata and Excel write for a blank.
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "\\n", ".", "-"}
+_YES, _NO = {"1", "true", "yes"}, {"0", "false", "no"} | _MISSING
 _PAIRS = re.compile(r"\{.*\}|.*:\s*(0?[.,]\d+|\d+/\d+|1)")
 
 
@@ -81,6 +82,7 @@ def _log_in(sheet: Sheet) -> Log:
                 f"that player acts in state {quoted(names[states[row]])} in other rows"
             )
     names, successors = _successors(sheet, layout, names, faults)
+    first = _first_rows(sheet, layout, faults)
     faults.raise_any()
     names, rank = _sorted(names)
     return Log(
@@ -91,8 +93,25 @@ def _log_in(sheet: Sheet) -> Log:
         actions=np.column_stack(actions),
         rewards=rewards,
         successors=np.append(rank, len(names))[successors],
+        first=first,
         column=partial(_column, sheet),
     )
+
+
+def _first_rows(sheet: Sheet, layout: Layout, faults: Faults) -> np.ndarray | None:
+    if "initial" not in layout.single:
+        return None
+    labels, codes = cells.labelled(sheet.columns[layout.single["initial"]])
+    marks = [cells.folded(label) for label in labels]
+    for code in faults.first_few(i for i, own in enumerate(marks) if own not in _YES | _NO):
+        row = sheet.row_numbers[np.argmax(codes == code)]
+        faults.add(
+            f"row {row}: initial is {quoted(labels[code])}; "
+            f"in a log it is 1 in the first row of an episode, and otherwise 0 or blank"
+        )
+    if set(marks) <= _NO:
+        faults.add("initial marks no row as the first of an episode")
+    return np.asarray(np.array([own in _YES for own in marks])[codes])
 
 
 def _column(sheet: Sheet, name: str) -> Floats:
