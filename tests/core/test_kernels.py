@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import pytest
 
-from equipoise.core.kernels import subroutine
+from equipoise.core.kernels import _OPTIONS, is_finite, subroutine
 
 CALLEE = """\
 from constants import NUMBER
@@ -75,3 +75,9 @@ def test_a_subroutine_is_compiled_once_and_python_can_call_it():
     assert numba.njit(lambda own, k: entry(own, 0) + entry(own, 1) + entry(own, k))(numbers, 2) == 7
     assert len(entry.compiled.signatures) == 1
     assert entry(numbers, 1) == 2
+
+
+@pytest.mark.parametrize("number", [np.nan, np.inf, -np.inf, 1.0])
+def test_a_kernel_can_tell_whether_a_sum_is_finite(number):
+    test = numba.njit(**_OPTIONS)(lambda a, b: is_finite(a + b))
+    assert test(number, 1.0) == np.isfinite(number)

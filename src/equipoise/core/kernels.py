@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 import threading
@@ -48,6 +49,12 @@ def kernel(function: _Function) -> _Function:
 def inner_kernel(function: _Function) -> _Function:
     """A kernel that only other kernels call. Inlining it spares the counting of references."""
     return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+@inner_kernel
+def is_finite(number: float) -> bool:
+    """For kernels. Numba's own test subtracts a sum from itself, which reordering turns into 0."""
+    return abs(number) < math.inf
 
 
 def subroutine(function: _Function) -> _Function:

@@ -317,3 +317,46 @@ def test_a_crowds_capacities_are_kept_whether_or_not_they_bind(capacity):
     solution = eq.solve(game, PLANS)
     assert solution.plan == pytest.approx(np.full((8, 150), min(0.5, capacity / 8)), abs=1e-6)
     assert solution.certificate.kind == "bound"
+
+
+@pytest.mark.parametrize("most", [10, np.inf])
+def test_a_gain_between_fixed_costs_is_found(most):
+    """An exhaustible stock, sold in eight of twenty seasons: only the amounts are wrong."""
+    game = eq.ContinuousGame(
+        rewards=lambda x, u, _: (9 - u) * u - 4 * (u > 0),
+        dynamics=lambda x, u, _: x - u,
+        actions=[eq.Box(0, most)],
+        states=eq.Box(0, np.inf),
+        initial=[21.0],
+        horizon=20,
+        discount=0.95,
+    )
+    weights = 0.95 ** np.arange(8)
+    best = (9 - (72 - 42) / (1 / weights).sum() / weights) / 2  # equal discounted margins
+    plan = np.append(best + 0.2 * np.eye(8)[3] - 0.2 * np.eye(8)[0], np.zeros(12))
+    gain = weights @ ((9 - best) * best - (9 - plan[:8]) * plan[:8])
+    verdict = eq.certify(game, plan[:, None], PLANS)
+    assert not verdict.holds and verdict.gain >= gain - 1e-5
+
+
+@pytest.mark.parametrize(("start", "thrust"), [([-100], 1000), ([-100, -50], 100)])
+def test_least_fuel_meets_a_terminal_equation(start, thrust):
+    """A step to NaN at the last barriers must not lose the answer."""
+    axes = np.eye(len(start))
+    drift, push = np.kron([[1, 10], [0, 1]], axes), np.kron([[0.1], [0.02]], axes)
+
+    def arrival(x, u, t):
+        miss = drift @ x + push @ u
+        return jnp.where(t == 9, jnp.concatenate([miss, -miss]), -1.0)
+
+    game = eq.ContinuousGame(
+        rewards=lambda x, u, _: -jnp.abs(u).sum()[None],
+        dynamics=lambda x, u, _: drift @ x + push @ u,
+        constraints=arrival,
+        actions=[eq.Box([-thrust] * len(start), thrust)],
+        states=eq.Box(-np.inf, np.inf),
+        initial=start + [0] * len(start),
+        horizon=10,
+        discount=1,
+    )
+    assert eq.solve(game, PLANS).values[0] == pytest.approx(sum(start) / 0.9, rel=1e-5)

@@ -23,7 +23,7 @@ from equipoise.continuous.game.policies import Table
 from equipoise.continuous.game.spaces import Box
 from equipoise.core.arrays import Floats, Integers
 from equipoise.core.errors import InputError
-from equipoise.core.kernels import inner_kernel, kernel
+from equipoise.core.kernels import inner_kernel, is_finite, kernel
 
 _CROWDED = np.array([0.04, 0.1, 0.18, 0.28, 0.4, 0.6, 0.9])  # in cells from a threshold
 _THIN = 1e-2  # a cell this much narrower than usual lies across a branch point
@@ -222,7 +222,7 @@ def _terms(levels: Floats, sizes: Integers, point: Floats, columns: Integers, ou
     stride = count
     for k in range(len(sizes)):
         stride //= sizes[k]
-        x, cell, last = point[k] if np.isfinite(point[k]) else levels[k, 0], 0, sizes[k] - 1
+        x, cell, last = point[k] if is_finite(point[k]) else levels[k, 0], 0, sizes[k] - 1
         while last - cell > 1:
             middle = (cell + last) >> 1
             cell, last = (middle, last) if levels[k, middle] <= x else (cell, middle)

@@ -14,7 +14,7 @@ from scipy.sparse import linalg
 
 from equipoise.continuous.control.grids import StateGrid
 from equipoise.core.arrays import Floats, Integers
-from equipoise.core.kernels import inner_kernel, kernel
+from equipoise.core.kernels import inner_kernel, is_finite, kernel
 
 # Splines overshoot, and where play moves slowly policy iteration learns to live off that.
 _DISSIPATION = 0.05
@@ -116,7 +116,7 @@ def _basis(point: Floats, shape: Integers, first: Integers, basis: Floats) -> in
     for k in range(len(point)):
         if k == 3 or shape[k] == 1:
             return int(point[k]) * shape[0] * shape[1] * shape[2]
-        t = point[k] if np.isfinite(point[k]) else 0.0
+        t = point[k] if is_finite(point[k]) else 0.0
         inside = min(max(t, 0.0), shape[k] - 3.0)
         first[k] = min(int(inside), shape[k] - 4)
         s = inside - first[k]

@@ -25,7 +25,7 @@ from equipoise.continuous.open_loop.newton import (
     move,
 )
 from equipoise.core.arrays import Floats
-from equipoise.core.kernels import inner_kernel, kernel
+from equipoise.core.kernels import inner_kernel, is_finite, kernel
 
 RUNNING, CONVERGED, STUCK = range(3)
 _SHORTEST, _MEMORY = 1e-6, 8  # share of a step; past errors of a game, of which it must beat one
@@ -70,7 +70,7 @@ def iterate(
     now = new = measure(tapes, point, barrier, penalty, residual, pulls)
     most_infeasible, polished = 1e3 * max(1.0, now[0]), False
     for count in range(rounds):
-        if not math.isfinite(now[1] + now[3]) or (remembered > _PATIENCE and barrier < _FINE):
+        if not is_finite(now[1] + now[3]) or (remembered > _PATIENCE and barrier < _FINE):
             return STUCK, barrier, count
         eager = eager and count < _PATIENCE and last_shift == 0 and len(aims) > 0
         while now[2] <= 10 * barrier and (not eager or barrier <= target):
@@ -110,12 +110,12 @@ def iterate(
                 length = share * min(primal, dual)
                 move(tapes, point, step, changes, length, length, trial)
             new = measure(tapes, trial, barrier, penalty, residual, pulls)
-            if math.isfinite(new[1] + new[3]) and new[0] <= most_infeasible:
+            if is_finite(new[1] + new[3]) and new[0] <= most_infeasible:
                 accepted = eager or _improves(past[:remembered], new, system.symmetric, size)
                 # Near the answer, a full step may add a little to both (the Maratos effect).
                 if share == 1 and shift == 0 and new[3] < now[3] / 2:
                     accepted = accepted or new[1] - now[1] < min(now[3], 0.01)
-        if not accepted and (least_shift >= 1e4 or not math.isfinite(new[1] + new[3])):
+        if not accepted and (least_shift >= 1e4 or not is_finite(new[1] + new[3])):
             return STUCK, barrier, count
         # Steps that keep being cut come from a model that is trusted too far.
         least_shift = max(10 * shift, 1e-4) if share < 0.01 else least_shift / 10

@@ -9,7 +9,7 @@ from equipoise.continuous.open_loop.kkt import System, assemble, factorise, subs
 from equipoise.continuous.open_loop.passes import HELD, backward, forward
 from equipoise.continuous.open_loop.tape import ACTION, COST, LIMIT, STATE, Code
 from equipoise.core.arrays import Floats, Integers
-from equipoise.core.kernels import inner_kernel, kernel
+from equipoise.core.kernels import inner_kernel, is_finite, kernel
 
 REGULARISATION, LEAST_BLUR = 1e-9, 1e-8
 Measures = tuple[float, float, float, float]
@@ -109,7 +109,7 @@ def factorised(tapes: Tapes, point: Point, shift: float, numbers: Floats) -> boo
     balance = total = 0.0
     for k in range(len(signs)):
         balance, total = balance + signs[k] - (1.0 if numbers[k] > 0 else -1.0), total + numbers[k]
-    return math.isfinite(total) and not (system.symmetric and balance > 0)
+    return is_finite(total) and not (system.symmetric and balance > 0)
 
 
 @kernel

@@ -133,6 +133,16 @@ class Tape:
         arguments = sparse.csr_array((data, (rows, columns)), self.arguments.shape)
         return replace(self, arguments=arguments, levels=levels).only(kept)
 
+    def between_steps(self, values: Floats) -> Tape:
+        """The smooth piece on which `values` lie: each step is a LIMIT that keeps its side."""
+        steps = (self.kinds == STEP) & self.moving
+        levels = self.levels + self.arguments @ np.where(steps, values, 0)
+        signs = np.repeat(np.where(steps & (values > 0), -1.0, 1.0), 2)
+        arguments = sparse.diags_array(signs) @ self.arguments @ sparse.diags_array(1.0 * ~steps)
+        (arguments := arguments.tocsr()).eliminate_zeros()
+        kinds = np.where(steps, np.int8(LIMIT), self.kinds)
+        return replace(self, kinds=kinds, arguments=arguments, levels=signs * levels)
+
     def scaled(self, units: Floats) -> Tape:
         """With each value in its unit. Among atoms, only a RAMP may have another than 1."""
         rows = np.repeat(1 / units, 2)

@@ -10,6 +10,7 @@ import numpy as np
 
 from equipoise.continuous.open_loop import passes
 from equipoise.continuous.open_loop.optimiser import SETTINGS as OPTIMISER
+from equipoise.continuous.open_loop.optimiser import Optimiser
 from equipoise.continuous.open_loop.problem import Problem
 from equipoise.continuous.open_loop.tape import ACTION, COST, LIMIT, Tape
 from equipoise.core.arrays import Floats, Integers
@@ -23,6 +24,7 @@ class _Settings(NamedTuple):
     breach: float = 2e-8  # that counts as rounding, in units
     shifts: int = 33  # of an action at all steps, where functions have steps
     switches: int = 64  # actions that are switched on or off, one at a time
+    far: float = 1e3  # units above its floor, up to which a switched action goes
     snap: float = 1e-5  # an action so near a limit, or 0, is also tried on it
 
 
@@ -59,6 +61,7 @@ def best_deviation(
         tried += _jumps(tried[0], actions.reshape(len(problem.actions), -1), ends)
     runs = [
         (
+            optimiser,
             own,
             inputs[slots],
             OPTIMISER.cold if k else OPTIMISER.warm / 100,
@@ -67,11 +70,18 @@ def best_deviation(
         for k, inputs in enumerate(begins)
     ]
     if problem.stepped:
-        runs += [(other, tried[0], OPTIMISER.cold, ()) for other in _switched(own, tried[0])]
-    for program, inputs, barrier, widths in runs:
+        # Every other run may cross a step, and so miss a gain beside the plan.
+        piece = own.between_steps(passes.run(own, tried[0])[0])
+        runs.append((Optimiser(piece), piece, tried[0], OPTIMISER.warm, ()))
+        capped = replace(own, high=np.fmin(own.high, _far_caps(own)))
+        switching = Optimiser(capped)
+        runs += [
+            (switching, one, tried[0], OPTIMISER.cold, ()) for one in _switched(capped, tried[0])
+        ]
+    for method, program, inputs, barrier, widths in runs:
         if out_of_time():
             break
-        found = optimiser.solve(program, inputs, weight, barrier, _SETTINGS.target, widths)
+        found = method.solve(program, inputs, weight, barrier, _SETTINGS.target, widths)
         settled |= program is own and found.settled and found.breach <= _SETTINGS.breach
         tried.append(snapped := found.values)
         for end in ends:
@@ -95,6 +105,12 @@ def _jumps(plan: Floats, actions: Integers, ends: Sequence[Floats]) -> list[Floa
             found.append(changed := plan.copy())
             changed[slots] = np.clip(plan[slots] + shift, ends[0][slots], ends[1][slots])
     return found
+
+
+def _far_caps(own: Tape) -> Floats:
+    """For actions that have only a floor, since a cap is what holds one on it."""
+    floored = (own.kinds == ACTION) & np.isfinite(own.low) & np.isinf(own.high)
+    return np.where(floored, own.low + _SETTINGS.far, np.inf)
 
 
 def _switched(own: Tape, plan: Floats) -> Iterator[Tape]:
