@@ -4,6 +4,7 @@ import sys
 
 import cloudpickle
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -73,3 +74,28 @@ def test_feedback_from_another_start_compiles_nothing(compilations):
     assert not compilations
     # With logarithmic rewards and growth, each value is linear in the logarithm of the stock.
     assert other.values - first.values == pytest.approx(np.log(0.7) / (1 - 0.9 * 0.5), rel=1e-4)
+
+
+@pytest.mark.slow
+def test_a_projection_ends_though_its_test_hangs_on_rounding():
+    """Two parties take turns at saving, in units in which a batch of projections never ended."""
+    output, saved = 1000, 0.3004241901712033
+    capital = output ** (1 / 0.64)
+
+    def spent(x, u):
+        return jnp.where(x[1] == 0, u[0], u[1])
+
+    def dynamics(x, u, _):
+        left = output * x[0] ** 0.36 - spent(x, u)
+        return eq.Lottery(jnp.array([[left, x[1]], [left, 1 - x[1]]]), jnp.array([0.7, 0.3]))
+
+    game = eq.ContinuousGame(
+        rewards=lambda x, u, _: jnp.where(jnp.arange(2) == x[1], 1, 0.5) * jnp.log(spent(x, u)),
+        dynamics=dynamics,
+        actions=[eq.Box(0, np.inf)] * 2,
+        states=eq.Box([0, 0], [np.inf, 1], integer=[False, True]),
+        region=eq.Box([0.02 * capital, 0], [0.5 * capital, 1]),
+        initial=[0.1 * capital, 0],
+        discount=0.95,
+    )
+    assert eq.certify(game, lambda x: jnp.ones(2) * (1 - saved) * output * x[0] ** 0.36, eq.Nash())

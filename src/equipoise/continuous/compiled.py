@@ -137,6 +137,19 @@ def _executable(lowered: Any) -> Callable[..., Any]:
     return found
 
 
+def loop_while(goes_on: Callable[[Any], Traced], advance: Callable[[Any], Any], start: Any) -> Any:
+    """`lax.while_loop` for a test on real numbers, which is made once a round and carried.
+
+    Over a batch JAX makes it twice, to go on and to choose the rows that advance. If the two round
+    differently, the loop goes on for ever and no row moves.
+    """
+
+    def round_(carry: tuple[Traced, Any]) -> tuple[Traced, Any]:
+        return goes_on(after := advance(carry[1])), after
+
+    return jax.lax.while_loop(lambda carry: carry[0], round_, (goes_on(start), start))[1]
+
+
 def rowwise(
     function: Callable[..., Any], shared: int = 0, chunk: int = 512, lone: bool = False
 ) -> Callable[..., Any]:

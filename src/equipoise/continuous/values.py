@@ -24,6 +24,7 @@ from equipoise.core.progress import Budget, out_of_time
 
 # Relative errors that end the simulation, each once it has played so many steps in all.
 _ENOUGH = (5e-5, 0), (4e-4, 1e6), (1e-3, 8e6), (np.inf, 3e7)
+_TAIL = 100  # the runs that show how heavy it is
 _SIDES = 400, 40, 14  # of the lattice, for one, two and three states
 
 
@@ -79,13 +80,29 @@ def _simulated(payoffs: Payoffs, policy: Policy) -> Iterator[tuple[Floats, Float
     steps, rng, batches = rollouts.steps_until(1e-5), rollouts.draws(2), [rollouts.held]
     while True:
         weights = np.concatenate([batch.weights for batch in batches])
-        means, errors = weighted_mean(np.vstack([batch.sums[0] for batch in batches]).T, weights)
-        yield means, errors + max((batch.unseen for batch in batches), key=np.sum)
+        means, errors = weighted_mean(sums := np.vstack([b.sums[0] for b in batches]).T, weights)
+        unseen = max((batch.unseen for batch in batches), key=np.sum)
+        yield means, errors + unseen + _beyond_the_runs(sums, weights)
         wanted = max(error for error, least in _ENOUGH if len(weights) * steps * cost >= least)
         if out_of_time() or wanted == np.inf or not (errors > wanted * np.abs(means)).any():
             return
         runs = min(len(weights), 32 * ROWS)
         batches.append(rollouts.play(no_change(game), runs, steps, rng))
+
+
+def _beyond_the_runs(sums: Floats, weights: Floats) -> Floats:
+    """What a tail without a variance adds to each mean past the worst run, by Hill's estimate.
+
+    A loop that is barely stable under lost inputs has one, and its standard error is far too small.
+    """
+    count = min(_TAIL, len(weights) // 10)
+    sizes = abs(sums - np.median(sums, axis=1, keepdims=True)) * weights / weights.sum()
+    tail = np.sort(sizes, axis=1)[:, -count - 1 :]
+    with np.errstate(all="ignore"):
+        heaviness = np.log(tail / tail[:, :1]).sum(axis=1) / count  # 1 over the tail's index
+        most = (heaviness * (1 + 1 / np.sqrt(count))).clip(max=1)  # with its own standard error
+        beyond = tail[:, 0] * count**most / (1 / most - 1).clip(0.1)
+    return np.where((heaviness > 0.5) & np.isfinite(beyond), beyond, 0)
 
 
 def _on_lattice(each: list[Payoffs], policy: Policy) -> tuple[Floats, Floats]:

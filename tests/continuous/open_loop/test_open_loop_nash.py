@@ -360,3 +360,14 @@ def test_least_fuel_meets_a_terminal_equation(start, thrust):
         discount=1,
     )
     assert eq.solve(game, PLANS).values[0] == pytest.approx(sum(start) / 0.9, rel=1e-5)
+
+
+def test_the_gain_is_the_largest_of_any_player():
+    game = games.game(
+        lambda x, u, _: jnp.array([1, 100]) * (u - u**2),
+        lambda x, u, _: x,
+        [eq.Box(0, 1)] * 2,
+        [0.0],
+    )
+    verdict = eq.certify(game, np.tile([0.1, 0.4], (8, 1)), PLANS)
+    assert verdict.gain == pytest.approx(8 * 100 * 0.1**2, rel=1e-3)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from equipoise.continuous.compiled import Traced, rowwise
+from equipoise.continuous.compiled import Traced, loop_while, rowwise
 from equipoise.continuous.game.graphs import Recording
 from equipoise.continuous.game.packing import INSIDE, Packing, packing_at
 from equipoise.continuous.game.recording import Unrecordable, record
@@ -91,7 +91,7 @@ class FeasibleMap:
                 found = jnp.where(fails(found), stepped, found)
             return carry[0] + 1, found
 
-        tries, found = jax.lax.while_loop(
+        tries, found = loop_while(
             lambda carry: (carry[0] < len(proposals)) & fails(carry[1]), advance, (0, u)
         )
         return found, (tries > 0) & ~fails(found)
@@ -159,7 +159,7 @@ class FeasibleMap:
             return count + 1, jnp.where(free, jnp.clip(point, self.box.low, self.box.high), start)
 
         still, start = jax.lax.stop_gradient((x, u))
-        return jax.lax.while_loop(unfinished, advance, (0, start))[1]
+        return loop_while(unfinished, advance, (0, start))[1]
 
     def _faces(self, x: Traced, u: Traced, free: Traced) -> tuple[Traced, Traced, Traced]:
         """Each margin's signed distance and unit normal, and the distances (2, A) past the box.

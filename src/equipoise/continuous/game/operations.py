@@ -15,6 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from equipoise.continuous.compiled import loop_while
+
 
 class Operation(NamedTuple):
     """`function(*operands, **settings)`. Loops and branches get their bodies as `bodies` too."""
@@ -29,7 +31,7 @@ def _cond(index: Any, *operands: Any, bodies: Any) -> Any:
 
 def _while(*operands: Any, bodies: Any, cond_nconsts: int, body_nconsts: int) -> Any:
     (test, step), end = bodies, cond_nconsts + body_nconsts
-    return lax.while_loop(
+    return loop_while(
         lambda carry: test(*operands[:cond_nconsts], *carry)[0],
         lambda carry: step(*operands[cond_nconsts:end], *carry),
         list(operands[end:]),

@@ -46,7 +46,7 @@ def certify_plan(
     gap, player = float(gaps.max()), int(gaps.argmax())
     return PlanCertificate(
         holds=gap <= tolerance and found.defect is None,
-        gain=float(found.gains[player]),
+        gain=float(found.gains.max()),
         gap=gap,
         tolerance=tolerance,
         player=player,
