@@ -26,6 +26,7 @@ class NewtonSettings(NamedTuple):
     exact: float = 1e-11  # the error that ends the steps
     steps: int = 25
     setbacks: int = 7  # steps in a row that may fail to cut the least error by a fifth
+    rest: float = 1e-3  # a relative change of the error that ends the steps towards a goal
     # A step asks only for this share of the error to remain. The constraints of a mixed equilibrium
     # depend on each other, and their linear models may admit no point where the true ones do.
     remainder: float = 1e-3
@@ -34,6 +35,16 @@ class NewtonSettings(NamedTuple):
 
 
 NEWTON = NewtonSettings()
+
+
+def _until_at_rest(steps: Iterator[tuple[Floats, float]]) -> Iterator[tuple[Floats, float]]:
+    """Where the goal is out of reach the error stops moving, and each further program is wasted."""
+    before = math.inf
+    for policy, error in steps:
+        yield policy, error
+        if math.isclose(error, before, rel_tol=NEWTON.rest):
+            return
+        before = error
 
 
 class Newton:
@@ -56,7 +67,7 @@ class Newton:
             return loss - ceiling, *excesses
 
         steps = self._iterate(lambda point, unit: self._goal_step(point, unit, ceiling), breaches)
-        return min(steps, key=lambda step: step[1])[0]
+        return min(_until_at_rest(steps), key=lambda step: step[1])[0]
 
     def _iterate(
         self,
