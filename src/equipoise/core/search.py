@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar, cast
 
 from equipoise.core.certificate import Certificate
@@ -40,10 +40,12 @@ class Judge(ABC, Generic[G, P, C]):
             the first.
         latest: The certificate of the last candidate, unless it was not worth checking.
         start: The policy at which the built-in methods are to begin, if the user gave one.
+        waiting: The methods that follow the one at work.
     """
 
     policy: P
     start: P | None = None
+    waiting: Sequence[Method] = ()
 
     def __init__(self, game: G, concept: Concept, tolerance: float, budget: Budget) -> None:
         self.game, self.concept, self.tolerance, self.budget = game, concept, tolerance, budget
@@ -57,7 +59,9 @@ class Judge(ABC, Generic[G, P, C]):
 
     def improvements(self, methods: Iterable[Method], seed: int) -> Iterator[P]:
         """Run the methods in turn until the search is over, and give each new best policy."""
-        for method in methods:
+        self.waiting = list(methods)
+        while self.waiting:
+            method, *self.waiting = self.waiting
             for name, policy in self._candidates(method, seed):
                 if self.consider(name, policy):
                     yield policy

@@ -13,7 +13,7 @@ from tests.fixtures import continuous_timed as timed
 
 
 def fitted(game, tolerance=1e-4):
-    rules = fitted_rules(payoffs_for(game, eq.Nash()), tolerance, 0, None)
+    rules = fitted_rules(payoffs_for(game, eq.Nash()), tolerance, 0, None, last=True)
     return policy_of(game, next(rules))
 
 
@@ -36,6 +36,16 @@ def test_each_step_of_a_horizon_gets_its_own_rule():
     for t in range(5):
         exact = np.array([known.nash(own, t) for own in x])
         assert policy(x, t) == pytest.approx(exact, abs=0.01)
+
+
+@pytest.mark.slow
+def test_a_hopeless_rule_is_offered_only_where_no_method_follows():
+    game = eq.games.network_flow(users=4, relays=4, paths=4, top_gain=2)
+    payoffs = payoffs_for(game, eq.PotentialOptimum())
+    assert not list(fitted_rules(payoffs, 1e-4, 0, None, last=False))
+    with pytest.raises(eq.NotCertified) as refusal:
+        eq.solve(game, eq.PotentialOptimum(), method=eq.Fitted())
+    assert refusal.value.solution.method == "Fitted"
 
 
 @pytest.mark.slow

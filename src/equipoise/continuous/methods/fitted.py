@@ -46,6 +46,5 @@ class Fitted(Solver["ContinuousJudge"]):
     def propose(self, judge: ContinuousJudge, seed: int) -> Candidates:
         from equipoise.continuous.solvers.fitted import fitted_rules
 
-        return judge.candidates(
-            self, fitted_rules(judge.payoffs, judge.tolerance, seed, judge.start)
-        )
+        rules = fitted_rules(judge.payoffs, judge.tolerance, seed, judge.start, not judge.waiting)
+        return judge.candidates(self, rules)

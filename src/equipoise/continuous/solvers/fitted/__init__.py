@@ -90,9 +90,13 @@ class _Round(NamedTuple):
 
 
 def fitted_rules(
-    payoffs: Payoffs, tolerance: float, seed: int, start: AnyPolicy | None
+    payoffs: Payoffs, tolerance: float, seed: int, start: AnyPolicy | None, last: bool
 ) -> Iterator[Ridges]:
-    """One rule for each basis, unless its regret shows that it would not pass."""
+    """One rule for each basis, unless its regret shows that it would not pass.
+
+    The best of those follows. A hopeless one for one payoff is worth the cost of its certificate
+    only if no other method is left (`last`), or no time.
+    """
     game, rng, basis = payoffs.game, np.random.default_rng(seed), Basis.affine(payoffs)
     x = _starts(game, max(512, 4 * basis.size * len(basis.rule.weights)), rng)
     u = probes.inner_actions(game, x)[0] if start is None else start.actions(x)
@@ -118,7 +122,9 @@ def fitted_rules(
             held = found
         if found.regret > _SETTINGS.hopeless[len(payoffs) == 1] or out_of_time():
             break
-    if held is not None and held.regret > 0:
+    if held is None or not held.regret > 0:
+        return
+    if last or out_of_time() or len(payoffs) > 1 or held.regret <= _SETTINGS.hopeless[1]:
         yield held.basis.rule
 
 
