@@ -182,3 +182,27 @@ def test_separate_observations_and_endings_serve_a_nash_equilibrium():
     result = eq.learn(Pair(), steps=1000, discount=0.9, concept=eq.Nash())
     # Each agent's Riccati equation at the discount 0.72 gives the gain 0.523.
     assert result.policy([0.5, -0.5]) == pytest.approx([-0.262, 0.262], abs=0.04)
+
+
+class Stock(gymnasium.Env):
+    """A stock that is refilled at random. No more than is there may be taken."""
+
+    observation_space = gymnasium.spaces.Box(0, 2, (1,), np.float64)
+    action_space = gymnasium.spaces.Box(0, 2, (1,), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.left = np.ones(1), 20
+        return self.x, {}
+
+    def step(self, action):
+        self.x = (self.x - action + self.np_random.uniform(-0.1, 1.5)).clip(0, 2)
+        self.left -= 1
+        return self.x, float(action[0]), False, not self.left, {}
+
+
+@pytest.mark.slow
+def test_a_verdict_is_given_though_no_action_is_feasible_beyond_the_states_limits():
+    result = eq.learn(Stock(), steps=600, discount=0.8, constraints=lambda x, u: u - x)
+    assert result.policy([1.0]) == pytest.approx([1.0], abs=0.01)
+    assert result.certificate.holds

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import pairwise
+from types import ModuleType
 from typing import Any
 
 import jax.numpy as jnp
@@ -83,6 +84,13 @@ def nash_policy(game: ContinuousGame, task: Task) -> tuple[Policy, Certificate]:
     return found.policy, found.certificate
 
 
+class _Extended(Policy):
+    """Acts beyond the states' limits as on them. A search looks there, though no play goes."""
+
+    def _within_limits(self, x: Any, xp: ModuleType) -> Any:
+        return x if self.limits is None else xp.clip(x, self.limits.low, self.limits.high)
+
+
 def verdict(
     build: Callable[[], ContinuousGame],
     policy: Policy,
@@ -93,7 +101,8 @@ def verdict(
 ) -> Certificate:
     """That on the fitted game, unless it is `found` already. A `defect` overrules it."""
     if found is None:
+        judged = _Extended(*(getattr(policy, own.name) for own in fields(policy)))
         with quietly():
-            found = certify(build(), policy, concept, tolerance=task.tolerance or DEFAULT_TOLERANCE)
+            found = certify(build(), judged, concept, tolerance=task.tolerance or DEFAULT_TOLERANCE)
     holds = found.holds and defect is None
     return replace(found, kind="estimate", holds=holds, defect=defect or found.defect)
